@@ -1,0 +1,282 @@
+// The multi-level timer wheel: constant-time start and stop, exact order, and bounded steps.
+//
+// Invariants, with the cursor being the tick that the wheel has reached:
+//  1. Each level holds two laps. A timer is filed at the lowest level whose current or next lap
+//     holds its deadline. So a level's next slot always fits in the levels below, and can be
+//     emptied ahead of time.
+//  2. A timer in a slot is due no earlier than the slot's bound, which lies inside the slot. It may
+//     be due later: pushing it back only changes its key, and it is filed again when the slot is
+//     emptied.
+//  3. The cursor never passes a bound. When the wheel is settled, the slots under the cursor are
+//     empty, so every timer in a slot is due after the cursor's tick. Only then is one handed out.
+//  4. Timers leave the slots for sorted runs. Those started at or before the cursor's tick, or past
+//     the top level's reach, go in a heap instead. Only `start` adds to that heap.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <tickloop/timer/detail/bitmap.hpp>
+#include <tickloop/timer/detail/cells.hpp>
+#include <tickloop/timer/detail/geometry.hpp>
+#include <tickloop/timer/detail/indexed_heap.hpp>
+#include <tickloop/timer/detail/runs.hpp>
+#include <tickloop/timer/queue.hpp>
+#include <tickloop/timer/shape.hpp>
+
+namespace tickloop {
+
+/// The queue that the loop uses. See `TimerQueue` for the operations, threads and exceptions.
+/// It keeps the memory of its busiest moment, 8 bytes a timer, until it is destroyed.
+template <class Shape = DefaultShape>
+class TimerWheel {
+ public:
+  using Node = TimerNode;
+
+  /// An empty wheel. Passing the current time keeps the first timers out of the slower heap.
+  explicit TimerWheel(TimePoint now = {}) noexcept { move_cursor(Geometry::tick_of(now)); }
+  TimerWheel(const TimerWheel&) = delete;
+  TimerWheel& operator=(const TimerWheel&) = delete;
+  ~TimerWheel() = default;
+
+  void start(Node& node, TimePoint deadline) {
+    Entry& entry = detail::Access::entry(node);
+    const Tick tick = Geometry::tick_of(deadline);
+    if (tick <= cursor_ || tick >= reach_.back()) [[unlikely]] {
+      start_in_heap(node, deadline);
+    } else if (entry.place == Place::slot && deadline >= entry.key.deadline()) {
+      entry.key = detail::make_key(deadline, starts_++);
+    } else {
+      cells_.make_room(1);
+      stop(node);
+      entry.key = detail::make_key(deadline, starts_++);
+      file(entry, tick);
+      ++size_;
+    }
+  }
+
+  bool stop(Node& node) noexcept {
+    Entry& entry = detail::Access::entry(node);
+    if (entry.place == Place::nowhere) return false;
+    if (entry.place == Place::slot) {
+      cells_.erase(slots_[entry.slot].stack, entry);
+      forget_if_empty(entry.slot);
+    } else if (entry.place == Place::run) {
+      cells_[entry.cell] = nullptr;
+    } else {
+      heap_.erase(entry);
+    }
+    entry.place = Place::nowhere;
+    --size_;
+    return true;
+  }
+
+  /// When nothing is due, what is left of the budget thins out crowded slots ahead of time.
+  Node* first_due(TimePoint now, Budget& budget) {
+    while (budget.left() > 0 && (settled_ || settle(budget)) && runs_.prune(cells_, budget)) {
+      Entry* first = first_sorted();
+      if (first != nullptr && Geometry::tick_of(first->key.deadline()) <= cursor_) {
+        if (Node* due = detail::hand_out(first, now, budget)) return due;
+      }
+      if (!jump(now) && !thin_out(budget)) break;
+    }
+    return nullptr;
+  }
+
+  /// Earlier than the first deadline if a timer was stopped or pushed back, or if a crowded slot
+  /// needs thinning out first. A lone timer wakes the caller once, whatever its level.
+  [[nodiscard]] std::optional<TimePoint> next_wake() const noexcept {
+    if (size_ == 0) return std::nullopt;
+    TimePoint wake = std::min(heap_.first_deadline(), runs_.first_deadline());
+    if (!settled_) return std::min(wake, Geometry::start_of(cursor_));
+    for (std::size_t level = 0; level < levels; ++level) {
+      if (const Slot* slot = first_occupied(level)) wake = std::min(wake, wake_for(level, *slot));
+    }
+    return wake;
+  }
+
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+
+  /// How many times `start` has been called. Pass it to `started_since` later. Never throws.
+  [[nodiscard]] std::uint64_t starts() const noexcept { return starts_; }
+  /// Whether the node was last started after `starts` returned `mark`. This is how a step avoids
+  /// running the timers that its own callbacks start. Never throws.
+  [[nodiscard]] static bool started_since(const Node& node, std::uint64_t mark) noexcept {
+    return detail::Access::entry(node).key.sequence >= mark;
+  }
+
+  /// Gives `to`, which must be inactive, the deadline and the place in the order that `from` had.
+  /// This is how an object that holds a node is moved. Never throws.
+  void transfer(Node& from, Node& to) noexcept {
+    Entry& entry = detail::Access::entry(to);
+    entry = detail::Access::entry(from);
+    detail::Access::entry(from).place = Place::nowhere;
+    if (entry.place == Place::heap) {
+      heap_.update(entry);
+    } else if (entry.place != Place::nowhere) {
+      cells_[entry.cell] = &entry;
+    }
+  }
+
+ private:
+  friend struct detail::Inspector;
+  using Entry = detail::Entry;
+  using Geometry = detail::Geometry<Shape>;
+  using Place = detail::Place;
+  using Tick = detail::Tick;
+  static constexpr std::size_t levels = Geometry::levels;
+  static constexpr std::size_t batch_size = detail::Runs::max_batch;
+
+  struct Slot {
+    TimePoint bound = TimePoint::max();
+    detail::Stack stack;
+  };
+
+  [[gnu::noinline]] void start_in_heap(Node& node, TimePoint deadline) {
+    Entry& entry = detail::Access::entry(node);
+    heap_.make_room();
+    stop(node);
+    entry.key = detail::make_key(deadline, starts_++);
+    heap_.push(entry);
+    ++size_;
+  }
+
+  void file(Entry& entry, Tick tick) noexcept {
+    std::size_t level = 0;  // counted, not searched for: random deadlines defeat branch prediction
+    for (std::size_t i = 0; i + 1 < levels; ++i) level += tick >= reach_[i] ? 1U : 0U;
+    const std::size_t index = Geometry::index_of(level, Geometry::number_of(level, tick));
+    Slot& slot = slots_[index];
+    if (slot.stack.size == 0) occupied_.set(index);
+    slot.bound = std::min(slot.bound, entry.key.deadline());
+    cells_.push(slot.stack, entry);
+    entry.slot = static_cast<std::uint16_t>(index);
+    entry.place = Place::slot;
+  }
+
+  void forget_if_empty(std::size_t index) noexcept {
+    if (slots_[index].stack.size > 0) return;
+    slots_[index].bound = TimePoint::max();
+    occupied_.reset(index);
+  }
+
+  [[nodiscard]] Entry* first_sorted() const noexcept {
+    Entry* run = runs_.top(cells_);
+    Entry* heap = heap_.top();
+    return heap == nullptr || (run != nullptr && run->key < heap->key) ? run : heap;
+  }
+
+  [[nodiscard]] std::size_t index_at(std::size_t level, Tick slots_ahead) const noexcept {
+    return Geometry::index_of(level, Geometry::number_of(level, cursor_) + slots_ahead);
+  }
+
+  [[nodiscard]] const Slot* first_occupied(std::size_t level) const noexcept {
+    const std::size_t here = index_at(level, 0);
+    const std::size_t end = Geometry::bases[level + 1];
+    if (const std::size_t index = occupied_.find(here, end); index != end) return &slots_[index];
+    const std::size_t wrapped = occupied_.find(Geometry::bases[level], here);
+    return wrapped == here ? nullptr : &slots_[wrapped];
+  }
+
+  void move_cursor(Tick tick) noexcept {
+    cursor_ = tick;
+    for (std::size_t i = 0; i < levels; ++i) reach_[i] = Geometry::reach_of(i, tick);
+  }
+
+  /// Moves the cursor to the next tick that needs a look, or to `now`. False if it is there.
+  bool jump(TimePoint now) noexcept {
+    if (Geometry::tick_of(now) <= cursor_) return false;
+    TimePoint target = std::min({now, heap_.first_deadline(), runs_.first_deadline()});
+    for (std::size_t level = 0; level < levels; ++level) {
+      if (const Slot* slot = first_occupied(level)) target = std::min(target, slot->bound);
+    }
+    move_cursor(Geometry::tick_of(target));
+    settled_ = false;
+    return true;
+  }
+
+  /// Empties the slots under the cursor. False if the budget ran out first.
+  bool settle(Budget& budget) {
+    for (std::size_t level = 0; level < levels; ++level) {
+      const std::size_t index = index_at(level, 0);
+      while (slots_[index].stack.size > 0) {
+        if (budget.left() == 0) return false;
+        move_batch(index, cursor_, budget);
+      }
+    }
+    settled_ = true;
+    return true;
+  }
+
+  /// Takes a batch off a slot: timers due by tick `last` become a run, and the rest are refiled.
+  [[gnu::noinline]] void move_batch(std::size_t index, Tick last, Budget& budget) {
+    constexpr std::uint32_t lookahead = 24;
+    detail::Stack& stack = slots_[index].stack;
+    const std::size_t count = std::min({std::size_t{stack.size}, budget.left(), batch_size});
+    cells_.make_room(count);  // after these two nothing can fail, so no timer can be lost
+    runs_.make_room();
+    budget.spend(count);
+
+    std::array<detail::Runs::Item, batch_size> batch;  // NOLINT(*-member-init): filled below
+    std::size_t sorted = 0;
+    for (std::uint32_t i = 0; i < std::min(lookahead, stack.size); ++i) cells_.prefetch(stack, i);
+    for (std::size_t i = 0; i < count; ++i) {
+      cells_.prefetch(stack, lookahead);
+      Entry& entry = *cells_.pop(stack);
+      if (const Tick tick = Geometry::tick_of(entry.key.deadline()); tick <= last) {
+        batch[sorted++] = {entry.key, &entry};
+      } else {
+        file(entry, tick);
+      }
+    }
+    forget_if_empty(index);
+    runs_.add(cells_, {batch.data(), sorted});
+  }
+
+  /// Too full to empty in one step, so waiting until it is due would make its first timer late.
+  static bool crowded(const Slot& slot) noexcept { return slot.stack.size > batch_size; }
+
+  /// The second test stops the null cells of timers that were sorted, then stopped, from piling up.
+  [[nodiscard]] bool worth_sorting_early(const Slot& slot) const noexcept {
+    return crowded(slot) && runs_.cells() < size_;
+  }
+
+  /// Moves one batch ahead of time, lowest level first. False if no slot needs it.
+  bool thin_out(Budget& budget) {
+    if (size_ <= batch_size) return false;
+    if (const Slot* slot = first_occupied(0); slot != nullptr && worth_sorting_early(*slot)) {
+      const Tick tick = Geometry::tick_of(slot->bound);
+      move_batch(Geometry::index_of(0, tick), tick, budget);
+      return true;
+    }
+    for (std::size_t level = 1; level < levels; ++level) {
+      if (const std::size_t next = index_at(level, 1); crowded(slots_[next])) {
+        move_batch(next, cursor_, budget);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// When a level needs attention, given its first occupied slot.
+  [[nodiscard]] TimePoint wake_for(std::size_t level, const Slot& first) const noexcept {
+    if (level == 0) return worth_sorting_early(first) ? Geometry::start_of(cursor_) : first.bound;
+    const Tick number = Geometry::number_of(level, Geometry::tick_of(first.bound));
+    const Tick width = Geometry::widths[level];
+    if (crowded(first)) return Geometry::start_of((number - 1) * width);
+    const Slot& second = slots_[Geometry::index_of(level, number + 1)];
+    return crowded(second) ? Geometry::start_of(number * width) : first.bound;
+  }
+
+  Tick cursor_ = 0;
+  std::array<Tick, levels> reach_{};  // the first tick that each level cannot hold
+  std::uint64_t starts_ = 0;
+  std::size_t size_ = 0;
+  bool settled_ = true;
+  detail::Cells cells_;
+  detail::Runs runs_;
+  detail::IndexedHeap heap_;
+  detail::Bitmap<Geometry::bases.back()> occupied_;
+  std::array<Slot, Geometry::bases.back()> slots_{};
+};
+
+}  // namespace tickloop
