@@ -28,8 +28,8 @@ class Cells {
   /// Makes sure that pushes can open this many chunks. It is the only call that allocates.
   void make_room(std::size_t chunks) {
     while (free_count_ < chunks) [[unlikely]] {
-      add_block();
-    }
+        add_block();
+      }
   }
 
   void push(Stack& stack, Entry& entry) noexcept {

@@ -1,0 +1,28 @@
+# Install rules, the CMake package, the pkg-config file and the .deb. All of them can be moved.
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tickloop)
+
+install(TARGETS tickloop_wheel EXPORT tickloop-wheel-targets)
+install(TARGETS tickloop EXPORT tickloop-targets)
+install(EXPORT tickloop-wheel-targets NAMESPACE tickloop:: DESTINATION ${package_dir})
+install(EXPORT tickloop-targets NAMESPACE tickloop:: DESTINATION ${package_dir})
+install(DIRECTORY timer/include/ reactor/include/ ${PROJECT_BINARY_DIR}/timer/include/ TYPE INCLUDE)
+
+write_basic_package_version_file(tickloop-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/tickloop-config.cmake ${PROJECT_BINARY_DIR}/tickloop-config-version.cmake
+        DESTINATION ${package_dir})
+
+set(pc_dir ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
+file(RELATIVE_PATH pc_to_include ${pc_dir} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/tickloop.pc.in tickloop.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/tickloop.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "The tickloop project")
+  set(CPACK_DEBIAN_PACKAGE_NAME libtickloop-dev)
+  set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfmt-dev (>= 8)")
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  include(CPack)
+endif()

@@ -1,0 +1,43 @@
+if(NOT TARGET fmt::fmt)
+  find_package(fmt 8 REQUIRED)
+endif()
+find_package(Threads REQUIRED)
+
+add_library(tickloop
+  src/before_wait.cpp
+  src/loop.cpp
+  src/mailbox.cpp
+  src/signal.cpp
+  src/stats.cpp
+  src/timer.cpp
+  src/timer_thread.cpp
+  src/watcher.cpp
+  src/core/core.cpp
+  src/core/inbox.cpp
+  src/core/lifetime.cpp
+  src/core/poller.cpp
+  src/core/timer_set.cpp
+  src/core/wait.cpp
+  src/net/address.cpp
+  src/net/client.cpp
+  src/net/dialer.cpp
+  src/net/handlers.cpp
+  src/net/hub.cpp
+  src/net/resolve.cpp
+  src/net/server.cpp
+  src/net/socket.cpp
+  src/net/stream.cpp
+  src/net/stream_io.cpp
+  src/net/stream_timeouts.cpp
+  src/net/udp_socket.cpp)
+add_library(tickloop::tickloop ALIAS tickloop)
+
+target_include_directories(tickloop
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  PRIVATE src)
+target_link_libraries(tickloop PUBLIC tickloop::wheel fmt::fmt Threads::Threads)
+target_compile_options(tickloop PRIVATE -fno-semantic-interposition)
+set_target_properties(tickloop PROPERTIES
+  POSITION_INDEPENDENT_CODE ON
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

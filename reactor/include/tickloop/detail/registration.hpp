@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <tickloop/detail/core_ref.hpp>
+#include <utility>
+
+namespace tickloop::detail {
+
+/// Owns something that a core keeps under a key, and removes it from the core if that is alive.
+class Registration {
+ public:
+  enum class Kind : std::uint8_t { watch, hook };
+
+  Registration() noexcept = default;
+  Registration(Core& core, Kind kind, int key) noexcept : core_(core), key_(key), kind_(kind) {}
+  Registration(Registration&& other) noexcept = default;
+  Registration& operator=(Registration&& other) noexcept {
+    Registration taken(std::move(other));  // the old entry goes last: its captures may own `this`
+    std::swap(core_, taken.core_);
+    std::swap(key_, taken.key_);
+    std::swap(kind_, taken.kind_);
+    return *this;
+  }
+  ~Registration();
+
+  [[nodiscard]] const CoreRef& core() const noexcept { return core_; }
+  [[nodiscard]] int key() const noexcept { return key_; }
+
+ private:
+  CoreRef core_;
+  int key_ = -1;
+  Kind kind_ = Kind::watch;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,13 @@
+// The whole library.
+#pragma once
+
+#include <tickloop/before_wait.hpp>
+#include <tickloop/loop.hpp>
+#include <tickloop/net/client.hpp>
+#include <tickloop/net/server.hpp>
+#include <tickloop/net/udp_socket.hpp>
+#include <tickloop/signal.hpp>
+#include <tickloop/timer.hpp>
+#include <tickloop/timer_thread.hpp>
+#include <tickloop/version.hpp>
+#include <tickloop/watcher.hpp>

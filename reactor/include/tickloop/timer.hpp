@@ -1,0 +1,58 @@
+// A timer that you own: make it a member of what it times.
+//
+//   Timer idle(loop, [this] { disconnect(); });
+//   idle.start_at(loop.now() + 30s);   // again on every message: pushing back is a few stores
+#pragma once
+
+#include <cstdint>
+#include <tickloop/detail/timer_state.hpp>
+#include <tickloop/loop.hpp>
+
+namespace tickloop {
+
+/// Never runs early, and never after `stop` or destruction. Timers run by deadline, and equal
+/// deadlines in the order last started. Loop thread only. Every `start` restarts an active timer,
+/// and may throw `std::bad_alloc`, which leaves the timer as it was.
+class Timer {
+ public:
+  /// An inert timer, as one is after a move or once its loop is gone: starting it does nothing.
+  Timer() noexcept = default;
+  /// A stopped timer. Throws `std::invalid_argument` if the callback is empty.
+  [[nodiscard]] Timer(Loop& loop, Task callback);
+  /// An active timer keeps its deadline and its place in the order.
+  Timer(Timer&& other) noexcept;
+  /// Stops this timer, then takes over the other.
+  Timer& operator=(Timer&& other) noexcept;
+  /// Stops the timer. Its own callback may do this; the captures live until it returns.
+  ~Timer();
+
+  /// Runs once, `delay` after a fresh reading of the clock.
+  void start(AnyDuration delay);
+  /// Runs once at `deadline`; one that has passed counts as the loop's current time. Reads no
+  /// clock, so this is the fastest way to start a timer or push it back.
+  void start_at(AnyTime deadline);
+  /// Runs every `period` from now, without drift. Throws `std::invalid_argument` unless the period
+  /// is positive.
+  void start_every(AnyDuration period, Missed missed = Missed::skip);
+  /// The same, with the first run at `first`. If that has passed, it still sets the phase.
+  void start_every_at(AnyTime first, AnyDuration period, Missed missed = Missed::skip);
+  /// True if that prevented a run.
+  bool stop() noexcept;
+
+  /// Whether a run is to come. In its own callback, a periodic timer is active and another is not.
+  [[nodiscard]] bool active() const noexcept;
+  /// In the timer's callback, that run's deadline. Elsewhere, the next or the last one.
+  [[nodiscard]] TimePoint deadline() const noexcept;
+  /// In the timer's callback, how many runs were skipped just before this one. Elsewhere, zero.
+  [[nodiscard]] std::uint64_t missed() const noexcept;
+  /// The timer's loop, or null if the timer is inert.
+  [[nodiscard]] Loop* loop() const noexcept;
+
+ private:
+  void take(Timer& other) noexcept;
+
+  detail::CoreRef core_;
+  detail::TimerState state_;
+};
+
+}  // namespace tickloop

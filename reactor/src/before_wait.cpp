@@ -1,0 +1,14 @@
+#include <tickloop/before_wait.hpp>
+
+#include "core/core.hpp"
+
+namespace tickloop {
+
+BeforeWait::BeforeWait(Loop& loop, Task callback) {
+  detail::require_callback(callback);
+  detail::Core& core = detail::Core::of(loop);
+  if (core.loop() == nullptr) return;
+  hook_ = {core, detail::Registration::Kind::hook, core.hooks().add(std::move(callback))};
+}
+
+}  // namespace tickloop

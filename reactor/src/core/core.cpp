@@ -1,0 +1,160 @@
+#include "core/core.hpp"
+
+#include <stdexcept>
+
+namespace tickloop::detail {
+
+void Core::turn(TimePoint wait_limit) {
+  ++stats_.turns;
+  run_hooks();
+  if (loop_ != nullptr) wait(wait_limit);
+  handle_io();
+  run_timers();
+  run_tasks();
+}
+
+// Each step that did anything reads the clock at its end, so the next one starts with the time.
+// Once a callback has destroyed the loop, every step finds nothing to do.
+
+void Core::run_hooks() {
+  hooks_owed_ = false;
+  if (hooks_.empty()) return;
+  hooks_.run();
+  clock_.refresh();
+}
+
+void Core::handle_io() {
+  if (!poller_.has_events()) return;
+  hooks_owed_ = true;
+  const TimePoint until = end_of_slice();
+  while (poller_.has_events()) {
+    poller_.dispatch(stats_.events);
+    if (until == TimePoint::max() || loop_ == nullptr) continue;
+    if (const TimePoint now = clock_.read(); now >= until && now >= timer_wake()) break;
+  }
+  clock_.refresh();
+}
+
+void Core::run_timers() {
+  if (!timers_.run_due(end_of_slice())) return;
+  hooks_owed_ = true;
+  clock_.refresh();
+}
+
+void Core::run_tasks() {
+  if (mail_.tasks.empty() && !mail_.stop) {
+    if (loop_ == nullptr || !inbox_->has_mail()) return;
+    inbox_->collect(mail_);
+  }
+  hooks_owed_ = true;
+  const TimePoint until = end_of_slice();
+  while (next_task_ < mail_.tasks.size()) {
+    const Task task = std::move(mail_.tasks[next_task_++]);
+    ++stats_.tasks_run;
+    task();
+    if (until != TimePoint::max() && clock_.read() >= until) break;
+  }
+  if (next_task_ >= mail_.tasks.size()) {
+    mail_.tasks.clear();
+    next_task_ = 0;
+    if (std::exchange(mail_.stop, false)) stopping_ = true;
+  }
+  clock_.refresh();
+}
+
+TimePoint Core::end_of_slice() const noexcept {
+  if (options_.time_slice == AnyDuration()) return TimePoint::max();
+  return later_by(clock_.cached(), options_.time_slice);
+}
+
+template <class Turns>
+bool Core::run(Turns turns) {
+  const CoreRef keep(*this);
+  enter();
+  try {
+    turns();
+  } catch (...) {
+    hooks_owed_ = true;
+    leave();
+    throw;
+  }
+  const bool stopped = over();
+  stopping_ = false;
+  leave();
+  return !stopped;
+}
+
+void Core::enter() {
+  if (running_) throw std::logic_error("the loop is running already: a callback may not run it");
+  running_ = true;
+  outer_loop_waits_ = false;
+  runner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  inbox_->awake();
+  busy_since_ = clock_.refresh();
+}
+
+void Core::leave() {
+  running_ = false;
+  runner_.store({}, std::memory_order_relaxed);
+  clock_.refresh();
+  end_busy_spell();
+  if (embedded_ && loop_ != nullptr) alert_outer_loop();
+}
+
+bool Core::run_until(TimePoint end) {
+  return run([&] {
+    // The last turn is the first whose timer step starts at the end or later.
+    for (bool last = false; !last && !over();) {
+      last = clock_.cached() >= end;
+      turn(end);
+    }
+    run_hooks();
+  });
+}
+
+bool Core::run_one_turn(TimePoint wait_limit) {
+  return run([&] {
+    turn(wait_limit);
+    if (stopping_) run_hooks();
+  });
+}
+
+bool Core::advance(Duration duration) {
+  if (!clock_.manual()) throw std::logic_error("advance needs a loop with manual_clock");
+  const TimePoint end = std::min(later_by(clock_.read(), duration), Clock::end_of_time);
+  return run([&] {
+    for (settle_instant(); !over() && clock_.read() < end; settle_instant()) {
+      clock_.move_to(std::min(end, timer_wake()));
+      busy_since_ = clock_.refresh();
+    }
+    if (stopping_) run_hooks();
+  });
+}
+
+void Core::settle_instant() {
+  constexpr int max_turns = 100'000;
+  const TimePoint instant = clock_.read();
+  for (int turns = 0; turns < max_turns; ++turns) {
+    turn(TimePoint::min());
+    if (over() || clock_.read() != instant || !(hooks_owed_ || has_work())) return;
+  }
+  throw std::logic_error(
+      "advance: 100,000 turns did not settle one instant; a timer, task or descriptor is always "
+      "ready");
+}
+
+void Core::stall(Duration duration) {
+  if (!clock_.manual()) throw std::logic_error("stall needs a loop with manual_clock");
+  clock_.move_to(later_by(clock_.read(), duration));
+  if (!running_) clock_.refresh();
+}
+
+void Core::stop() noexcept {
+  if (runner_.load(std::memory_order_relaxed) == std::this_thread::get_id()) {
+    stopping_ = true;
+  } else {
+    inbox_->request_stop();  // queued behind the tasks that this thread has posted
+  }
+}
+
+}  // namespace tickloop::detail

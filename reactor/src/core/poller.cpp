@@ -1,0 +1,115 @@
+#include "core/poller.hpp"
+
+#include <fmt/format.h>
+
+namespace tickloop::detail {
+namespace {
+
+constexpr std::uint64_t waker = ~std::uint64_t{0};
+
+epoll_event event_for(int fd, std::uint32_t generation, Io interest, Poller::Trigger trigger) {
+  epoll_event event{};
+  if (interest & Io::read) event.events |= EPOLLIN;
+  if (interest & Io::write) event.events |= EPOLLOUT;
+  if (trigger == Poller::Trigger::edge) event.events |= EPOLLET;
+  event.data.u64 = std::uint64_t{generation} << 32U | static_cast<std::uint32_t>(fd);
+  return event;
+}
+
+/// What to report, given what the watcher wants by now.
+Io readiness(std::uint32_t events, Io interest) {
+  Io ready;
+  if ((events & EPOLLERR) != 0) ready |= Io::error;
+  if ((events & EPOLLHUP) != 0) ready |= Io::hangup;
+  // These two can come alone, and a callback that looked only for its own flag would spin.
+  if (ready) return interest ? ready | (interest & (Io::read | Io::write)) : Io::none;
+  if ((events & EPOLLIN) != 0) ready |= Io::read;
+  if ((events & EPOLLOUT) != 0) ready |= Io::write;
+  return ready & interest;
+}
+
+}  // namespace
+
+Poller::Poller() : epoll_(checked(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")) {}
+
+void Poller::control(int operation, int fd, epoll_event event) {
+  if (::epoll_ctl(epoll_.get(), operation, fd, &event) == 0) return;
+  const int error = errno;
+  const char* hint = error == EPERM ? " (regular files and the like cannot be watched)" : "";
+  throw system_failure(error, "epoll_ctl", fmt::format("descriptor {}{}", fd, hint));
+}
+
+void Poller::add_waker(int fd) {
+  control(EPOLL_CTL_ADD, fd, {.events = EPOLLIN | EPOLLET, .data = {.u64 = waker}});
+}
+
+void Poller::add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback) {
+  const bool known = index(fd) < watches_.size();
+  if (known && watches_[index(fd)].used) {
+    throw std::logic_error(fmt::format("descriptor {} has a watcher already", fd));
+  }
+  // The kernel checks the descriptor first, also for a paused watcher: a wild number must not grow
+  // the table.
+  const std::uint32_t generation = known ? watches_[index(fd)].generation : 0;
+  control(EPOLL_CTL_ADD, fd, event_for(fd, generation, interest, trigger));
+  bool keep = false;
+  const Finally undo([&] {
+    if (!keep) ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+  });
+  if (!known) watches_.resize(index(fd) + 1);
+  watches_[index(fd)] = {std::move(callback), generation, interest, trigger, true};
+  keep = interest != Io::none;
+}
+
+void Poller::set(int fd, Io interest) {
+  Watch& watch = watches_[index(fd)];
+  if (interest == watch.interest) return;
+  // An empty mask would still report errors and hang-ups, so a paused descriptor leaves the set.
+  const int change = watch.interest ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+  control(interest ? change : EPOLL_CTL_DEL, fd,
+          event_for(fd, watch.generation, interest, watch.trigger));
+  watch.interest = interest;
+}
+
+void Poller::remove(int fd) noexcept {
+  Watch& watch = watches_[index(fd)];
+  if (watch.interest && !origin_.forked()) ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+  const auto callback = std::move(watch.callback);  // its destructor may come back here
+  watch = {.callback = {}, .generation = watch.generation + 1, .interest = {}};
+}
+
+void Poller::fetch(int milliseconds) {
+  const int count =
+      ::epoll_wait(epoll_.get(), batch_.data(), static_cast<int>(batch_.size()), milliseconds);
+  if (count < 0 && errno != EINTR) throw system_failure(errno, "epoll_wait");
+  next_ = 0;
+  fetched_ = count < 0 ? 0 : static_cast<std::size_t>(count);
+  if (fetched_ == 1 && batch_[0].data.u64 == waker) fetched_ = 0;
+}
+
+void Poller::dispatch(std::uint64_t& calls) {
+  const epoll_event event = batch_[next_++];
+  const std::size_t fd = static_cast<std::uint32_t>(event.data.u64);
+  const auto current = [&] {
+    return fd < watches_.size() && watches_[fd].generation == event.data.u64 >> 32U;
+  };
+  if (!current()) return;
+  const Io ready = readiness(event.events, watches_[fd].interest);
+  if (!ready) return;
+
+  // The callback runs from the stack, so that it can remove its own watch or grow the table.
+  auto callback = std::move(watches_[fd].callback);
+  const Finally put_back([&] {
+    if (current()) watches_[fd].callback = std::move(callback);
+  });
+  ++calls;
+  callback(ready);
+}
+
+void Poller::close() noexcept {
+  epoll_ = {};
+  fetched_ = 0;
+  const std::vector<Watch> watches = std::exchange(watches_, {});
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,62 @@
+// The epoll set, its callbacks, and the batch of events being handled.
+#pragma once
+
+#include <sys/epoll.h>
+
+#include <array>
+#include <cstdint>
+#include <tickloop/callback.hpp>
+#include <tickloop/io.hpp>
+#include <vector>
+
+#include "system.hpp"
+
+namespace tickloop::detail {
+
+/// An event names a descriptor and a generation, never a pointer. Removing a watch changes the
+/// generation, so an event that was fetched before cannot reach whoever gets the number next.
+class Poller {
+ public:
+  enum class Trigger : std::uint8_t { level, edge };
+
+  Poller();
+
+  [[nodiscard]] int fd() const noexcept { return epoll_.get(); }
+
+  /// Adds a descriptor whose only job is to end a wait.
+  void add_waker(int fd);
+  void add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback);
+  void set(int fd, Io interest);
+  void remove(int fd) noexcept;
+  [[nodiscard]] Io interest(int fd) const noexcept { return watches_[index(fd)].interest; }
+
+  /// Fetches a new batch, waiting up to `milliseconds`, or for ever if that is -1.
+  void fetch(int milliseconds);
+  [[nodiscard]] bool has_events() const noexcept { return next_ < fetched_; }
+  /// Handles the batch's next event, adding one to `calls` if it reaches a callback.
+  void dispatch(std::uint64_t& calls);
+
+  /// Destroys the callbacks and closes the set.
+  void close() noexcept;
+
+ private:
+  struct Watch {
+    Callback<void(Io)> callback;  // empty while it runs
+    std::uint32_t generation = 0;
+    Io interest;
+    Trigger trigger = Trigger::level;
+    bool used = false;
+  };
+
+  static std::size_t index(int fd) noexcept { return static_cast<std::size_t>(fd); }
+  void control(int operation, int fd, epoll_event event);
+
+  Descriptor epoll_;
+  Origin origin_;
+  std::vector<Watch> watches_;  // by descriptor
+  std::size_t next_ = 0;
+  std::size_t fetched_ = 0;
+  std::array<epoll_event, 1024> batch_{};  // the kernel rotates through any more that are ready
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,104 @@
+#include "core/timer_set.hpp"
+
+#include "schedule.hpp"
+#include "system.hpp"
+#include "timer_ids.hpp"
+
+namespace tickloop::detail {
+
+void TimerSet::start(TimerState& timer, TimePoint first, Repeat repeat) {
+  start(timer, first);
+  tag(timer) = periodic | static_cast<std::uint8_t>(repeat.missed);
+  timer.period = repeat.period;
+  timer.due = first;
+}
+
+void TimerSet::transfer(TimerState& from, TimerState& to) noexcept {
+  wheel_.transfer(from, to);
+  to.period = from.period;
+  to.due = from.due;
+  if (run_.timer == &from) run_.timer = &to;
+}
+
+TimerId TimerSet::add_owned(TimePoint first, std::optional<Repeat> repeat, Task callback) {
+  if (first_free_ == owned_.size()) {
+    Owned& fresh = owned_.emplace_back();
+    fresh.index = first_free_;
+    fresh.next_free = first_free_ + 1;
+  }
+  Owned& timer = owned_[first_free_];
+  if (repeat) {
+    start(timer, first, *repeat);
+  } else {
+    start(timer, first);
+  }
+  tag(timer) |= owned;
+  first_free_ = timer.next_free;
+  timer.callback = std::move(callback);
+  timer.id = TimerIds::make(timer.index);
+  return timer.id;
+}
+
+bool TimerSet::cancel_owned(TimerId id) noexcept {
+  const std::uint32_t index = TimerIds::index(id);
+  if (!id || index >= owned_.size() || owned_[index].id != id) return false;
+  const Task callback = std::move(owned_[index].callback);  // its destructor may come back here
+  release(owned_[index]);
+  return true;
+}
+
+void TimerSet::release(Owned& timer) noexcept {
+  forget(timer);
+  timer.id = {};
+  timer.next_free = std::exchange(first_free_, timer.index);
+}
+
+inline void TimerSet::run(TimerState& timer, TimePoint now) {
+  const TimePoint deadline = timer.deadline();
+  if ((tag(timer) & periodic) != 0) {
+    // Started again first, so that the callback can stop it, and an exception cannot.
+    const Beat beat = next_beat(timer.due, timer.period, static_cast<Missed>(tag(timer) & 3U), now);
+    wheel_.start(timer, std::max(beat.next, clock_.cached()));
+    timer.due = beat.next;
+    run_ = {&timer, beat.deadline, beat.skipped};
+  } else {
+    wheel_.stop(timer);
+    run_ = {&timer, deadline, 0};
+  }
+  lateness_.add(now - deadline);
+
+  // The callback runs from the stack, so that it can move or destroy its own timer.
+  Task callback = std::move(timer.callback);
+  if (tag(timer) == owned) release(static_cast<Owned&>(timer));
+  const Finally put_back([&] {
+    if (run_.timer != nullptr) std::exchange(run_.timer, nullptr)->callback = std::move(callback);
+  });
+  callback();
+}
+
+bool TimerSet::run_due(TimePoint until) {
+  // A clock reading costs as much as a timer, so in a storm lateness is read for one in sixteen.
+  constexpr unsigned stride = 16;
+  const std::uint64_t mark = wheel_.starts();
+  const TimePoint step_start = clock_.cached();
+  TimePoint now = step_start;
+  Budget budget;
+  for (unsigned count = 1; !closed_; ++count) {
+    TimerNode* node = wheel_.first_due(step_start, budget);
+    if (node == nullptr || TimerWheel<>::started_since(*node, mark)) break;
+    if (count > 1 && (count <= stride || count % stride == 0 || until != TimePoint::max())) {
+      now = clock_.read();
+      if (now >= until) break;
+    }
+    run(static_cast<TimerState&>(*node), now);
+  }
+  return budget.left() != Budget().left();
+}
+
+void TimerSet::close() noexcept {
+  closed_ = true;
+  run_.timer = nullptr;
+  for (Owned& timer : owned_) timer.callback = nullptr;
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,86 @@
+// A loop's timers: the wheel, the timers that the loop owns, and the one that is running.
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <optional>
+#include <tickloop/detail/timer_state.hpp>
+#include <tickloop/time.hpp>
+#include <tickloop/timer/wheel.hpp>
+#include <tickloop/timer_id.hpp>
+
+#include "core/clock.hpp"
+#include "core/histogram.hpp"
+
+namespace tickloop::detail {
+
+class TimerSet {
+ public:
+  struct Repeat {
+    Duration period;
+    Missed missed;
+  };
+
+  /// The run whose callback is on the stack.
+  struct Run {
+    TimerState* timer = nullptr;  // null if there is none, or if the timer has been destroyed
+    TimePoint deadline;
+    std::uint64_t skipped = 0;
+  };
+
+  explicit TimerSet(const Clock& clock) noexcept : clock_(clock), wheel_(clock.cached()) {}
+
+  /// Moving a past deadline up to the present puts it behind every timer that is due already.
+  void start(TimerState& timer, TimePoint deadline) {
+    wheel_.start(timer, std::max(deadline, clock_.cached()));
+    tag(timer) = 0;
+  }
+  void start(TimerState& timer, TimePoint first, Repeat repeat);
+  bool stop(TimerState& timer) noexcept { return wheel_.stop(timer); }
+  /// Stops a timer that is about to be destroyed.
+  void forget(TimerState& timer) noexcept {
+    wheel_.stop(timer);
+    if (run_.timer == &timer) run_.timer = nullptr;
+  }
+  /// Puts `to`, which must be stopped, in the place of `from`.
+  void transfer(TimerState& from, TimerState& to) noexcept;
+
+  TimerId add_owned(TimePoint first, std::optional<Repeat> repeat, Task callback);
+  bool cancel_owned(TimerId id) noexcept;
+
+  [[nodiscard]] const Run& current_run() const noexcept { return run_; }
+  [[nodiscard]] std::optional<TimePoint> next_wake() const noexcept { return wheel_.next_wake(); }
+  [[nodiscard]] Histogram& lateness() noexcept { return lateness_; }
+
+  /// Runs a bounded number of due timers, none of them started meanwhile, and stops early once the
+  /// clock passes `until`. False if there was nothing at all to do.
+  bool run_due(TimePoint until);
+
+  /// Destroys the owned timers. The wheel is left as it is, and must not be used again.
+  void close() noexcept;
+
+ private:
+  // The bits of a node's tag. The lowest two hold a periodic timer's `Missed`.
+  static constexpr std::uint8_t periodic = 4;
+  static constexpr std::uint8_t owned = 8;
+
+  struct Owned : TimerState {
+    TimerId id;  // default while it is free
+    std::uint32_t index = 0;
+    std::uint32_t next_free = 0;
+  };
+
+  static std::uint8_t& tag(TimerState& timer) noexcept { return Access::entry(timer).tag; }
+  void run(TimerState& timer, TimePoint now);
+  void release(Owned& timer) noexcept;
+
+  const Clock& clock_;
+  Run run_;
+  bool closed_ = false;
+  TimerWheel<> wheel_;
+  std::deque<Owned> owned_;       // a deque, so that they never move
+  std::uint32_t first_free_ = 0;  // the size of `owned_` if none is free
+  Histogram lateness_;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,52 @@
+// Keeping and printing a loop's statistics.
+#include <tickloop/stats.hpp>
+
+#include "core/core.hpp"
+
+namespace tickloop {
+namespace {
+
+std::string in_best_unit(Duration duration) {
+  const auto nanoseconds = static_cast<double>(duration.count());
+  if (nanoseconds < 1e6) return fmt::format("{:.1f} us", nanoseconds / 1e3);
+  if (nanoseconds < 1e9) return fmt::format("{:.1f} ms", nanoseconds / 1e6);
+  return fmt::format("{:.1f} s", nanoseconds / 1e9);
+}
+
+}  // namespace
+
+std::string to_string(const Stats& stats) {
+  const Lateness& late = stats.lateness;
+  return fmt::format(
+      "turns {}, wake-ups {}, events {}, timers {}, tasks {}, timerfd arms {}; "
+      "busy {}, idle {}, longest turn {}; lateness p50 {}, p90 {}, p99 {}, max {}",
+      stats.turns, stats.wakeups, stats.events, stats.timers_run, stats.tasks_run,
+      stats.timerfd_arms, in_best_unit(stats.busy), in_best_unit(stats.idle),
+      in_best_unit(stats.longest_turn), in_best_unit(late.p50), in_best_unit(late.p90),
+      in_best_unit(late.p99), in_best_unit(late.max));
+}
+
+namespace detail {
+
+void Core::end_busy_spell() noexcept {
+  const Duration spell = clock_.cached() - std::exchange(busy_since_, clock_.cached());
+  stats_.busy += spell;
+  stats_.longest_turn = std::max(stats_.longest_turn, spell);
+}
+
+Stats Core::stats() noexcept {
+  const Histogram& late = timers_.lateness();
+  Stats result = stats_;
+  result.timers_run = late.count();
+  result.lateness = {late.percentile(50), late.percentile(90), late.percentile(99), late.max()};
+  return result;
+}
+
+void Core::reset_stats() noexcept {
+  stats_ = {};
+  timers_.lateness() = {};
+  busy_since_ = clock_.cached();
+}
+
+}  // namespace detail
+}  // namespace tickloop

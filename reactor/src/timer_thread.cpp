@@ -1,0 +1,201 @@
+// One mutex guards the wheel and every job's state. No task is run or destroyed under it.
+#include <sys/prctl.h>
+
+#include <array>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <tickloop/timer/wheel.hpp>
+#include <tickloop/timer_thread.hpp>
+
+#include "schedule.hpp"
+#include "system.hpp"
+#include "timer_ids.hpp"
+
+namespace tickloop {
+namespace {
+
+TimePoint read_clock() noexcept { return std::chrono::steady_clock::now(); }
+
+struct Job : TimerNode, std::enable_shared_from_this<Job> {
+  TimerId id = detail::TimerIds::make();
+  Mailbox mailbox;
+  Task task;
+  Duration period{};  // zero if it runs once
+  std::thread::id running_on;
+  bool queued = false;  // a message for it is on its way
+};
+
+}  // namespace
+
+class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
+ public:
+  void start() {
+    thread_ = detail::start_quiet_thread([self = shared_from_this()] { self->work(); });
+  }
+
+  void finish() noexcept {
+    // A forked child has no such thread. The thread's share keeps this object from being destroyed.
+    if (origin_.forked()) return;
+    std::unique_lock lock(mutex_);
+    finished_ = true;
+    const Jobs jobs = std::exchange(jobs_, {});
+    lock.unlock();
+    changed_.notify_one();
+    if (thread_.get_id() == std::this_thread::get_id()) {
+      thread_.detach();  // a task that was dropped there owned the TimerThread
+    } else {
+      thread_.join();
+    }
+  }
+
+  TimerId add(TimePoint deadline, Duration period, Mailbox mailbox, Task task) {
+    detail::require_callback(task);
+    const auto job = std::make_shared<Job>();
+    job->mailbox = std::move(mailbox);
+    job->task = std::move(task);
+    job->period = period;
+    Jobs fresh{{job->id, job}};  // allocated out here, so that nothing can fail half way
+
+    const std::lock_guard lock(mutex_);
+    if (finished_) return {};
+    wheel_.start(*job, deadline);
+    jobs_.merge(fresh);
+    if (wheel_.next_wake() < asleep_until_) changed_.notify_one();
+    return job->id;
+  }
+
+  bool cancel(TimerId id) noexcept {
+    Jobs::node_type ended;  // destroyed after the unlock
+    const std::lock_guard lock(mutex_);
+    ended = jobs_.extract(id);
+    if (!ended) return false;
+    wheel_.stop(*ended.mapped());
+    const std::thread::id runner = ended.mapped()->running_on;
+    return runner == std::thread::id() || runner == std::this_thread::get_id();
+  }
+
+ private:
+  using Jobs = std::map<TimerId, std::shared_ptr<Job>>;  // a hash table would stall to grow
+  static constexpr std::size_t step_size = 128;
+
+  /// An expiry on its way to a loop. If it is destroyed unread, the loop is gone.
+  struct Message {
+    Message(std::shared_ptr<Worker> sender, std::shared_ptr<Job> expired) noexcept
+        : worker(std::move(sender)), job(std::move(expired)) {}
+    Message(const Message&) = delete;
+    Message& operator=(const Message&) = delete;
+    ~Message() {
+      if (job && !worker->origin_.forked()) worker->cancel(job->id);
+    }
+
+    std::shared_ptr<Worker> worker;
+    std::shared_ptr<Job> job;
+  };
+
+  void work() {
+    ::prctl(PR_SET_TIMERSLACK, 1UL);  // this thread is ours, and the default adds 50 us
+    std::unique_lock lock(mutex_);
+    while (!finished_) {
+      std::array<std::shared_ptr<Job>, step_size> due;
+      const bool enough_memory = collect(due);
+      if (const auto wake = wheel_.next_wake(); !due[0] && wake > read_clock()) {
+        asleep_until_ = *wake;
+        changed_.wait_until(lock, *wake);
+      } else if (!due[0] && !wake) {
+        asleep_until_ = TimePoint::max();
+        changed_.wait(lock);
+      }
+      asleep_until_ = TimePoint::min();
+      lock.unlock();
+      for (auto& job : due) {
+        if (job) send(std::exchange(job, nullptr));
+      }
+      if (!enough_memory) pause_for_memory();
+      lock.lock();
+    }
+  }
+
+  /// One bounded step of the wheel. False if it ran out of memory, which loses no timer.
+  bool collect(std::array<std::shared_ptr<Job>, step_size>& due) noexcept {
+    const TimePoint now = read_clock();
+    Budget budget(step_size);
+    try {
+      for (std::size_t count = 0; TimerNode* node = wheel_.first_due(now, budget);) {
+        Job& job = static_cast<Job&>(*node);
+        if (job.period == Duration::zero()) {
+          wheel_.stop(job);
+        } else {
+          wheel_.start(job, detail::next_beat(job.deadline(), job.period, Missed::skip, now).next);
+        }
+        if (!std::exchange(job.queued, true)) due[count++] = job.shared_from_this();
+      }
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
+    return true;
+  }
+
+  void send(const std::shared_ptr<Job>& job) {
+    std::shared_ptr<Message> message;
+    while (!finished_) {
+      try {
+        if (!message) message = std::make_shared<Message>(shared_from_this(), job);
+        job->mailbox.post([message] { message->worker->run(std::move(message->job)); });
+        return;
+      } catch (const std::bad_alloc&) {
+        pause_for_memory();
+      }
+    }
+  }
+
+  /// There is nobody here to throw to, so the thread tries again.
+  static void pause_for_memory() { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }
+
+  /// On the receiving loop's thread.
+  void run(std::shared_ptr<Job> job) {  // NOLINT(performance-unnecessary-value-param): takes it
+    std::unique_lock lock(mutex_);
+    if (!jobs_.contains(job->id)) return;
+    if (job->period == Duration::zero()) jobs_.erase(job->id);
+    job->queued = false;
+    job->running_on = std::this_thread::get_id();
+    lock.unlock();
+    const detail::Finally done([&] {
+      lock.lock();
+      job->running_on = {};
+    });
+    job->task();
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  TimerWheel<> wheel_{read_clock()};
+  Jobs jobs_;
+  TimePoint asleep_until_ = TimePoint::min();
+  std::atomic<bool> finished_ = false;
+  std::thread thread_;
+  detail::Origin origin_;
+};
+
+TimerThread::TimerThread() : worker_(std::make_shared<Worker>()) { worker_->start(); }
+
+TimerThread::~TimerThread() { worker_->finish(); }
+
+TimerId TimerThread::after(AnyDuration delay, Mailbox mailbox, Task task) {
+  return at(later_by(read_clock(), delay), std::move(mailbox), std::move(task));
+}
+
+TimerId TimerThread::at(AnyTime deadline, Mailbox mailbox, Task task) {
+  // A copy, since the task may destroy this TimerThread on its loop before `add` has returned.
+  return std::shared_ptr(worker_)->add(deadline.get(), {}, std::move(mailbox), std::move(task));
+}
+
+TimerId TimerThread::every(AnyDuration period, Mailbox mailbox, Task task) {
+  detail::positive(period, "a period");
+  return std::shared_ptr(worker_)->add(later_by(read_clock(), period), period, std::move(mailbox),
+                                       std::move(task));
+}
+
+bool TimerThread::cancel(TimerId id) noexcept { return worker_->cancel(id); }
+
+}  // namespace tickloop

@@ -1,0 +1,33 @@
+#include <tickloop/watcher.hpp>
+
+#include "core/core.hpp"
+
+namespace tickloop {
+
+using detail::Core;
+
+Watcher::Watcher(Loop& loop, int fd, Io interest, Callback<void(Io)> callback) {
+  detail::require_callback(callback);
+  Core& core = Core::of(loop);
+  if (core.loop() == nullptr) return;
+  core.poller().add(fd, interest, detail::Poller::Trigger::level, std::move(callback));
+  watch_ = {core, detail::Registration::Kind::watch, fd};
+}
+
+void Watcher::set(Io interest) {
+  if (Core* core = Core::live(watch_.core())) core->poller().set(watch_.key(), interest);
+}
+
+Io Watcher::interest() const noexcept {
+  Core* core = Core::live(watch_.core());
+  return core != nullptr ? core->poller().interest(watch_.key()) : Io::none;
+}
+
+int Watcher::fd() const noexcept { return loop() != nullptr ? watch_.key() : -1; }
+
+Loop* Watcher::loop() const noexcept {
+  const Core* core = watch_.core().get();
+  return core != nullptr ? core->loop() : nullptr;
+}
+
+}  // namespace tickloop
