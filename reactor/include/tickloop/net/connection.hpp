@@ -1,0 +1,112 @@
+// One open stream of bytes, over TCP or a Unix socket.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <stdexcept>
+#include <string_view>
+#include <tickloop/net/address.hpp>
+#include <tickloop/net/connection_ref.hpp>
+#include <tickloop/time.hpp>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
+
+namespace tickloop {
+
+/// Its `Server` or `Client` owns it, and it is valid until its `on_close` returns. To find it from
+/// a later callback, keep its `ref`. No method runs a handler, so a broadcast loop is safe, and a
+/// failure arrives later through `on_close`. Loop thread only.
+class Connection {
+ public:
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+
+  /// Writes what the kernel will take now, and queues a copy of the rest. False, once the
+  /// connection is shut down, closing or broken. A byte that it accepts reaches the kernel, or else
+  /// `on_close` says why not.
+  virtual bool send(std::string_view bytes) noexcept = 0;
+  /// Half closes: flushes, sends FIN, and keeps reading. It closes once the peer finishes too.
+  virtual void shutdown() noexcept = 0;
+  /// Flushes, sends FIN, and discards input until the peer finishes, all within `linger`.
+  virtual void close() noexcept = 0;
+  /// Drops what is queued, and resets the connection.
+  virtual void abort() noexcept = 0;
+
+  /// Stops reading, and with it the idle timeout.
+  virtual void pause() noexcept = 0;
+  /// Reads again, after giving `on_data` any input that it left.
+  virtual void resume() noexcept = 0;
+
+  /// The bytes that `send` accepted and the kernel has not.
+  [[nodiscard]] virtual std::size_t queued() const noexcept = 0;
+  /// Whether the queue has passed `high_water` and not yet emptied. If so, `on_drain` is to come.
+  [[nodiscard]] virtual bool full() const noexcept = 0;
+  /// The other end.
+  [[nodiscard]] virtual const Address& peer() const noexcept = 0;
+  /// The socket, for setting options. Do not read, write or close it.
+  [[nodiscard]] virtual int fd() const noexcept = 0;
+  /// A weak reference. Throws `std::bad_alloc`.
+  [[nodiscard]] virtual ConnectionRef ref() = 0;
+
+  /// Overrides the option for this connection, counting from now. Zero is off.
+  /// Throws `std::invalid_argument` if it is negative.
+  virtual void set_idle_timeout(AnyDuration timeout) = 0;
+  /// Overrides the option for this connection. Zero is off.
+  /// Throws `std::invalid_argument` if it is negative.
+  virtual void set_heartbeat(AnyDuration interval) = 0;
+
+  /// Gives the connection a `T` of yours, in place of any that it had. It lives until `on_close`
+  /// returns. Throws `std::bad_alloc`, and what the constructor throws.
+  template <class T, class... Args>
+  T& emplace_state(Args&&... args) {
+    auto fresh = std::make_unique<StateOf<T>>(std::in_place, std::forward<Args>(args)...);
+    T& value = fresh->value;
+    state_ = std::move(fresh);
+    return value;
+  }
+
+  /// The connection's `T`, default-constructed on first use. Throws `std::logic_error` if its state
+  /// is of another type, or if it has none and `T` cannot be default-constructed.
+  template <class T>
+  [[nodiscard]] T& state() {
+    if (State* state = state_.get()) {
+      if (typeid(*state) == typeid(StateOf<T>)) return static_cast<StateOf<T>*>(state)->value;
+      throw std::logic_error("the connection's state is of another type");
+    }
+    if constexpr (std::is_default_constructible_v<T>) return emplace_state<T>();
+    throw std::logic_error("the connection has no state: call emplace_state first");
+  }
+
+ private:
+  friend detail::Stream;
+
+  struct State {
+    virtual ~State() = default;
+  };
+
+  template <class T>
+  struct StateOf final : State {
+    template <class... Args>
+    explicit StateOf(std::in_place_t /*tag*/, Args&&... args)
+        : value(make(std::forward<Args>(args)...)) {}
+
+    template <class... Args>
+    static T make(Args&&... args) {
+      if constexpr (std::is_aggregate_v<T>) {
+        return T{std::forward<Args>(args)...};
+      } else {
+        return T(std::forward<Args>(args)...);
+      }
+    }
+
+    T value;
+  };
+
+  Connection() = default;
+  virtual ~Connection() = default;
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tickloop

@@ -1,0 +1,35 @@
+// The timeouts and limits of a server's or client's connections.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <optional>
+#include <tickloop/time.hpp>
+
+namespace tickloop {
+
+/// Fill in what you need with designated initialisers. No duration may be negative.
+struct ConnectionOptions {
+  /// Closes a peer that has sent nothing for this long; zero is off. It spares one whose bytes are
+  /// waiting unread, one that you paused, and one that is still taking a backlog of output.
+  AnyDuration idle_timeout{};
+  /// Runs `on_heartbeat` when either direction has been silent for this long; zero is off.
+  AnyDuration heartbeat{};
+  /// Closes a peer that has taken nothing from a non-empty queue for this long; zero is off.
+  AnyDuration send_timeout = std::chrono::seconds(60);
+  /// How long `close` may take to flush and to see the peer finish.
+  AnyDuration linger = std::chrono::seconds(30);
+  /// The most that `on_data` may leave untaken, and so the longest message.
+  std::size_t max_input = std::size_t{1} << 20U;
+  /// Past this many queued bytes, the connection is `full` until the queue empties.
+  std::size_t high_water = std::size_t{256} << 10U;
+  /// The most that the queue may hold.
+  std::size_t max_output = std::size_t{64} << 20U;
+  /// Whether to stop reading while `full`. By default a server does and a client does not: if both
+  /// ends did, they could deadlock.
+  std::optional<bool> pause_when_full{};
+  /// Sets TCP_NODELAY.
+  bool no_delay = true;
+};
+
+}  // namespace tickloop

@@ -1,0 +1,70 @@
+// Accepts connections, and owns them.
+//
+//   Server server(loop, "127.0.0.1:7000",
+//                 {.on_data = [](Connection& peer, Input& in) { peer.send(in.take_all()); }},
+//                 {.idle_timeout = 30s});
+#pragma once
+
+#include <cstddef>
+#include <tickloop/detail/hub_ptr.hpp>
+#include <tickloop/loop.hpp>
+#include <tickloop/net/connection_options.hpp>
+#include <tickloop/net/handlers.hpp>
+
+namespace tickloop {
+
+/// How a server listens. Fill in what you need with designated initialisers.
+struct ServerOptions {
+  /// The connections that the kernel may hold until they are accepted.
+  int backlog = 4096;
+  /// While this many are open, newcomers wait in the backlog. Zero is no limit.
+  std::size_t max_connections = 0;
+  /// Sets SO_REUSEPORT, so that a loop on each thread can listen on one port. IP only.
+  bool reuse_port = false;
+  /// Keeps an IPv6 listener from taking IPv4 connections too.
+  bool ipv6_only = false;
+  /// Removes a Unix socket's file first, if a dead process left it behind.
+  bool remove_stale = false;
+};
+
+/// If descriptors run out, it reports that to `on_error`, and tries again every 100 ms.
+/// Destroying it closes every socket at once and runs no handler; `shutdown` is the graceful way.
+/// It moves and does not copy. Loop thread only.
+class Server {
+ public:
+  /// An inert server, as one is after a move: it has no address and no connections.
+  Server() noexcept = default;
+  /// Listens on `address`. A name is looked up here, blocking, and its first address is used.
+  /// Throws `std::system_error`, and `std::invalid_argument` for a bad address or option.
+  [[nodiscard]] Server(Loop& loop, const Address& address, Handlers handlers,
+                       const ConnectionOptions& connection_options = {},
+                       const ServerOptions& server_options = {});
+
+  /// A server that does not listen, for sockets given to `adopt`. Throws `std::invalid_argument`
+  /// for a bad option.
+  [[nodiscard]] static Server without_listener(Loop& loop, Handlers handlers,
+                                               const ConnectionOptions& connection_options = {});
+
+  /// Where it listens, with the real port if it was given zero.
+  [[nodiscard]] Address address() const noexcept;
+  /// The connections that it owns, closing ones included.
+  [[nodiscard]] std::size_t size() const noexcept;
+  /// Calls `visit` for each connection between its `on_open` and its `on_close`. The visitor may
+  /// make any call. Throws what it throws.
+  void for_each(const Callback<void(Connection&)>& visit);
+
+  /// Takes over a connected stream socket and makes it non-blocking; `on_open` follows on the next
+  /// turn. Throws `std::system_error`, or `std::logic_error` if the server is inert or shut down or
+  /// the socket is watched already. The socket is then still yours.
+  Connection& adopt(int fd);
+
+  /// Stops listening and closes every connection, allowing each `grace` in place of `linger`.
+  /// `done` runs after the last `on_close`. Calling it again may shorten the time, and each `done`
+  /// runs. Throws `std::bad_alloc`.
+  void shutdown(AnyDuration grace, Task done = {});
+
+ private:
+  detail::HubPtr hub_;
+};
+
+}  // namespace tickloop

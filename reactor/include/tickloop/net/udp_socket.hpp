@@ -1,0 +1,62 @@
+// Sends and receives datagrams, over UDP or a Unix socket.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+#include <system_error>
+#include <tickloop/loop.hpp>
+#include <tickloop/net/address.hpp>
+
+namespace tickloop {
+
+/// What a `UdpSocket` does with what arrives. Either may be left out, and may make any call.
+struct UdpHandlers {
+  /// One whole datagram, perhaps empty, and its sender. The view lasts until the handler returns.
+  Callback<void(std::string_view bytes, const Address& from)> on_datagram{};
+  /// A receive failed, or a datagram was dropped for passing `max_datagram`, which gives
+  /// `std::errc::message_size`. The socket stays open.
+  Callback<void(const std::system_error&)> on_error{};
+};
+
+/// Fill in what you need with designated initialisers.
+struct UdpOptions {
+  /// The longest datagram to receive.
+  std::size_t max_datagram = 65536;
+  /// Sets SO_REUSEPORT. IP only.
+  bool reuse_port = false;
+  /// Keeps an IPv6 socket from taking IPv4 datagrams too.
+  bool ipv6_only = false;
+  /// Removes a Unix socket's file first, if a dead process left it behind.
+  bool remove_stale = false;
+};
+
+/// It moves and does not copy. Loop thread only.
+class UdpSocket {
+ public:
+  /// An inert socket, as one is after a move: `send_to` fails.
+  UdpSocket() noexcept = default;
+  /// Binds to `address`; port zero picks a free one. A name is looked up here, blocking. Throws
+  /// `std::system_error`, and `std::invalid_argument` for a bad address or option.
+  [[nodiscard]] UdpSocket(Loop& loop, const Address& address, UdpHandlers handlers,
+                          const UdpOptions& options = {});
+
+  /// Sends one datagram now, or returns why not; nothing is queued. Throws `std::invalid_argument`
+  /// if `to` is a name, since looking it up would block: use `Address::resolve` first.
+  std::error_code send_to(std::string_view bytes, const Address& to);
+
+  /// Where it is bound, with the real port.
+  [[nodiscard]] Address address() const noexcept;
+  /// The socket, for setting options, or -1 if it is inert.
+  [[nodiscard]] int fd() const noexcept;
+
+ private:
+  class Receiver;
+  struct Release {
+    void operator()(Receiver* receiver) const noexcept;
+  };
+
+  std::unique_ptr<Receiver, Release> receiver_;
+};
+
+}  // namespace tickloop

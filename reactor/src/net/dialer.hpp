@@ -1,0 +1,58 @@
+// One attempt to connect: look the name up, then try each address in turn.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <tickloop/net/address.hpp>
+#include <tickloop/timer.hpp>
+#include <tickloop/watcher.hpp>
+#include <vector>
+
+#include "system.hpp"
+
+namespace tickloop::detail {
+
+/// Destroying it drops the attempt. It calls one of its callbacks, once, from the loop, and that
+/// callback may destroy it.
+class Dialer {
+ public:
+  using Connected = Callback<void(Descriptor, const Address&)>;
+  using Failed = Callback<void(const std::system_error&)>;
+
+  Dialer(Loop& loop, Address address, Duration timeout, Connected connected, Failed failed);
+  Dialer(const Dialer&) = delete;
+  Dialer& operator=(const Dialer&) = delete;
+  ~Dialer() { *self_ = nullptr; }
+
+ private:
+  enum class Stage : std::uint8_t { waiting, resolving, connecting };
+
+  struct Lookup {
+    std::vector<Address> addresses;
+    std::optional<std::system_error> error;
+  };
+
+  void on_timer();
+  void start_lookup();
+  void on_lookup(Lookup lookup);
+  void try_next();
+  void on_ready();
+  void set_timeout();
+  void note(const std::system_error& error);
+  void note(int error);
+
+  Address address_;
+  Duration timeout_;
+  Connected connected_;
+  Failed failed_;
+  Stage stage_ = Stage::waiting;
+  std::shared_ptr<Dialer*> self_;  // how a look-up that ends late learns that we are gone
+  std::vector<Address> addresses_;
+  std::size_t tried_ = 0;
+  std::optional<std::system_error> first_error_;
+  Descriptor socket_;
+  Watcher watcher_;
+  Timer timer_;
+};
+
+}  // namespace tickloop::detail

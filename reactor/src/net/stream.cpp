@@ -1,0 +1,163 @@
+// A connection's life cycle.
+#include "net/stream.hpp"
+
+#include <sys/socket.h>
+
+#include "net/hub.hpp"
+
+namespace tickloop::detail {
+
+Stream::Stream(Hub& hub, Loop& loop, int fd, Address peer)
+    : hub_(hub),
+      watcher_(loop, fd, Io::read, [this](Io ready) { dispatch(ready, false); }),
+      timer_(loop, [this] { dispatch(Io::none, true); }),
+      liveness_(loop.read_clock(), hub.options().idle_timeout, hub.options().heartbeat),
+      peer_(std::move(peer)) {
+  timer_at_ = loop.now();
+  timer_.start_at(timer_at_);  // for `on_open`
+  fd_ = Descriptor(fd);
+}
+
+void Stream::open() {
+  timer_.stop();
+  dispatch(Io::none, true);
+}
+
+void Stream::dispatch(Io ready, bool timer_fired) {
+  const Lifeline::Guard guard(hub_);
+  const Finally whatever_happens([this] { update(); });
+  if (timer_fired) timer_at_ = TimePoint::max();
+
+  // Each handler may close the connection, or destroy its owner or the loop.
+  if (!opened_) {
+    opened_ = true;
+    if (hub_.handlers().on_open) hub_.handlers().on_open(*this);
+  }
+  if (going() && (ready & Io::write) && queued() > 0 && error_ == 0) flush();
+  if (going() && owes_input()) deliver({});
+  // After a failed write no event may come, so what is left to read is fetched unasked.
+  if (going() && ((ready & Io::read) || error_ != 0) && (interest() & Io::read)) read();
+  if (going() && timer_fired) check_deadlines();
+  if (loop() != nullptr && complete()) end();
+}
+
+bool Stream::complete() const noexcept {
+  return doomed_ || (read_ended_ && (writing_ == Writing::finished || error_ != 0));
+}
+
+Io Stream::interest() const noexcept {
+  if (doomed_) return Io::none;
+  const bool held_back = paused_ || (full_ && error_ == 0 && hub_.pauses_when_full());
+  const bool reading = !read_ended_ && (closing_ || !held_back);
+  const bool writing = queued() > 0 && error_ == 0;
+  return (reading ? Io::read : Io::none) | (writing ? Io::write : Io::none);
+}
+
+void Stream::update() noexcept {
+  if (ended_ || loop() == nullptr) return;
+  const auto watch = [this](Io wanted) {
+    try {
+      watcher_.set(wanted);
+    } catch (const std::system_error& error) {
+      doom(CloseReason::error, error.code().value());
+    } catch (const std::bad_alloc&) {
+      doom(CloseReason::error, ENOMEM);
+    }
+  };
+  watch(interest());
+  const TimePoint deadline = next_deadline();
+  if (deadline >= timer_at_) return;
+  try {
+    timer_.start_at(deadline);
+    timer_at_ = deadline;
+  } catch (const std::bad_alloc&) {
+    watch(interest() | Io::write);  // brings us back here, to try again
+  }
+}
+
+void Stream::shutdown() noexcept {
+  if (writing_ != Writing::open || !going()) return;
+  if (error_ == 0 && read_ended_) reason_ = CloseReason::peer_closed;
+  writing_ = Writing::flushing;
+  send_fin_if_flushed();
+  update();
+}
+
+void Stream::close() noexcept {
+  if (!closing_) close_within(hub_.options().linger, CloseReason::closed);
+}
+
+void Stream::close_within(Duration limit, CloseReason reason) noexcept {
+  if (!going()) return;
+  close_by_ = std::min(close_by_, later_by(loop()->read_clock(), limit));
+  if (!closing_) {
+    closing_ = true;
+    shutdown();
+    if (reason == CloseReason::shutdown) reason_ = reason;
+  }
+  update();
+}
+
+void Stream::abort() noexcept {
+  doom(CloseReason::aborted);
+  update();
+}
+
+void Stream::pause() noexcept {
+  paused_ = true;
+  update();
+}
+
+void Stream::resume() noexcept {
+  if (!going()) return;
+  if (paused_) liveness_.excuse_until(loop()->read_clock());
+  paused_ = false;
+  redeliver_ = true;
+  update();
+}
+
+ConnectionRef Stream::ref() {
+  if (!ref_.anchor_) ref_.anchor_ = std::make_shared<Connection*>(fd_ ? this : nullptr);
+  return ref_;
+}
+
+void Stream::doom(CloseReason reason, int error) noexcept {
+  if (doomed_) return;
+  doomed_ = true;
+  reason_ = reason;
+  if (error_ == 0) error_ = error;
+}
+
+void Stream::end() {
+  hub_.retire(*this);
+  if (error_ != 0 && reason_ != CloseReason::aborted) reason_ = CloseReason::error;
+  const bool clean = reason_ <= CloseReason::shutdown || reason_ == CloseReason::idle_timeout;
+  if (!clean || queued() > 0) reset_on_close();
+  doomed_ = ended_ = true;
+  watcher_ = {};
+  timer_ = {};
+  const Finally release([this] { drop(); });
+  const int error = reason_ == CloseReason::error ? error_ : 0;
+  const auto& on_close = hub_.handlers().on_close;
+  if (on_close) {
+    on_close(*this, reason_,
+             error == 0 ? std::error_code() : std::error_code(error, std::system_category()));
+  }
+}
+
+void Stream::drop() noexcept {
+  if (!ended_ && queued() > 0 && !hub_.forked()) reset_on_close();
+  doomed_ = ended_ = true;
+  watcher_ = {};
+  timer_ = {};
+  if (ref_.anchor_) *ref_.anchor_ = nullptr;
+  fd_ = {};
+}
+
+/// A FIN would let the peer take a stream that was cut short for a whole one.
+void Stream::reset_on_close() noexcept {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  ::setsockopt(fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,154 @@
+// Moving a connection's bytes.
+#include <sys/socket.h>
+
+#include <array>
+#include <exception>
+
+#include "net/hub.hpp"
+#include "net/stream.hpp"
+
+namespace tickloop::detail {
+
+/// One recv an event: the watcher is level-triggered, so the rest comes on the next turn, after the
+/// other connections have had theirs.
+void Stream::read() {
+  std::array<char, 65536> chunk;  // NOLINT(*-member-init): recv fills it
+  // Reading just one byte past `max_input` makes the limit the same however the bytes were split.
+  const std::size_t held = leftover_ ? leftover_->view().size() : 0;
+  const std::size_t room = hub_.options().max_input - std::min(held, hub_.options().max_input);
+  const std::size_t wanted = closing_ ? chunk.size() : std::min(chunk.size() - 1, room) + 1;
+
+  const ssize_t count = ::recv(fd(), chunk.data(), wanted, 0);
+  if (count > 0) {
+    liveness_.heard(loop()->read_clock());
+    unanswered_ = 0;
+    if (!closing_) deliver({chunk.data(), static_cast<std::size_t>(count)});
+  } else if (error_ != 0) {
+    doom(CloseReason::error);  // the write took the reset's report, so this end is no clean one
+  } else if (count == 0) {
+    read_ended_ = true;
+    if (!closing_) deliver_end();
+  } else if (errno != EAGAIN && errno != EINTR) {
+    doom(CloseReason::error, errno);
+  }
+}
+
+/// Gives `on_data` the leftover input followed by `fresh`, and keeps what it leaves.
+void Stream::deliver(std::string_view fresh) {
+  redeliver_ = false;
+  if (!hub_.handlers().on_data) return;
+  const auto keep = [this](std::string_view bytes) {
+    try {
+      if (!leftover_) leftover_ = std::make_unique<ByteQueue>();
+      leftover_->append(bytes);
+    } catch (const std::bad_alloc&) {
+      doom(CloseReason::error, ENOMEM);
+    }
+  };
+  const bool buffered = leftover_ != nullptr;
+  if (buffered) keep(fresh);
+  if (doomed_) return;
+
+  const std::string_view bytes = buffered ? leftover_->view() : fresh;
+  Input input(bytes);
+  const int exceptions = std::uncaught_exceptions();
+  const Finally keep_the_rest([&] {
+    if (input.empty() || closing_) return leftover_.reset();
+    if (buffered) {
+      leftover_->consume(bytes.size() - input.size());
+    } else {
+      keep(input.view());
+    }
+    // A handler that threw or resumed has not dealt with the rest. One that also took nothing would
+    // only do the same again.
+    redeliver_ =
+        (redeliver_ || std::uncaught_exceptions() > exceptions) && input.size() < bytes.size();
+    if (input.size() > hub_.options().max_input && !paused_ && !redeliver_) {
+      doom(CloseReason::input_overflow);
+    }
+  });
+  hub_.handlers().on_data(*this, input);
+}
+
+void Stream::deliver_end() {
+  const std::unique_ptr<ByteQueue> leftover = std::move(leftover_);
+  Input input(leftover ? leftover->view() : std::string_view());
+  if (hub_.handlers().on_end) {
+    hub_.handlers().on_end(*this, input);
+  } else {
+    close();
+  }
+}
+
+bool Stream::send(std::string_view bytes) noexcept {
+  if (!going() || writing_ != Writing::open || error_ != 0) return false;
+  if (bytes.empty()) return true;
+  liveness_.sent(loop()->now());
+  const std::size_t written = queued() == 0 ? write(bytes) : 0;
+  try {
+    if (written == bytes.size()) {
+      if (!watch_for_kernel_backlog(written)) return true;  // no deadline has come closer
+    } else if (error_ == 0) {
+      enqueue(bytes.substr(written));
+    }
+  } catch (const std::bad_alloc&) {
+    doom(CloseReason::error, ENOMEM);
+  }
+  update();
+  return !doomed_ && error_ == 0;
+}
+
+std::size_t Stream::write(std::string_view bytes) noexcept {
+  const ssize_t count = ::send(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  if (count < 0) {
+    if (errno != EAGAIN && errno != EINTR) break_output(errno);
+    return 0;
+  }
+  if (backlog_) backlog_->in_kernel += static_cast<std::size_t>(count);
+  return static_cast<std::size_t>(count);
+}
+
+void Stream::enqueue(std::string_view bytes) {
+  if (bytes.size() > hub_.options().max_output - queued())
+    return doom(CloseReason::output_overflow);
+  if (queued() == 0) {
+    const TimePoint now = loop()->read_clock();
+    if (!backlog_) backlog_ = std::make_unique<Backlog>(now, unsent_in_kernel(fd(), tcp()));
+    backlog_->progress_at = now;
+  }
+  backlog_->queue.append(bytes);
+  if (queued() > hub_.options().high_water) full_ = true;
+}
+
+void Stream::flush() {
+  const std::size_t written = write(backlog_->queue.view());
+  if (written == 0) return;
+  backlog_->queue.consume(written);
+  backlog_->progress_at = loop()->now();
+  liveness_.excuse_until(loop()->now());
+  if (queued() > 0) return;
+  if (next_probe() == TimePoint::max()) backlog_.reset();
+  send_fin_if_flushed();
+  const bool was_full = full_;
+  full_ = false;
+  if (was_full && !closing_ && hub_.handlers().on_drain) hub_.handlers().on_drain(*this);
+}
+
+/// What the peer sent before it went is still delivered, within `linger`.
+void Stream::break_output(int error) noexcept {
+  error_ = error;
+  close_by_ = std::min(close_by_, later_by(loop()->read_clock(), hub_.options().linger));
+}
+
+void Stream::send_fin_if_flushed() noexcept {
+  if (writing_ != Writing::flushing || queued() > 0 || error_ != 0) return;
+  writing_ = Writing::finished;
+  if (::shutdown(fd(), SHUT_WR) == 0) return;
+  // ENOTCONN only says that the connection has ended. The socket knows whether that was a reset.
+  int error = errno;
+  socklen_t size = sizeof(error);
+  if (error == ENOTCONN) ::getsockopt(fd(), SOL_SOCKET, SO_ERROR, &error, &size);
+  if (error != 0) break_output(error);
+}
+
+}  // namespace tickloop::detail
