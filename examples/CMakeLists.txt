@@ -1,0 +1,32 @@
+find_package(CLI11 REQUIRED)
+find_package(CURL QUIET)
+
+add_library(example_common STATIC common/duration.cpp common/program.cpp)
+target_include_directories(example_common PUBLIC .)
+target_link_libraries(example_common PUBLIC tickloop::tickloop PRIVATE CLI11::CLI11)
+
+function(add_example name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE example_common)
+endfunction()
+
+add_library(example_kv STATIC kv_server/resp.cpp kv_server/store.cpp)
+target_link_libraries(example_kv PUBLIC example_common)
+
+add_example(echo_server echo_server.cpp)
+add_example(heartbeat_server heartbeat_server.cpp)
+add_example(heartbeat_client heartbeat_client.cpp)
+add_example(kv_server kv_server/main.cpp)
+target_link_libraries(kv_server PRIVATE example_kv)
+add_example(compare_modes
+  compare_modes/loads.cpp
+  compare_modes/main.cpp
+  compare_modes/modes.cpp
+  compare_modes/plot.cpp
+  compare_modes/report.cpp
+  compare_modes/round.cpp)
+
+if(CURL_FOUND)
+  add_example(curl_fetch curl_fetch.cpp)
+  target_link_libraries(curl_fetch PRIVATE CURL::libcurl)
+endif()

@@ -1,0 +1,133 @@
+#include "common/program.hpp"
+
+#include <fmt/ranges.h>
+#include <sys/resource.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <sstream>
+
+#include "common/text.hpp"
+
+namespace example {
+namespace {
+
+/// Adds a flag whose text goes through `read`, which throws `std::invalid_argument`.
+CLI::Option* add_flag(CLI::App& app, const std::string& name, const std::string& type,
+                      const std::string& help, const std::function<void(std::string_view)>& read) {
+  const auto store = [name, read](const std::string& text) {
+    try {
+      read(text);
+    } catch (const std::invalid_argument& error) {
+      throw std::invalid_argument(name + ": " + error.what());
+    }
+  };
+  return app.add_option_function<std::string>(name, store, help)->type_name(type)->take_last();
+}
+
+std::string one_of(const std::vector<std::string>& names, std::string_view text) {
+  std::string name = keyword(text);
+  std::replace(name.begin(), name.end(), '_', '-');
+  if (std::find(names.begin(), names.end(), name) != names.end()) return name;
+  throw std::invalid_argument(
+      fmt::format("unknown choice \"{}\"; use {}", one_line(text, 40), fmt::join(names, ", ")));
+}
+
+tickloop::Task shut_down(tickloop::Loop& loop, tickloop::Server& server) {
+  return [&] { server.shutdown(std::chrono::seconds(1), [&loop] { loop.stop(); }); };
+}
+
+}  // namespace
+
+Flags::Flags(Text description) : app_(std::make_unique<CLI::App>(description)) {}
+
+Flags::~Flags() = default;
+
+void Flags::add(Text name, tickloop::Address& value, Text help) {
+  add_flag(*app_, name, "ADDR", help, [&](std::string_view text) {
+    value = text;
+  })->default_str(to_string(value));
+}
+
+void Flags::add(Text name, tickloop::Wake& value, Text help) {
+  add_flag(*app_, name, "MODE", help, [&](std::string_view text) {
+    const bool timerfd = one_of({"timeout", "timerfd"}, text) == "timerfd";
+    value = timerfd ? tickloop::Wake::timerfd : tickloop::Wake::timeout;
+  })->default_str(std::string(to_string(value)));
+}
+
+void Flags::add(Text name, Duration& value, Text help) {
+  const double milliseconds = std::chrono::duration<double, std::milli>(value).count();
+  add_flag(*app_, name, "D", help, [&](std::string_view text) { value = parse_duration(text); })
+      ->default_str(milliseconds < 1000 ? fmt::format("{}ms", milliseconds)
+                                        : fmt::format("{}s", milliseconds / 1000));
+}
+
+void Flags::add(Text name, std::size_t& value, std::size_t least, std::size_t most, Text help) {
+  add_flag(*app_, name, "N", help, [&value, least, most](std::string_view text) {
+    text = trimmed(text);
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+    if (error != std::errc() || end != text.end() || value < least || value > most) {
+      throw std::invalid_argument(fmt::format("\"{}\" is not a whole number from {} to {}",
+                                              one_line(text, 40), least, most));
+    }
+  })->default_str(std::to_string(value));
+}
+
+void Flags::add_file(Text name, std::string& path, Text help) {
+  app_->add_option(name, path, help)->type_name("FILE");
+}
+
+void Flags::add_subset(Text name, std::vector<std::string>& chosen, Text help) {
+  const auto read = [&chosen, names = chosen](std::string_view text) {
+    chosen.clear();
+    std::istringstream list{std::string(text)};
+    for (std::string item; std::getline(list, item, ',');) {
+      if (trimmed(item).empty()) continue;
+      const std::string known = one_of(names, item);
+      if (std::find(chosen.begin(), chosen.end(), known) == chosen.end()) chosen.push_back(known);
+    }
+    if (chosen.empty()) throw std::invalid_argument("the list is empty");
+  };
+  add_flag(*app_, name, "A,B", fmt::format("{}: {}", help, fmt::join(chosen, ", ")), read)
+      ->expected(1, -1)
+      ->join(',');
+}
+
+void Flags::add_arguments(Text name, std::vector<std::string>& values, Text help) {
+  app_->add_option(name, values, help)->required();
+}
+
+bool Flags::parse(int argc, const char* const* argv) {
+  try {
+    app_->parse(argc, argv);
+    return true;
+  } catch (const CLI::CallForHelp&) {
+    fmt::print("{}", app_->help());
+    return false;
+  }
+}
+
+int report_failure(const std::exception& error) noexcept {
+  std::fprintf(stderr, "%s: %s\n", program_invocation_short_name,
+               one_line(error.what(), 400).c_str());
+  return 1;
+}
+
+void allow_many_descriptors() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void announce(const tickloop::Address& address) {
+  fmt::print("listening on {}\n", address);
+  std::fflush(stdout);
+}
+
+ShutdownOnSignal::ShutdownOnSignal(tickloop::Loop& loop, tickloop::Server& server)
+    : interrupt_(loop, SIGINT, shut_down(loop, server)),
+      terminate_(loop, SIGTERM, shut_down(loop, server)) {}
+
+}  // namespace example

@@ -1,0 +1,62 @@
+// What the example programs share: flags, error reports, and shutting down on a signal.
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <string>
+#include <tickloop/tickloop.hpp>
+#include <vector>
+
+#include "common/duration.hpp"
+
+namespace CLI {
+class App;
+}  // namespace CLI
+
+namespace example {
+
+/// CLI11, taught this library's types and compiled once. A variable's value is its default.
+class Flags {
+ public:
+  using Text = const std::string&;
+
+  explicit Flags(Text description);
+  ~Flags();
+
+  void add(Text name, tickloop::Address& value, Text help);
+  void add(Text name, tickloop::Wake& value, Text help);
+  void add(Text name, Duration& value, Text help);
+  void add(Text name, std::size_t& value, std::size_t least, std::size_t most, Text help);
+  void add_file(Text name, std::string& path, Text help);
+  /// A comma-separated choice among the names that `chosen` starts with.
+  void add_subset(Text name, std::vector<std::string>& chosen, Text help);
+  /// One or more arguments that are not flags.
+  void add_arguments(Text name, std::vector<std::string>& values, Text help);
+
+  /// False if it printed the help. Throws if the arguments are bad.
+  [[nodiscard]] bool parse(int argc, const char* const* argv);
+
+ private:
+  std::unique_ptr<CLI::App> app_;
+};
+
+/// Prints one line that names the cause, and returns the exit status.
+int report_failure(const std::exception& error) noexcept;
+
+/// Raises this process's limit on descriptors as far as it may go.
+void allow_many_descriptors();
+
+/// Prints a server's first line, at once.
+void announce(const tickloop::Address& address);
+
+/// SIGINT or SIGTERM shuts the server down, allowing a second, and then stops the loop.
+class ShutdownOnSignal {
+ public:
+  ShutdownOnSignal(tickloop::Loop& loop, tickloop::Server& server);
+
+ private:
+  tickloop::Signal interrupt_;
+  tickloop::Signal terminate_;
+};
+
+}  // namespace example

@@ -1,0 +1,31 @@
+// Text as people type it.
+#pragma once
+
+#include <algorithm>
+#include <cctype>
+#include <string>
+#include <string_view>
+
+namespace example {
+
+inline std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view spaces = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+  return text.substr(0, text.find_last_not_of(spaces) + 1);
+}
+
+/// Trimmed and in lower case, to compare with a keyword.
+inline std::string keyword(std::string_view text) {
+  std::string result(trimmed(text));
+  for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return result;
+}
+
+/// Cut short and with no control characters, to quote in a one-line message.
+inline std::string one_line(std::string_view text, std::size_t limit) {
+  std::string result(text.substr(0, limit));
+  for (char& c : result) c = std::iscntrl(static_cast<unsigned char>(c)) != 0 ? ' ' : c;
+  return result;
+}
+
+}  // namespace example

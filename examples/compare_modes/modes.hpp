@@ -1,0 +1,65 @@
+// The ways of waking up that are compared.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+#include <tickloop/tickloop.hpp>
+
+namespace compare {
+
+using namespace tickloop;
+using namespace std::chrono_literals;
+
+inline TimePoint real_time() { return std::chrono::steady_clock::now(); }
+
+struct Mode {
+  enum class Timers : std::uint8_t { in_loop, on_thread, by_signal };
+
+  std::string_view name;
+  std::string_view description;
+  std::string_view colour;
+  LoopOptions options;
+  Timers timers = Timers::in_loop;
+};
+
+inline constexpr std::array<Mode, 6> all_modes{{
+    {"timeout", "the epoll_wait timeout (the default)", "#d55e00", {}},
+    {"timerfd", "an absolute timerfd", "#0072b2", {.wake = Wake::timerfd}},
+    {"spin",
+     "timerfd, polling for the last 200 us",
+     "#009e73",
+     {.wake = Wake::timerfd, .spin = 200us}},
+    {"slice",
+     "timerfd, with a time_slice of 250 us",
+     "#cc79a7",
+     {.wake = Wake::timerfd, .time_slice = 250us}},
+    {"thread", "a TimerThread that posts to the loop", "#e69f00", {}, Mode::Timers::on_thread},
+    {"signal",
+     "a 1 ms interval signal, like nginx's timer_resolution",
+     "#555555",
+     {.manual_clock = true},
+     Mode::Timers::by_signal},
+}};
+
+/// A loop and its timers, set up in one mode.
+class Driver {
+ public:
+  explicit Driver(const Mode& mode);
+
+  [[nodiscard]] Loop& loop() { return loop_; }
+  void at(TimePoint deadline, Task task);
+  /// Starts the one periodic timer. Its phase is no earlier than the call.
+  void every(Duration period, Task task);
+  void run_for(Duration duration);
+
+ private:
+  void run_by_signal(TimePoint end);
+
+  const Mode& mode_;
+  Loop loop_;
+  Timer periodic_;
+  std::optional<TimerThread> thread_;
+};
+
+}  // namespace compare

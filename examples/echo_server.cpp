@@ -1,0 +1,75 @@
+// Returns every byte. To use more cores it runs a loop on each thread, and the kernel shares out
+// the connections.
+#include <future>
+#include <list>
+
+#include "common/program.hpp"
+
+using namespace tickloop;
+using namespace std::chrono_literals;
+
+/// One thread's loop and server. Nothing is shared, so nothing is locked.
+struct Worker {
+  Worker(const Address& address, Wake wake, Duration idle_timeout, bool shared_port)
+      : loop({.wake = wake}),
+        server(loop, address,
+               {.on_open = [this](Connection&) { ++connections; },
+                .on_data =
+                    [this](Connection& peer, Input& in) {
+                      bytes += in.size();
+                      peer.send(in.take_all());
+                    },
+                .on_error = example::report_failure},
+               {.idle_timeout = idle_timeout}, {.reuse_port = shared_port}) {}
+
+  Loop loop;
+  Server server;
+  example::ShutdownOnSignal shutdown{loop, server};
+  std::uint64_t connections = 0;
+  std::uint64_t bytes = 0;
+};
+
+int main(int argc, char** argv) try {
+  Address address = "127.0.0.1:7000";
+  Wake wake = Wake::timeout;
+  Duration idle_timeout = 60s;
+  std::size_t threads = 1;
+  example::Flags flags("Returns every byte that it receives.");
+  flags.add("--listen", address, "HOST:PORT, PORT or unix:PATH");
+  flags.add("--wake", wake, "timeout or timerfd");
+  flags.add("--idle-timeout", idle_timeout, "Drop a client that is silent this long; 0 is never");
+  flags.add("--threads", threads, 1, 256, "Loops, each on its own thread");
+  if (!flags.parse(argc, argv)) return 0;
+  example::allow_many_descriptors();
+
+  if (threads > 1) {
+    // A shared port is never busy, so first bind it alone. That also turns port 0 into a real one.
+    Loop loop;
+    address = Server(loop, address, {}).address();
+  }
+  std::list<Worker> workers;
+  while (workers.size() < threads) workers.emplace_back(address, wake, idle_timeout, threads > 1);
+  example::announce(workers.front().server.address());
+
+  const auto run = [&workers](Worker& worker) {
+    try {
+      worker.loop.run();
+    } catch (...) {
+      for (Worker& other : workers) other.loop.stop();
+      throw;
+    }
+  };
+  std::vector<std::future<void>> runs;
+  for (Worker& worker : workers) {
+    // The first is deferred, which runs it on this thread.
+    const auto launch = runs.empty() ? std::launch::deferred : std::launch::async;
+    runs.push_back(std::async(launch, run, std::ref(worker)));
+  }
+  for (auto& result : runs) result.get();
+
+  for (const Worker& worker : workers) {
+    fmt::print("served {} connections, {} bytes\n", worker.connections, worker.bytes);
+  }
+} catch (const std::exception& error) {
+  return example::report_failure(error);
+}

@@ -1,0 +1,117 @@
+// Clients for heartbeat_server, as many as you like. Live ones answer each PING, and time a PING of
+// their own. Silent ones say one word, then time how long the server takes to drop them.
+#include <algorithm>
+#include <deque>
+
+#include "common/program.hpp"
+#include "common/text.hpp"
+
+using namespace tickloop;
+using namespace std::chrono_literals;
+
+struct Tally {
+  std::size_t opened = 0;
+  std::size_t failed = 0;
+  std::size_t pings = 0;
+  std::size_t live_dropped = 0;
+  std::string last_error = "no connection was made in time";
+  std::vector<Duration> round_trips;
+  std::vector<Duration> silences;
+};
+
+struct Stopwatch {
+  std::optional<TimePoint> since;  // our unanswered PING, or a silent client's last word
+};
+
+Handlers make_handlers(Loop& loop, Tally& tally, bool silent) {
+  const auto ping = [&loop](Connection& server) {
+    auto& since = server.state<Stopwatch>().since;
+    if (since) return;
+    since = loop.read_clock();
+    server.send("PING\n");
+  };
+  const auto read_lines = [&loop, &tally, ping](Connection& server, Input& in) {
+    while (const auto line = in.take_line()) {
+      const std::string word = example::keyword(*line);
+      if (auto& since = server.state<Stopwatch>().since; word == "pong" && since) {
+        tally.round_trips.push_back(loop.read_clock() - *std::exchange(since, std::nullopt));
+      } else if (word == "ping") {
+        server.send("PONG\n");
+        if (++tally.pings % 16 == 0) ping(server);  // a sample, so as not to double the load
+      }
+    }
+  };
+  return {.on_open =
+              [&tally, ping](Connection& server) {
+                ++tally.opened;
+                ping(server);
+              },
+          .on_data = silent ? Callback<void(Connection&, Input&)>() : read_lines,
+          .on_close =
+              [&loop, &tally, silent](Connection& server, CloseReason, std::error_code) {
+                if (silent) {
+                  tally.silences.push_back(loop.read_clock() - *server.state<Stopwatch>().since);
+                } else {
+                  ++tally.live_dropped;
+                }
+              },
+          .on_error =
+              [&tally](const std::system_error& error) {
+                ++tally.failed;
+                tally.last_error = error.what();
+              }};
+}
+
+void print_spread(std::string_view what, std::vector<Duration> samples, Duration less = {}) {
+  if (samples.empty()) return;
+  std::sort(samples.begin(), samples.end());
+  const auto at = [&](double fraction) {
+    return example::format_duration(example::percentile(samples, fraction) - less);
+  };
+  fmt::print("{}: least {}, median {}, 99th {}, most {}\n", what, at(0), at(0.5), at(0.99), at(1));
+}
+
+int main(int argc, char** argv) try {
+  Address address = "127.0.0.1:7001";
+  std::size_t connections = 1;
+  std::size_t silent = 0;
+  Duration duration = 20s;
+  Duration timeout{};
+  example::Flags flags("Connects to heartbeat_server, answers it, reconnects, and reports.");
+  flags.add("--connect", address, "HOST:PORT, PORT or unix:PATH");
+  flags.add("--connections", connections, 1, 1'000'000, "Clients in all");
+  flags.add("--silent", silent, 0, 1'000'000, "How many of them never answer");
+  flags.add("--duration", duration, "How long to run; Ctrl-C ends it sooner");
+  flags.add("--timeout", timeout, "The server's timeout, to report how late the drops were");
+  if (!flags.parse(argc, argv)) return 0;
+  if (silent > connections) throw std::invalid_argument("--silent is more than --connections");
+  example::allow_many_descriptors();
+
+  Loop loop({.wake = Wake::timerfd});
+  Tally tally;
+  std::deque<Client> clients;
+  // Ten to a millisecond, so that their heartbeats are spread out as real clients' would be.
+  Timer ramp(loop, [&] {
+    for (int i = 0; i < 10 && clients.size() < connections; ++i) {
+      const bool is_silent = clients.size() >= connections - silent;
+      clients.emplace_back(loop, address, make_handlers(loop, tally, is_silent),
+                           ConnectionOptions{}, ClientOptions{.reconnect = true, .max_delay = 1s});
+      clients.back().connect();
+    }
+    if (clients.size() == connections) ramp.stop();
+  });
+  ramp.start_every(1ms);
+  const Signal interrupt(loop, SIGINT, [&] { loop.stop(); });
+  const Signal terminate(loop, SIGTERM, [&] { loop.stop(); });
+  loop.run_for(duration);
+
+  if (tally.opened == 0) throw std::runtime_error(tally.last_error);
+  fmt::print("opened {} connections, answered {} pings\n", tally.opened, tally.pings);
+  if (tally.failed > 0) fmt::print("failed {} attempts: {}\n", tally.failed, tally.last_error);
+  fmt::print("dropped: {} live, {} silent\n", tally.live_dropped, tally.silences.size());
+  print_spread("round trip", tally.round_trips);
+  print_spread("silence before a drop", tally.silences);
+  if (timeout > 0s) print_spread("drop after the timeout", tally.silences, timeout);
+} catch (const std::exception& error) {
+  return example::report_failure(error);
+}
