@@ -91,6 +91,7 @@ void Flags::add_subset(Text name, std::vector<std::string>& chosen, Text help) {
   };
   add_flag(*app_, name, "A,B", fmt::format("{}: {}", help, fmt::join(chosen, ", ")), read)
       ->expected(1, -1)
+      ->allow_extra_args()
       ->join(',');
 }
 

@@ -36,18 +36,18 @@ std::ptrdiff_t early_runs(const Result& result) {
                        [](Duration lateness) { return lateness < 0s; });
 }
 
-/// Three cells for each factor of ten above 1 us.
+/// Two cells for each factor of ten above 1 us.
 std::string bar(Duration lateness, bool terminal) {
-  constexpr long width = 14;
+  constexpr long width = 11;
   const long cells =
-      std::clamp(1 + std::lround(3 * std::log10(std::max(ratio(lateness, 1us), 1.0))), 1L, width);
+      std::clamp(1 + std::lround(2 * std::log10(std::max(ratio(lateness, 1us), 1.0))), 1L, width);
   std::string text;
   for (long i = 0; i < width; ++i) text += i >= cells ? " " : terminal ? "■" : "#";
   return text;
 }
 
 constexpr std::string_view row_format =
-    "  {:<8}{:>8} {:<14}{:>8}{:>9}{:>9}{:>6}{:>10}{:>8}{:>8}{:>6}{:>7}\n";
+    "  {:<7}{:>8} {:<11}{:>8}{:>9}{:>9}{:>6}{:>9}{:>8}{:>8}{:>6}{:>7}\n";
 
 std::string row(const Result& result, bool terminal) {
   if (result.lateness.empty()) {
@@ -58,7 +58,8 @@ std::string row(const Result& result, bool terminal) {
   };
   return fmt::format(
       row_format, result.mode->name, at(0.5), bar(median(result), terminal), at(0.9), at(0.99),
-      at(1), early_runs(result), percent(result.periodic), percent(result.restarted),
+      at(1), early_runs(result), result.periodic_skipped ? "skips" : percent(result.periodic),
+      percent(result.restarted),
       rate(per_second(static_cast<std::uint64_t>(std::max(result.usage.sleeps, 0L)), result)),
       fmt::format("{:.0f}%", cpu_percent(result)),
       result.work == 0 ? "-" : rate(per_second(result.work, result)));
@@ -74,17 +75,16 @@ std::string verdict(const Section& section) {
   const Result& base = *ran.front();
   const Result& best = **std::min_element(ran.begin() + 1, ran.end(),
                                           [](auto* a, auto* b) { return median(*a) < median(*b); });
-  const double gain = ratio(median(base), median(best));
-  if (gain < 1.5) {
+  if (ratio(median(base), median(best)) < 1.5) {
     return fmt::format("{}: no mode was clearly more punctual than {}.", section.load->name,
                        base.mode->name);
   }
-  std::string text =
-      fmt::format("{}: {} was {:.{}f} times as punctual as {}, at {:.0f}% CPU against {:.0f}%",
-                  section.load->name, best.mode->name, gain, gain < 10 ? 1 : 0, base.mode->name,
-                  cpu_percent(best), cpu_percent(base));
+  std::string text = fmt::format(
+      "{}: {} did best, {} against {}'s {}, for {:.0f}% CPU against {:.0f}%", section.load->name,
+      best.mode->name, format_duration(median(best)), base.mode->name,
+      format_duration(median(base)), cpu_percent(best), cpu_percent(base));
   if (base.work > 0) {
-    text += fmt::format(" and {:.0f}% of its throughput",
+    text += fmt::format(" and {:.0f}% of the work",
                         100 * per_second(best.work, best) / per_second(base.work, base));
   }
   return text + ".";
@@ -132,6 +132,7 @@ std::string make_report(const std::vector<Section>& sections, Duration period, b
   }
   out +=
       "\nperiodic and restart: the drift of a periodic timer, and of one that restarts itself.\n"
+      "skips: turns were so long that the periodic timer left runs out, to keep its phase.\n"
       "work/s: echoes, handlers or other timers. wakes/s and CPU include the timer thread.\n\n";
 
   out += bold(fmt::format("{}{} of {} timers ran early.", timerfd_verdict(sections.front()), early,

@@ -24,6 +24,8 @@ class Probes {
   void finish() {
     std::sort(result_.lateness.begin(), result_.lateness.end());
     result_.periodic.add_round(periodic_);
+    const auto due = (real_time() - began_) / slow_period();
+    result_.periodic_skipped = 3 * (std::ssize(periodic_) + 1) < 2 * due;
     result_.restarted.add_round(restarted_);
   }
 

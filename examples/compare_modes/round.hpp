@@ -31,6 +31,7 @@ struct Result {
   std::vector<Duration> lateness{};  // sorted
   Drift periodic{};
   Drift restarted{};
+  bool periodic_skipped = false;  // so many runs that there is no drift to measure
   Duration elapsed{};
   Usage usage{};
   std::uint64_t work = 0;

@@ -98,7 +98,7 @@ void Core::leave() {
   runner_.store({}, std::memory_order_relaxed);
   clock_.refresh();
   end_busy_spell();
-  if (embedded_ && loop_ != nullptr) alert_outer_loop();
+  alert_outer_loop();
 }
 
 bool Core::run_until(TimePoint end) {
@@ -123,7 +123,7 @@ bool Core::advance(Duration duration) {
   if (!clock_.manual()) throw std::logic_error("advance needs a loop with manual_clock");
   const TimePoint end = std::min(later_by(clock_.read(), duration), Clock::end_of_time);
   return run([&] {
-    for (settle_instant(); !over() && clock_.read() < end; settle_instant()) {
+    for (settle_instant(end); !over() && clock_.read() < end; settle_instant(end)) {
       clock_.move_to(std::min(end, timer_wake()));
       busy_since_ = clock_.refresh();
     }
@@ -131,12 +131,15 @@ bool Core::advance(Duration duration) {
   });
 }
 
-void Core::settle_instant() {
+void Core::settle_instant(TimePoint end) {
   constexpr int max_turns = 100'000;
   const TimePoint instant = clock_.read();
   for (int turns = 0; turns < max_turns; ++turns) {
     turn(TimePoint::min());
-    if (over() || clock_.read() != instant || !(hooks_owed_ || has_work())) return;
+    if (over() || !(hooks_owed_ || has_work())) return;
+    // A callback may have stalled. Past the end, only the timers that were due by then are owed.
+    const TimePoint now = clock_.read();
+    if (now < end ? now != instant : now > end && timer_wake() > end) return;
   }
   throw std::logic_error(
       "advance: 100,000 turns did not settle one instant; a timer, task or descriptor is always "

@@ -52,6 +52,8 @@ class Core {
 
   /// The epoll descriptor. From now on, it is kept readable whenever there is work between runs.
   int embed();
+  /// If an outer loop is waiting, makes the descriptor readable now or when the next timer is due.
+  void alert_outer_loop();
   /// Call after starting a timer.
   void timer_started() {
     if (outer_loop_waits_) [[unlikely]] {
@@ -74,7 +76,7 @@ class Core {
   bool run(Turns turns);
   void enter();
   void leave();
-  void settle_instant();
+  void settle_instant(TimePoint end);
 
   void turn(TimePoint wait_limit);
   void run_hooks();
@@ -87,7 +89,6 @@ class Core {
   void sleep_until(TimePoint wake);
   [[nodiscard]] TimePoint timer_wake() const noexcept;
   [[nodiscard]] bool has_work() const noexcept;
-  void alert_outer_loop();
   void set_alarm_for_outer_loop();
 
   [[nodiscard]] TimePoint end_of_slice() const noexcept;

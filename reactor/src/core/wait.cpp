@@ -68,11 +68,12 @@ bool Core::has_work() const noexcept {
 }
 
 int Core::embed() {
-  if (!std::exchange(embedded_, true) && !running_) alert_outer_loop();
+  if (!std::exchange(embedded_, true)) alert_outer_loop();
   return poller_.fd();
 }
 
 void Core::alert_outer_loop() {
+  if (!embedded_ || running_ || loop_ == nullptr) return;
   inbox_->prepare_to_sleep();
   if (has_work() || stopping_ || (hooks_owed_ && !hooks_.empty())) inbox_->ring();
   outer_loop_waits_ = alarm_.has_value();

@@ -131,7 +131,7 @@ void Stream::doom(CloseReason reason, int error) noexcept {
 void Stream::end() {
   hub_.retire(*this);
   if (error_ != 0 && reason_ != CloseReason::aborted) reason_ = CloseReason::error;
-  const bool clean = reason_ <= CloseReason::shutdown || reason_ == CloseReason::idle_timeout;
+  const bool clean = is_clean(reason_) || reason_ == CloseReason::idle_timeout;
   if (!clean || queued() > 0) reset_on_close();
   doomed_ = ended_ = true;
   watcher_ = {};

@@ -26,6 +26,11 @@ enum class CloseReason : std::uint8_t {
   output_overflow,  ///< The queue would have passed `max_output`.
 };
 
+/// Whether it is one of those three. Any thread. Never throws.
+[[nodiscard]] constexpr bool is_clean(CloseReason reason) noexcept {
+  return reason <= CloseReason::shutdown;
+}
+
 /// The reason in words, such as "idle timeout". Any thread. Never throws.
 [[nodiscard]] std::string_view to_string(CloseReason reason) noexcept;
 

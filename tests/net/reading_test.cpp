@@ -1,0 +1,169 @@
+// Input, pausing, state and exceptions.
+#include <fcntl.h>
+
+#include <unordered_set>
+
+#include "support/peer.hpp"
+
+namespace test {
+namespace {
+
+class Reading : public ServerTest {
+ protected:
+  /// Logs each line. "pause", "throw" and "bounce" also do something.
+  void start_with_lines(const ConnectionOptions& options = {}) {
+    start({.on_data =
+               [this](Connection& peer, Input& in) {
+                 while (const auto line = in.take_line()) {
+                   log += fmt::format("<{}>", *line);
+                   if (*line == "throw") throw std::runtime_error("from on_data");
+                   if (*line == "pause" || *line == "bounce") peer.pause();
+                   if (*line == "bounce") peer.resume();
+                   if (*line == "pause" || *line == "bounce") return;
+                 }
+               },
+           .on_end =
+               [this](Connection& peer, Input& in) {
+                 log += fmt::format("end:{}", in.view());
+                 peer.close();
+               }},
+          options);
+  }
+};
+
+TEST_F(Reading, LinesAreTheSameHoweverTheyAreSplit) {
+  start_with_lines();
+  constexpr std::string_view text = "one\r\n\ntwo\nrest";
+  for (const std::size_t piece : {1U, 2U, 5U, 100U}) {
+    log.clear();
+    Peer peer = connect();
+    for (std::size_t at = 0; at < text.size(); at += piece) say(peer, text.substr(at, piece));
+    peer.half_close();
+    read_to_end(peer);
+    EXPECT_EQ(log, "<one><><two>end:rest");
+  }
+  EXPECT_EQ(reason(), CloseReason::peer_closed);
+}
+
+TEST_F(Reading, ALinePastTheLimitClosesEvenIfItCameWhole) {
+  start_with_lines({.max_input = 8});
+  Peer peer = connect();
+  say(peer, "12345678\na\nb\n123456789\nc\n");
+  EXPECT_EQ(reason(), CloseReason::input_overflow);
+  EXPECT_EQ(log, "<12345678><a><b>");
+}
+
+TEST_F(Reading, WhatIsLeftComesAgainOnResume) {
+  start_with_lines();
+  Peer peer = connect();
+  say(peer, "pause\na\nbounce\nb\n");
+  EXPECT_EQ(log, "<pause>");
+  connection().resume();
+  EXPECT_EQ(log, "<pause>") << "no handler runs inside a method";
+  loop.advance(0s);
+  EXPECT_EQ(log, "<pause><a><bounce><b>");
+}
+
+TEST_F(Reading, AHandlerThatResumesAndTakesNothingDoesNotSpin) {
+  start({.on_data = [this](Connection& peer, Input& in) {
+    log = in.view();
+    peer.resume();
+  }});
+  Peer peer = connect();
+  say(peer, "a");
+  say(peer, "b");
+  EXPECT_EQ(log, "ab");
+}
+
+TEST_F(Reading, APausedOneGetsTheBytesAndThenOneCloseOnResuming) {
+  start({.on_open = [](Connection& peer) { peer.pause(); },
+         .on_data = [this](Connection&, Input& in) { log += in.take_all(); }});
+  for (const bool reset : {false, true}) {
+    log.clear();
+    closed.clear();
+    Peer peer = connect();
+    say(peer, "0123456789");
+    reset ? peer.reset() : peer.close();
+    settle();
+    loop.advance(1h);  // throws if it spins
+    EXPECT_TRUE(log.empty() && closed.empty());
+    connection().resume();
+    EXPECT_EQ(reason(), reset ? CloseReason::error : CloseReason::peer_closed);
+    loop.advance(1h);
+    EXPECT_EQ(log, "0123456789");
+    EXPECT_EQ(closed.size(), 1U);
+  }
+}
+
+TEST_F(Reading, AnExceptionLosesNoInput) {
+  start_with_lines();
+  Peer peer = connect();
+  EXPECT_THROW(say(peer, "a\nthrow\nb\nc"), std::runtime_error);
+  loop.advance(0s);
+  EXPECT_EQ(log, "<a><throw><b>");
+  say(peer, "\n");
+  EXPECT_EQ(log, "<a><throw><b><c>");
+}
+
+TEST_F(Reading, ExceptionsFromOpenAndCloseLeaveOneOfEach) {
+  const std::size_t before = open_descriptors();
+  start({.on_open = [](Connection&) { throw std::runtime_error("open"); },
+         .on_close = [](auto&&...) { throw std::runtime_error("close"); }});
+  Peer(server.address()).close();
+  for (int i = 0; i < 2; ++i)
+    EXPECT_THROW(run_until(loop, [] { return false; }), std::runtime_error);
+  loop.advance(1h);
+  EXPECT_EQ(opened.size(), 1U);
+  EXPECT_EQ(closed.size(), 1U);
+  EXPECT_EQ(open_descriptors(), before + 1);
+}
+
+TEST_F(Reading, AClosedConnectionWithADuplicateDescriptorIsSilent) {
+  start_with_lines();
+  Peer peer = connect();
+  const Fd duplicate(::fcntl(connection().fd(), F_DUPFD_CLOEXEC, 0));
+  connection().abort();
+  EXPECT_EQ(reason(), CloseReason::aborted);
+  say(peer, "a\n");
+  EXPECT_EQ(log, "");
+}
+
+TEST_F(Reading, StateIsTypedAndLivesThroughOnClose) {
+  struct Session {
+    int id;
+    std::shared_ptr<int> hold;
+  };
+  start({.on_close = [this](Connection& peer, auto...) {
+    log += std::to_string(peer.state<Session>().id);
+  }});
+  Peer peer = connect();
+  EXPECT_THROW(static_cast<void>(connection().state<std::reference_wrapper<int>>()),
+               std::logic_error);
+  EXPECT_EQ(connection().state<int>(), 0);
+  EXPECT_THROW(static_cast<void>(connection().state<Session>()), std::logic_error);
+  connection().emplace_state<Session>(7, on_destruction([this] {
+                                        log += " destroyed";
+                                        server = {};
+                                      }));
+  peer.close();
+  reason();
+  EXPECT_EQ(log, "7 destroyed");
+}
+
+TEST_F(Reading, ARefGoesNullButKeepsItsIdentity) {
+  std::unordered_set<ConnectionRef> members;
+  start({.on_open = [&](Connection& peer) { members.insert(peer.ref()); },
+         .on_close = [&](Connection& peer, auto...) { members.erase(peer.ref()); }});
+  Peer first = connect();
+  const Peer second = connect();
+  first.close();
+  reason();
+  EXPECT_EQ(members, std::unordered_set{opened[1]});
+  EXPECT_EQ(opened[0].get(), nullptr);
+  EXPECT_NE(opened[0], ConnectionRef());
+  server = {};
+  EXPECT_EQ(opened[1].get(), nullptr);
+}
+
+}  // namespace
+}  // namespace test

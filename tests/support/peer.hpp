@@ -1,0 +1,86 @@
+// The other end of a connection, as a plain socket that shares no code with the library's.
+#pragma once
+
+#include "support/common.hpp"
+
+namespace test {
+
+class Peer {
+ public:
+  Peer() = default;
+  /// Connects to a loopback IPv4 address, and is non-blocking from then on.
+  explicit Peer(const Address& address, int receive_buffer = 0);
+  explicit Peer(Fd socket) : socket_(std::move(socket)) {}
+
+  /// Writes what fits, and returns how much that was.
+  std::size_t write(std::string_view bytes) const;
+  /// Adds what has arrived to `received`, and returns how much that was.
+  std::size_t read(std::size_t most = std::string::npos);
+  /// Blocks until `done` or the end of the stream. False if it is not done.
+  bool read_until(const std::function<bool()>& done);
+  bool read_until(std::string_view suffix);
+  void half_close() const;
+  void close() { socket_.close(); }
+  void reset();
+  [[nodiscard]] int fd() const { return socket_; }
+
+  std::string received;
+  bool ended = false;
+  int error = 0;  // how it ended, unless cleanly
+
+ private:
+  Fd socket_;
+};
+
+/// A loopback socket that is bound, and listens only when told to: until then it refuses.
+class Port {
+ public:
+  Port();
+
+  void listen(int backlog) const;
+  /// Listens with a full backlog, so that further connects hang.
+  void jam();
+  [[nodiscard]] const Address& address() const { return address_; }
+  [[nodiscard]] int fd() const { return socket_; }
+
+ private:
+  Fd socket_;
+  Address address_;
+  Peer filler_;
+};
+
+/// Bytes in which any loss, repeat or swap shows.
+std::string pattern(std::size_t size, std::size_t offset = 0);
+
+/// A server on the manual clock whose handlers keep a record.
+class ServerTest : public OnManualClock {
+ protected:
+  struct Closed {
+    CloseReason reason;
+    std::error_code error;
+    Duration at;
+    std::size_t queued;
+  };
+
+  void start(Handlers handlers = {}, const ConnectionOptions& options = {},
+             const ServerOptions& server_options = {});
+  /// Connects a peer, and waits for `on_open`.
+  Peer connect(int receive_buffer = 0);
+  /// Writes it all, and waits until the loop has seen it, unless it is not reading.
+  void say(Peer& peer, std::string_view bytes);
+  /// Runs the loop and reads until the stream ends.
+  void read_to_end(Peer& peer);
+  /// Waits for the first `on_close`.
+  CloseReason reason();
+  /// Lets the kernel deliver what is in flight, and the loop deal with it.
+  void settle();
+  Connection& connection() { return *opened.back().get(); }
+
+  static void echo(Connection& peer, Input& in) { peer.send(in.take_all()); }
+
+  std::vector<ConnectionRef> opened;
+  std::vector<Closed> closed;
+  Server server;
+};
+
+}  // namespace test

@@ -1,0 +1,45 @@
+// Seeds for the random tests. TICKLOOP_SEEDS=1000 makes them long, and TICKLOOP_SEED=17 repeats
+// one.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <random>
+#include <string>
+
+namespace test {
+
+class Random {
+ public:
+  explicit Random(std::uint64_t seed) : engine_(seed) {}
+
+  /// From 0 to `bound` - 1.
+  template <class Number>
+  Number below(Number bound) {
+    return static_cast<Number>(engine_() % static_cast<std::uint64_t>(bound));
+  }
+  bool one_in(int count) { return below(count) == 0; }
+  /// A number of up to `bits` bits, each length equally likely.
+  std::int64_t any_scale(int bits) { return below(std::int64_t{1} << below(bits + 1)); }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+template <class Body>
+void for_each_seed(std::uint64_t quick_count, Body body) {
+  const auto setting = [](const char* name, std::uint64_t fallback) -> std::uint64_t {
+    const char* text = std::getenv(name);
+    return text != nullptr ? std::stoull(text) : fallback;
+  };
+  const std::uint64_t last = setting("TICKLOOP_SEED", setting("TICKLOOP_SEEDS", quick_count));
+  for (auto seed = setting("TICKLOOP_SEED", 1); seed <= last && !testing::Test::HasFailure();
+       ++seed) {
+    SCOPED_TRACE("TICKLOOP_SEED=" + std::to_string(seed));
+    Random random(seed);
+    body(random);
+  }
+}
+
+}  // namespace test

@@ -1,0 +1,131 @@
+// What the multi-level wheel promises beyond the other queues.
+#include <vector>
+
+#include "support/seeds.hpp"
+#include "timer/inspector.hpp"
+
+namespace tickloop {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Sleeps until each wake-up that the wheel asks for, and returns when `node` came out.
+template <class Wheel>
+TimePoint sleep_until_popped(Wheel& wheel, TimePoint now, const TimerNode& node, int& wakeups) {
+  while (wheel.next_wake()) {
+    now = std::max(now, *wheel.next_wake());
+    ++wakeups;
+    if (pop_due(wheel, now) == &node) return now;
+  }
+  return TimePoint::min();
+}
+
+TEST(Wheel, ALoneTimerCostsOneWakeUpAtEveryLevel) {
+  for (const Duration delay : {Duration(5ms), Duration(10s), Duration(1h), Duration(24h * 400)}) {
+    TimerNode node;
+    TimerWheel<> wheel;
+    wheel.start(node, TimePoint(delay));
+    int wakeups = 0;
+    EXPECT_EQ(sleep_until_popped(wheel, {}, node, wakeups), TimePoint(delay));
+    EXPECT_EQ(wakeups, 1);
+  }
+}
+
+TEST(Wheel, TheClockShapeRunsEachTimerAtExactlyItsSecond) {
+  for (const int from : {0, 1, 59, 60, 61, 3599, 3600, 43'199, 43'200, 86'399, 1'000'003}) {
+    constexpr std::array delays{1, 59, 60, 3599, 3600, 43'199, 50'000};
+    std::array<TimerNode, delays.size()> nodes;
+    const TimePoint start(from * 1s);
+    TimerWheel<ClockShape> wheel(start);
+    for (std::size_t i = 0; i < delays.size(); ++i) wheel.start(nodes[i], start + delays[i] * 1s);
+    std::vector<int> ran_at;
+    for (int second = 0; second <= 50'000; ++second) {
+      while (pop_due(wheel, start + second * 1s) != nullptr) ran_at.push_back(second);
+    }
+    EXPECT_EQ(ran_at, std::vector(delays.begin(), delays.end())) << from;
+  }
+}
+
+TEST(Wheel, SkynetsShapeIsRightAcrossTickTwoToThe32) {
+  const TimePoint start(((std::int64_t{1} << 32) - 300) * 10ms);
+  std::vector<TimerNode> nodes(20'000);
+  TimerWheel<SkynetShape> wheel(start);
+  for (std::size_t i = 0; i < nodes.size(); ++i)
+    wheel.start(nodes[i], start + 10ms * static_cast<int>(i));
+  for (const TimerNode& node : nodes) {
+    ASSERT_EQ(pop_due(wheel, node.deadline() - 1ns), nullptr);
+    ASSERT_EQ(pop_due(wheel, node.deadline()), &node);
+  }
+}
+
+TEST(Wheel, AStepDoesNoMoreThanItsBudget) {
+  std::vector<TimerNode> nodes(50'000);
+  TimerWheel<> wheel;
+  for (TimerNode& node : nodes) wheel.start(node, TimePoint(1h));
+  for (const TimerNode* next = nodes.data(); wheel.size() > 0;) {
+    Budget budget(100);
+    const TimerNode* first = next;
+    while (TimerNode* node = pop_due(wheel, TimePoint(2h), budget)) ASSERT_EQ(node, next++);
+    ASSERT_LE(next - first, 100);
+  }
+}
+
+TEST(Wheel, ACrowdIsSortedAheadOfTimeSoItsFirstTimerIsNotLate) {
+  for (const Duration delay : {Duration(100ms), Duration(10s), Duration(1h), Duration(1h + 17s)}) {
+    std::vector<TimerNode> nodes(50'000);
+    TimerWheel<> wheel;
+    for (TimerNode& node : nodes) wheel.start(node, TimePoint(delay));
+    int steps = 0;
+    for (TimePoint now; (now = std::max(now + 1us, *wheel.next_wake())) < TimePoint(delay);
+         ++steps) {
+      Budget budget;
+      ASSERT_EQ(pop_due(wheel, now, budget), nullptr);
+    }
+    EXPECT_LT(steps, 400) << "it never goes back to sleep";
+    Budget a_step_a_level(Budget().left() * DefaultShape::slots.size());
+    EXPECT_EQ(pop_due(wheel, TimePoint(delay), a_step_a_level), nodes.data());
+  }
+}
+
+TEST(Wheel, ACrowdBehindALoneTimerIsSortedAheadOfTimeToo) {
+  constexpr Duration width = DefaultShape::tick * 256;
+  std::vector<TimerNode> nodes(50'000);
+  TimerNode lone;
+  TimerWheel<> wheel;
+  wheel.start(lone, TimePoint(11 * width - 1ns));
+  for (TimerNode& node : nodes) wheel.start(node, TimePoint(11 * width));
+  EXPECT_EQ(wheel.next_wake(), TimePoint(10 * width));
+}
+
+TEST(Wheel, MemoryDoesNotGrowUnderEndlessStartAndStop) {
+  std::vector<TimerNode> nodes(5000);
+  test::Random random(1);
+  TimerWheel<> wheel;
+  TimePoint now;
+  const auto churn = [&] {
+    for (int i = 0; i < 100; ++i) {
+      for (TimerNode& node : nodes) wheel.start(node, now + 100ms + Duration(random.below(1000)));
+      pop_due(wheel, now += 10us);  // which sorts the crowd ahead of time
+      for (TimerNode& node : nodes) wheel.stop(node);
+    }
+    return detail::Inspector::capacity(wheel);
+  };
+  const std::size_t settled = churn();
+  EXPECT_EQ(churn(), settled);
+}
+
+TEST(Wheel, TransferKeepsTheOrderWhereverTheTimerIs) {
+  std::array<TimerNode, 6> from;
+  std::array<TimerNode, 6> to;
+  constexpr std::array<Duration, 6> deadlines{0ms, 0ms, 5ms, 5ms, 1h, 1h};
+  TimerWheel<> wheel;
+  for (std::size_t i = 2; i < 6; ++i) wheel.start(from[i], TimePoint(deadlines[i]));
+  EXPECT_EQ(pop_due(wheel, TimePoint(5ms - 1ns)), nullptr);  // sorts two of them into a run
+  for (std::size_t i = 0; i < 2; ++i) wheel.start(from[i], TimePoint(deadlines[i]));
+  for (std::size_t i = 6; i-- > 0;) wheel.transfer(from[i], to[i]);
+  detail::Inspector::check(wheel);
+  for (TimerNode& node : to) EXPECT_EQ(pop_due(wheel, TimePoint(1h)), &node);
+}
+
+}  // namespace
+}  // namespace tickloop
