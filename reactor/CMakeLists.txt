@@ -23,6 +23,7 @@ add_library(tickloop
   src/net/dialer.cpp
   src/net/handlers.cpp
   src/net/hub.cpp
+  src/net/lifeline.cpp
   src/net/resolve.cpp
   src/net/server.cpp
   src/net/socket.cpp

@@ -28,7 +28,8 @@ int main(int argc, char** argv) try {
   Address address = "127.0.0.1:7379";
   example::Flags flags(
       "A Redis-protocol cache: PING, ECHO, GET, SET [EX|PX], DEL, EXPIRE, PEXPIRE, TTL, PTTL,\n"
-      "PERSIST and DBSIZE. A request may hold 8 MiB and 16,384 words; an inline one, 64 KiB.");
+      "PERSIST and DBSIZE. A request may hold 8 MiB and 16,384 words; an inline one, 64 KiB.\n"
+      "A client with over 4 MiB of replies queued is not read until it takes them.");
   flags.add("--listen", address, "HOST:PORT, PORT or unix:PATH");
   if (!flags.parse(argc, argv)) return 0;
   example::allow_many_descriptors();
@@ -41,7 +42,7 @@ int main(int argc, char** argv) try {
                  .on_data = [&](Connection& client, Input& in) { serve(store, client, in); },
                  .on_drain = [](Connection& client) { client.resume(); },
                  .on_error = example::report_failure},
-                {.max_input = kv::max_unfinished});
+                {.max_input = kv::max_unfinished, .high_water = 4 << 20});
   const example::ShutdownOnSignal shutdown(loop, server);
   example::announce(server.address());
   loop.run();

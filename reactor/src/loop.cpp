@@ -53,11 +53,11 @@ TimePoint Loop::now() const noexcept { return core_->now(); }
 TimePoint Loop::read_clock() const noexcept { return core_->read_clock(); }
 
 TimerId Loop::after(AnyDuration delay, Task task) {
-  return at(later_by(read_clock(), delay), std::move(task));
+  return add_timer(*core_, later_by(read_clock(), delay), std::nullopt, std::move(task));
 }
 
 TimerId Loop::at(AnyTime deadline, Task task) {
-  return add_timer(*core_, deadline.get(), std::nullopt, std::move(task));
+  return add_timer(*core_, std::max(deadline.get(), now()), std::nullopt, std::move(task));
 }
 
 TimerId Loop::every(AnyDuration period, Task task, Missed missed) {

@@ -56,10 +56,18 @@ class Descriptor {
 /// sockets, and lacks its threads, so there a destructor may only close descriptors.
 class Origin {
  public:
-  [[nodiscard]] bool forked() const noexcept { return ::getpid() != pid_; }
+  [[nodiscard]] bool forked() const noexcept { return forks() != forks_; }
 
  private:
-  pid_t pid_ = ::getpid();
+  /// The forks between the first process and this one. Asking getpid would be a system call.
+  static unsigned forks() noexcept {
+    static unsigned count = 0;  // written only in a new child, which has one thread
+    [[maybe_unused]] static const int watching =
+        ::pthread_atfork(nullptr, nullptr, [] { ++count; });
+    return count;
+  }
+
+  unsigned forks_ = forks();
 };
 
 /// An error that reads "bind 127.0.0.1:80: Permission denied".

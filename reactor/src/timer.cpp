@@ -21,7 +21,8 @@ Timer& Timer::operator=(Timer&& other) noexcept {
 }
 
 Timer::~Timer() {
-  if (Core* core = Core::live(core_)) core->timers().forget(state_);
+  const detail::CoreRef ref = std::move(core_);  // a capture's destructor must find the timer inert
+  if (Core* core = Core::live(ref)) core->timers().forget(state_);
 }
 
 void Timer::take(Timer& other) noexcept {

@@ -59,7 +59,7 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
 
     const std::lock_guard lock(mutex_);
     if (finished_) return {};
-    wheel_.start(*job, deadline);
+    wheel_.start(*job, std::max(deadline, read_clock()));
     jobs_.merge(fresh);
     if (wheel_.next_wake() < asleep_until_) changed_.notify_one();
     return job->id;

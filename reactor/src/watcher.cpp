@@ -15,15 +15,15 @@ Watcher::Watcher(Loop& loop, int fd, Io interest, Callback<void(Io)> callback) {
 }
 
 void Watcher::set(Io interest) {
-  if (Core* core = Core::live(watch_.core())) core->poller().set(watch_.key(), interest);
+  if (Core* core = Core::live(watch_.core())) core->poller().set(watch_.fd(), interest);
 }
 
 Io Watcher::interest() const noexcept {
   Core* core = Core::live(watch_.core());
-  return core != nullptr ? core->poller().interest(watch_.key()) : Io::none;
+  return core != nullptr ? core->poller().interest(watch_.fd()) : Io::none;
 }
 
-int Watcher::fd() const noexcept { return loop() != nullptr ? watch_.key() : -1; }
+int Watcher::fd() const noexcept { return loop() != nullptr ? watch_.fd() : -1; }
 
 Loop* Watcher::loop() const noexcept {
   const Core* core = watch_.core().get();

@@ -107,6 +107,31 @@ TEST_F(Liveness, AfterOurOwnStallThePeerGetsItsUsualTimeToAnswerButOnlyOnce) {
   EXPECT_EQ(closed.at(0).at, 120s);
 }
 
+TEST_F(Liveness, SoDoesAStallByAnEarlierTimerOfTheSameStep) {
+  start_pinging({.idle_timeout = 30s, .heartbeat = 10s});
+  loop.after(10s, [&] { loop.stall(90s); });
+  const Peer peer = connect();
+  loop.advance(1h);
+  EXPECT_EQ(closed.at(0).at, 120s);
+}
+
+TEST_F(Liveness, APeerThatHasFinishedSendingIsKeptWhileWeReplyAndResetIfWeStop) {
+  start({.on_end = [](Connection&, Input&) {},
+         .on_heartbeat = [](Connection& peer) { peer.send("."); }},
+        {.idle_timeout = 10s, .heartbeat = 1s});
+  Peer peer = connect();
+  peer.half_close();
+  settle();
+  for (int i = 0; i < 5; ++i) {
+    loop.advance(9s);
+    connection().send("part");
+  }
+  loop.advance(1h);
+  EXPECT_EQ(closed.at(0).at, 55s);
+  read_to_end(peer);
+  EXPECT_NE(peer.error, 0);
+}
+
 TEST_F(Liveness, ALongDownloadIsNotIdleUntilItStops) {
   start({}, {.idle_timeout = 100ms});
   Peer peer = connect();

@@ -64,6 +64,42 @@ TEST_F(Reading, WhatIsLeftComesAgainOnResume) {
   EXPECT_EQ(log, "<pause><a><bounce><b>");
 }
 
+TEST_F(Reading, AHandlerThatYieldsAfterEachLineGetsThemAllBeforeTheEnd) {
+  start({.on_data = [this](Connection& peer, Input& in) {
+    log += in.take_line().value_or("");
+    peer.resume();
+  }});
+  Peer peer = connect();
+  peer.write("a\nb\nc\nd\ne\nf\n");
+  peer.close();
+  reason();
+  EXPECT_EQ(log, "abcdef");
+}
+
+TEST_F(Reading, AnExceptionFromOnEndAbortsTheConnection) {
+  start({.on_end = [](Connection&, Input&) { throw std::runtime_error("end"); }});
+  connect().close();
+  EXPECT_THROW(reason(), std::runtime_error);
+  EXPECT_EQ(reason(), CloseReason::aborted);
+}
+
+TEST_F(Reading, AStatesDestructorMayCallItsConnectionAndItsServer) {
+  Server* owner = nullptr;
+  auto own = std::make_unique<Server>(
+      loop, "0", Handlers{.on_open = [&](Connection& peer) {
+        peer.emplace_state<std::shared_ptr<int>>(on_destruction([this, &peer, owner] {
+          log += peer.peer().host() + (peer.send("x") ? " sent " : " ");
+          owner->for_each([](Connection& other) { other.send("someone left"); });
+        }));
+      }});
+  owner = own.get();
+  std::array peers{Peer(own->address()), Peer(own->address())};
+  peers[0].close();
+  EXPECT_TRUE(run_until(loop, [&] { return !log.empty(); }));
+  own.reset();
+  EXPECT_EQ(log, "127.0.0.1 127.0.0.1 ");
+}
+
 TEST_F(Reading, AHandlerThatResumesAndTakesNothingDoesNotSpin) {
   start({.on_data = [this](Connection& peer, Input& in) {
     log = in.view();

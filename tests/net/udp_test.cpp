@@ -39,6 +39,7 @@ TEST_F(Udp, TruncationAndErrorsAreReportedAndItStaysOpen) {
   EXPECT_EQ(socket.send_to(std::string(65'508, 'x'), socket.address()), std::errc::message_size);
   EXPECT_THROW(socket.send_to("x", "localhost:1"), std::invalid_argument);
   EXPECT_EQ(UdpSocket().send_to("x", socket.address()), std::errc::bad_file_descriptor);
+  EXPECT_EQ(socket.send_to("x", Address()), std::errc::destination_address_required);
   EXPECT_THROW(listener(socket.address()), std::system_error);
 }
 

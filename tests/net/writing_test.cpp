@@ -128,6 +128,28 @@ TEST_F(Writing, AbortAndDestructionResetAStreamThatIsCutShort) {
   EXPECT_GT(closed[0].queued, 0U);
 }
 
+TEST_F(Writing, AnAbortResetsEvenIfTheOwnerIsDestroyedAtOnce) {
+  start();
+  Peer peer = connect();
+  connection().abort();
+  server = {};
+  read_to_end(peer);
+  EXPECT_EQ(peer.error, ECONNRESET);
+}
+
+TEST_F(Writing, ALimitOfZeroIsNoLimit) {
+  start({.on_data =
+             [](Connection& peer, Input& in) {
+               if (in.size() == 8 * megabyte) echo(peer, in);
+             }},
+        {.max_input = 0, .max_output = 0});
+  Peer peer = connect();
+  say(peer, pattern(8 * megabyte));
+  peer.half_close();
+  read_to_end(peer);
+  EXPECT_EQ(peer.received.size(), 8 * megabyte);
+}
+
 TEST_F(Writing, AFullConnectionStopsReadingUntilItDrainsAndThatKeepsTheUsersPause) {
   start({.on_data = [this](Connection&, Input& in) { log += in.take_all(); },
          .on_drain = [this](Connection& peer) { log += peer.full() ? "full " : "drained "; }});

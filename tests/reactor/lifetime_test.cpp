@@ -95,6 +95,26 @@ TEST(Lifetime, ACaptureMayOwnTheHandleThatHoldsIt) {
   EXPECT_TRUE(weak.expired());
 }
 
+TEST(Lifetime, ACaptureThatIsBeingDestroyedFindsItsHandleInert) {
+  Loop loop({.manual_clock = true});
+  const Pair pair;
+  {
+    Timer timer(loop, [hold = on_destruction([&] { timer.start(1s); })] {});
+    Watcher watcher(loop, pair.near, Io::read,
+                    [hold = on_destruction([&] { watcher.set(Io::write); })](Io) {});
+  }
+  EXPECT_FALSE(loop.next_deadline());
+  loop.advance(1h);
+  EXPECT_EQ(loop.stats().events, 0U);
+}
+
+TEST(Guest, AForkedChildMayTakeTheLoopOverAsADaemonDoes) {
+  Loop loop({.manual_clock = true});
+  const Pair pair;
+  Watcher watcher(loop, pair.near, Io::write, [&](Io) { watcher = {}; });
+  EXPECT_TRUE(passes_in_child([&] { EXPECT_NO_THROW(loop.advance(1s)) << "it spins"; }));
+}
+
 TEST(Guest, EveryDescriptorClosesOnExec) {
   const auto inherited = [] {
     int count = 0;

@@ -58,6 +58,13 @@ TEST_F(Periodic, AFirstRunInThePastStillSetsThePhase) {
   EXPECT_GT(timer.deadline(), loop.now());
 }
 
+TEST_F(Periodic, AStallEarlierInALongStepCountsToo) {
+  for (int i = 0; i < 19; ++i) loop.after(10ms, [this, i] { loop.stall(i == 17 ? 95ms : 0ms); });
+  timer.start_every(10ms);
+  loop.advance(110ms);
+  EXPECT_EQ(log, "10/100/9 110/110/0 ");
+}
+
 TEST_F(Periodic, StartMakesItRunOnceAgain) {
   timer.start_every(10ms);
   timer.start(5ms);

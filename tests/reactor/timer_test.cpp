@@ -96,6 +96,7 @@ TEST(Durations, RoundUpAndSaturate) {
   using std::chrono::duration;
   EXPECT_EQ(AnyDuration(1.5s).get(), 1500ms);
   EXPECT_EQ(AnyDuration(duration<double>(0.1)).get(), 100ms);
+  EXPECT_EQ(AnyDuration(duration<float>(3600)).get(), 1h);
   EXPECT_EQ(AnyDuration(0.1ns).get(), 1ns);
   EXPECT_EQ(AnyDuration(-1.9ns).get(), -1ns);
   EXPECT_EQ(AnyDuration(duration<int, std::pico>(1001)).get(), 2ns);

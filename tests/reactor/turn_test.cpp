@@ -105,6 +105,51 @@ TEST_F(Turn, AnExceptionFromAnyStepLosesNothing) {
   EXPECT_EQ(log, "hiittpp");
 }
 
+TEST_F(Turn, CallbacksThatAlwaysThrowStarveNobody) {
+  const auto fail = [](auto&&...) { throw std::runtime_error("always"); };
+  const Pair pair;
+  const BeforeWait hook(loop, fail);
+  const Watcher watcher(loop, pair.near, Io::write, fail);
+  Timer again(loop, [&] {
+    again.start(0s);
+    fail();
+  });
+  again.start(0s);
+  loop.post(note("task"));
+  for (int i = 0; i < 4; ++i) EXPECT_THROW(loop.run(), std::runtime_error);
+  EXPECT_EQ(log, "task");
+}
+
+TEST_F(Turn, AStopFollowedByAnExceptionStillFinishesItsTurn) {
+  loop.after(0s, [&] {
+    loop.stop();
+    throw std::runtime_error("after the stop");
+  });
+  loop.after(0s, note("timer "));
+  loop.post(note("task"));
+  EXPECT_THROW(loop.run(), std::runtime_error);
+  loop.run();
+  EXPECT_EQ(log, "timer task");
+}
+
+TEST_F(Turn, ThePollAfterAnExceptionIsAWholeOne) {
+  loop.post([] { throw std::runtime_error("the last of its batch"); });
+  EXPECT_THROW(loop.poll(), std::runtime_error);
+  loop.post(note("task"));
+  loop.run_once();
+  EXPECT_EQ(log, "task");
+}
+
+TEST_F(Turn, TheInstantAfterAStallSettlesToo) {
+  loop.after(10ms, [&] {
+    loop.stall(1ms);
+    loop.after(
+        0s, [&] { loop.post([&] { loop.post([&] { log = std::to_string(elapsed() / 1ms); }); }); });
+  });
+  loop.advance(1h);
+  EXPECT_EQ(log, "11");
+}
+
 TEST_F(Turn, EndlessTimersAndTasksStarveNobody) {
   Timer again(loop, [&] { again.start(0s); });
   again.start(0s);

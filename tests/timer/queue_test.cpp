@@ -123,7 +123,8 @@ class Model {
 
   /// Sometimes stops half way, as a loop does when its budget runs out.
   void drain() {
-    Budget budget(random_.one_in(2) ? 1 + random_.below(2000U) : 1'000'000);
+    Budget budget(random_.one_in(2) ? 1 + static_cast<std::size_t>(random_.any_scale(11))
+                                    : 1'000'000);
     while (auto* node = static_cast<Node*>(pop_due(queue_, now_, budget))) {
       ASSERT_FALSE(model_.empty());
       ASSERT_EQ(node, model_.begin()->second);

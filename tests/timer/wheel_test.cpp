@@ -97,6 +97,26 @@ TEST(Wheel, ACrowdBehindALoneTimerIsSortedAheadOfTimeToo) {
   EXPECT_EQ(wheel.next_wake(), TimePoint(10 * width));
 }
 
+TEST(Wheel, APastDeadlineLosesNoTimerWhenTheBudgetRunsOutJustBeforeIt) {
+  for (int i = 0; i < 200; ++i) {
+    const TimePoint now(1h + 7ms * i);
+    std::vector<TimerNode> sorted(300);
+    std::array<TimerNode, 3> nodes;
+    TimerWheel<> wheel(now);
+    wheel.start(nodes[1], now + 50ms);
+    wheel.start(nodes[2], now + 200ms);
+    for (TimerNode& node : sorted) wheel.start(node, now + 5ms);
+    ASSERT_EQ(pop_due(wheel, now + 5ms - 1ns), nullptr);
+    for (TimerNode& node : sorted) wheel.stop(node);
+    wheel.start(nodes[0], TimePoint());
+    Budget budget(128);
+    pop_due(wheel, now + 10ms, budget);
+    detail::Inspector::check(wheel);
+    wheel.stop(nodes[0]);
+    ASSERT_EQ(pop_due(wheel, now + 100ms), &nodes[1]);
+  }
+}
+
 TEST(Wheel, MemoryDoesNotGrowUnderEndlessStartAndStop) {
   std::vector<TimerNode> nodes(5000);
   test::Random random(1);

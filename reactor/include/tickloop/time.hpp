@@ -33,8 +33,9 @@ constexpr Duration to_nanoseconds(std::chrono::duration<Rep, Period> duration) {
     if (std::cmp_less(duration.count(), -most)) return Duration::min();
     return Duration(static_cast<std::int64_t>(duration.count()) * Scale::num);
   } else {
-    // In the count's own precision: widened first, 0.1 s would round up to 100,000,001 ns.
-    using Float = std::conditional_t<std::is_floating_point_v<Rep>, Rep, long double>;
+    // A double stays one: widened, its 0.1 s would round up to 100,000,001 ns.
+    using Float = std::conditional_t<std::is_floating_point_v<Rep>, std::common_type_t<Rep, double>,
+                                     long double>;
     return round_up(static_cast<Float>(duration.count()) * static_cast<Float>(Scale::num) /
                     static_cast<Float>(Scale::den));
   }

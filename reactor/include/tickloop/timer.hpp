@@ -28,8 +28,8 @@ class Timer {
 
   /// Runs once, `delay` after a fresh reading of the clock.
   void start(AnyDuration delay);
-  /// Runs once at `deadline`; one that has passed counts as the loop's current time. Reads no
-  /// clock, so this is the fastest way to start a timer or push it back.
+  /// Runs once at `deadline`; one that has passed counts as the time that the loop last read. It
+  /// reads no clock itself, so this is the fastest way to start a timer or push it back.
   void start_at(AnyTime deadline);
   /// Runs every `period` from now, without drift. Throws `std::invalid_argument` unless the period
   /// is positive.

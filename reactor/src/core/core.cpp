@@ -4,13 +4,33 @@
 
 namespace tickloop::detail {
 
+/// An exception leaves `step_` where it was, and the next run finishes that turn first. Otherwise a
+/// callback that always throws would starve the later steps.
 void Core::turn(TimePoint wait_limit) {
-  ++stats_.turns;
-  run_hooks();
-  if (loop_ != nullptr) wait(wait_limit);
-  handle_io();
-  run_timers();
-  run_tasks();
+  switch (step_) {
+    case Step::begin:
+      ++stats_.turns;
+      hooks_.rewind();
+      step_ = Step::hooks;
+      [[fallthrough]];
+    case Step::hooks:
+      run_hooks();
+      if (loop_ != nullptr) wait(wait_limit);
+      step_ = Step::io;
+      [[fallthrough]];
+    case Step::io:
+      handle_io();
+      timers_.begin_step();
+      step_ = Step::timers;
+      [[fallthrough]];
+    case Step::timers:
+      run_timers();
+      step_ = Step::tasks;
+      [[fallthrough]];
+    case Step::tasks:
+      run_tasks();
+      step_ = Step::begin;
+  }
 }
 
 // Each step that did anything reads the clock at its end, so the next one starts with the time.
@@ -21,6 +41,11 @@ void Core::run_hooks() {
   if (hooks_.empty()) return;
   hooks_.run();
   clock_.refresh();
+}
+
+void Core::run_last_hooks() {
+  hooks_.rewind();
+  run_hooks();
 }
 
 void Core::handle_io() {
@@ -72,6 +97,7 @@ bool Core::run(Turns turns) {
   const CoreRef keep(*this);
   enter();
   try {
+    if (step_ != Step::begin) turn(TimePoint::min());
     turns();
   } catch (...) {
     hooks_owed_ = true;
@@ -89,6 +115,7 @@ void Core::enter() {
   running_ = true;
   outer_loop_waits_ = false;
   runner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  poller_.claim();
   inbox_->awake();
   busy_since_ = clock_.refresh();
 }
@@ -108,14 +135,15 @@ bool Core::run_until(TimePoint end) {
       last = clock_.cached() >= end;
       turn(end);
     }
-    run_hooks();
+    run_last_hooks();
   });
 }
 
 bool Core::run_one_turn(TimePoint wait_limit) {
+  if (step_ != Step::begin) wait_limit = TimePoint::min();  // finishing that turn is work enough
   return run([&] {
-    turn(wait_limit);
-    if (stopping_) run_hooks();
+    if (!over()) turn(wait_limit);
+    if (stopping_) run_last_hooks();
   });
 }
 
@@ -127,23 +155,26 @@ bool Core::advance(Duration duration) {
       clock_.move_to(std::min(end, timer_wake()));
       busy_since_ = clock_.refresh();
     }
-    if (stopping_) run_hooks();
+    if (stopping_) run_last_hooks();
   });
 }
 
 void Core::settle_instant(TimePoint end) {
   constexpr int max_turns = 100'000;
-  const TimePoint instant = clock_.read();
-  for (int turns = 0; turns < max_turns; ++turns) {
+  TimePoint instant = clock_.read();
+  for (int turns = 0; !over();) {
     turn(TimePoint::min());
-    if (over() || !(hooks_owed_ || has_work())) return;
+    if (!hooks_owed_ && !has_work()) return;
     // A callback may have stalled. Past the end, only the timers that were due by then are owed.
     const TimePoint now = clock_.read();
-    if (now < end ? now != instant : now > end && timer_wake() > end) return;
+    if (now > end && timer_wake() > end) return;
+    turns = std::exchange(instant, now) == now ? turns + 1 : 0;
+    if (turns == max_turns) {
+      throw std::logic_error(
+          "advance: 100,000 turns did not settle one instant; a timer, task or descriptor is "
+          "always ready");
+    }
   }
-  throw std::logic_error(
-      "advance: 100,000 turns did not settle one instant; a timer, task or descriptor is always "
-      "ready");
 }
 
 void Core::stall(Duration duration) {

@@ -71,6 +71,7 @@ class Core {
 
  private:
   friend CoreRef;
+  enum class Step : std::uint8_t { begin, hooks, io, timers, tasks };
 
   template <class Turns>
   bool run(Turns turns);
@@ -80,6 +81,7 @@ class Core {
 
   void turn(TimePoint wait_limit);
   void run_hooks();
+  void run_last_hooks();
   void handle_io();
   void run_timers();
   void run_tasks();
@@ -101,6 +103,7 @@ class Core {
   bool stopping_ = false;
   bool embedded_ = false;
   bool hooks_owed_ = false;  // a callback has run since the hooks did
+  Step step_ = Step::begin;
   Clock clock_;
   TimerSet timers_;
   std::size_t references_ = 0;

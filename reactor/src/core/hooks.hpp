@@ -1,9 +1,8 @@
 // The callbacks that run before each wait.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
-#include <list>
+#include <map>
 #include <tickloop/callback.hpp>
 
 #include "system.hpp"
@@ -13,63 +12,44 @@ namespace tickloop::detail {
 class Hooks {
  public:
   [[nodiscard]] bool empty() const noexcept { return hooks_.empty(); }
-  /// Whether a hook has been added since the last `run` began.
-  [[nodiscard]] bool has_new() const noexcept { return has_new_; }
+  /// Whether a hook has been added since the last pass began.
+  [[nodiscard]] bool has_new() const noexcept { return !empty() && hooks_.rbegin()->first > last_; }
 
-  /// Returns the hook's key: the lowest that is free.
-  int add(Task callback) {
-    int key = 0;
-    while (find(key) != hooks_.end()) ++key;
-    hooks_.push_back({std::move(callback), key, passes_});
-    has_new_ = true;
-    return key;
+  /// Returns the hook's key.
+  std::int64_t add(Task callback) {
+    hooks_.emplace(++keys_, std::move(callback));
+    return keys_;
   }
 
-  void remove(int key) noexcept {
-    const auto hook = find(key);
-    if (hook == next_) ++next_;
-    if (&*hook == running_) running_ = nullptr;
-    const Task callback = std::move(hook->callback);  // its destructor may come back here
-    hooks_.erase(hook);
+  // Taken out before it is destroyed, since a capture's destructor may come back here.
+  void remove(std::int64_t key) noexcept { const auto hook = hooks_.extract(key); }
+  void close() noexcept { const auto hooks = std::exchange(hooks_, {}); }
+
+  /// Begins a pass over the hooks that exist now.
+  void rewind() noexcept {
+    done_ = 0;
+    last_ = keys_;
   }
 
-  /// Runs the hooks that exist now.
+  /// Runs the rest of the pass.
   void run() {
-    has_new_ = false;
-    ++passes_;
-    for (next_ = hooks_.begin(); next_ != hooks_.end() && next_->added_in != passes_;) {
-      running_ = &*next_++;
-      Task callback = std::move(running_->callback);
+    for (auto hook = hooks_.upper_bound(done_); hook != hooks_.end() && hook->first <= last_;
+         hook = hooks_.upper_bound(done_)) {
+      done_ = hook->first;
+      Task callback = std::move(hook->second);
       const Finally put_back([&] {
-        if (running_ != nullptr) std::exchange(running_, nullptr)->callback = std::move(callback);
+        if (const auto home = hooks_.find(done_); home != hooks_.end())
+          home->second = std::move(callback);
       });
       callback();
     }
   }
 
-  void close() noexcept {
-    std::list<Hook> hooks;
-    hooks.swap(hooks_);
-    next_ = hooks_.end();
-    running_ = nullptr;
-  }
-
  private:
-  struct Hook {
-    Task callback;
-    int key;
-    std::uint64_t added_in;
-  };
-
-  std::list<Hook>::iterator find(int key) noexcept {
-    return std::find_if(hooks_.begin(), hooks_.end(), [&](auto& hook) { return hook.key == key; });
-  }
-
-  std::list<Hook> hooks_;
-  std::list<Hook>::iterator next_ = hooks_.end();
-  Hook* running_ = nullptr;
-  std::uint64_t passes_ = 0;
-  bool has_new_ = false;
+  std::map<std::int64_t, Task> hooks_;
+  std::int64_t keys_ = 0;
+  std::int64_t done_ = 0;  // the pass has run the keys up to this, and ends with `last_`
+  std::int64_t last_ = 0;
 };
 
 }  // namespace tickloop::detail

@@ -38,10 +38,11 @@ void CoreRef::release() noexcept {
 }
 
 Registration::~Registration() {
-  Core* core = Core::live(core_);
+  const CoreRef ref = std::move(core_);  // a capture's destructor must find the handle inert
+  Core* core = Core::live(ref);
   if (core == nullptr) return;
   if (kind_ == Kind::watch) {
-    core->poller().remove(key_);
+    core->poller().remove(fd());
   } else {
     core->hooks().remove(key_);
   }

@@ -23,6 +23,9 @@ class Poller {
 
   [[nodiscard]] int fd() const noexcept { return epoll_.get(); }
 
+  /// A forked child that runs the loop, as a daemon does, has taken it over from its parent.
+  void claim() noexcept { origin_ = {}; }
+
   /// Adds a descriptor whose only job is to end a wait.
   void add_waker(int fd);
   void add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback);

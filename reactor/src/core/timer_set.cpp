@@ -79,18 +79,20 @@ inline void TimerSet::run(TimerState& timer, TimePoint now) {
 bool TimerSet::run_due(TimePoint until) {
   // A clock reading costs as much as a timer, so in a storm lateness is read for one in sixteen.
   constexpr unsigned stride = 16;
-  const std::uint64_t mark = wheel_.starts();
+
   const TimePoint step_start = clock_.cached();
   TimePoint now = step_start;
   Budget budget;
   for (unsigned count = 1; !closed_; ++count) {
     TimerNode* node = wheel_.first_due(step_start, budget);
-    if (node == nullptr || TimerWheel<>::started_since(*node, mark)) break;
-    if (count > 1 && (count <= stride || count % stride == 0 || until != TimePoint::max())) {
+    if (node == nullptr || TimerWheel<>::started_since(*node, mark_)) break;
+    auto& timer = static_cast<TimerState&>(*node);
+    const bool needs_time = (tag(timer) & periodic) != 0 || until != TimePoint::max();
+    if (count > 1 && (needs_time || count <= stride || count % stride == 0)) {
       now = clock_.read();
       if (now >= until) break;
     }
-    run(static_cast<TimerState&>(*node), now);
+    run(timer, now);
   }
   return budget.left() != Budget().left();
 }

@@ -52,7 +52,8 @@ class TimerSet {
   [[nodiscard]] std::optional<TimePoint> next_wake() const noexcept { return wheel_.next_wake(); }
   [[nodiscard]] Histogram& lateness() noexcept { return lateness_; }
 
-  /// Runs a bounded number of due timers, none of them started meanwhile, and stops early once the
+  void begin_step() noexcept { mark_ = wheel_.starts(); }
+  /// Runs a bounded number of due timers, none started since `begin_step`, and stops early once the
   /// clock passes `until`. False if there was nothing at all to do.
   bool run_due(TimePoint until);
 
@@ -76,6 +77,7 @@ class TimerSet {
 
   const Clock& clock_;
   Run run_;
+  std::uint64_t mark_ = 0;
   bool closed_ = false;
   TimerWheel<> wheel_;
   std::deque<Owned> owned_;       // a deque, so that they never move

@@ -64,7 +64,7 @@ TimePoint Core::timer_wake() const noexcept {
 /// Whether there is work that the epoll set does not show, timers aside.
 bool Core::has_work() const noexcept {
   return poller_.has_events() || !mail_.tasks.empty() || mail_.stop || inbox_->has_mail() ||
-         (hooks_.has_new() && !hooks_.empty());
+         hooks_.has_new();
 }
 
 int Core::embed() {
@@ -75,7 +75,8 @@ int Core::embed() {
 void Core::alert_outer_loop() {
   if (!embedded_ || running_ || loop_ == nullptr) return;
   inbox_->prepare_to_sleep();
-  if (has_work() || stopping_ || (hooks_owed_ && !hooks_.empty())) inbox_->ring();
+  const bool unfinished = stopping_ || step_ != Step::begin || (hooks_owed_ && !hooks_.empty());
+  if (unfinished || has_work()) inbox_->ring();
   outer_loop_waits_ = alarm_.has_value();
   if (outer_loop_waits_) set_alarm_for_outer_loop();
 }

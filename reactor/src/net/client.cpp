@@ -129,7 +129,7 @@ class ClientHub final : public detail::Hub {
   TimePoint opened_at_;
 };
 
-ClientHub& client(const detail::HubPtr& hub) { return static_cast<ClientHub&>(*hub); }
+ClientHub& client(const detail::LifelinePtr& hub) { return static_cast<ClientHub&>(*hub); }
 
 }  // namespace
 

@@ -101,7 +101,10 @@ void Dialer::on_ready() {
     socklen_t size = sizeof(error);
     checked(::getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &error, &size), "getsockopt");
     // With nobody on a local port, the kernel may pick that very port for our end.
-    if (error == 0 && SocketAddress::local_to(socket_.get()) == address) error = ECONNREFUSED;
+    if (error == 0 && is_connected_to_itself(socket_.get())) {
+      reset_on_close(socket_.get());  // or TIME_WAIT would keep the real server from its port
+      error = ECONNREFUSED;
+    }
     if (error != 0) throw system_failure(error, "connect", to_string(address));
   } catch (const std::system_error& error) {
     note(error);

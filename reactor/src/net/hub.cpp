@@ -7,8 +7,6 @@
 
 namespace tickloop::detail {
 
-void ReleaseHub::operator()(Hub* hub) const noexcept { hub->release(); }
-
 Hub::Hub(Handlers handlers, const ConnectionOptions& options, bool pauses_by_default)
     : handlers_(std::move(handlers)),
       options_(options),
@@ -17,6 +15,9 @@ Hub::Hub(Handlers handlers, const ConnectionOptions& options, bool pauses_by_def
   not_negative(options.heartbeat, "heartbeat");
   not_negative(options.send_timeout, "send_timeout");
   not_negative(options.linger, "linger");
+  for (std::size_t* limit : {&options_.max_input, &options_.max_output}) {
+    if (*limit == 0) *limit = std::numeric_limits<std::size_t>::max();
+  }
 }
 
 Stream& Hub::add_stream(Loop& loop, int fd, Address peer) {

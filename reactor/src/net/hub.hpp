@@ -2,7 +2,6 @@
 #pragma once
 
 #include <list>
-#include <tickloop/detail/hub_ptr.hpp>
 #include <tickloop/net/connection_options.hpp>
 #include <tickloop/net/handlers.hpp>
 

@@ -15,10 +15,7 @@ class Lifeline {
     explicit Guard(Lifeline& object) noexcept : object_(object) { ++object.guards_; }
     Guard(const Guard&) = delete;
     Guard& operator=(const Guard&) = delete;
-    ~Guard() {
-      if (object_.guards_ == 1) object_.sweep();
-      if (--object_.guards_ == 0 && object_.released_) delete &object_;
-    }
+    ~Guard();
 
    private:
     Lifeline& object_;
@@ -34,8 +31,6 @@ class Lifeline {
     released_ = true;
     close_sockets();
   }
-
-  [[nodiscard]] bool released() const noexcept { return released_; }
 
  private:
   virtual void close_sockets() noexcept = 0;

@@ -162,7 +162,7 @@ class ServerHub final : public detail::Hub {
   bool shut_down_ = false;
 };
 
-ServerHub& server(const detail::HubPtr& hub) { return static_cast<ServerHub&>(*hub); }
+ServerHub& server(const detail::LifelinePtr& hub) { return static_cast<ServerHub&>(*hub); }
 
 }  // namespace
 
@@ -175,13 +175,13 @@ Server::Server(Loop& loop, const Address& address, Handlers handlers,
 Server Server::without_listener(Loop& loop, Handlers handlers,
                                 const ConnectionOptions& connection_options) {
   Server result;
-  result.hub_.reset(new ServerHub(loop, std::move(handlers), connection_options));
+  result.hub_ = detail::LifelinePtr(new ServerHub(loop, std::move(handlers), connection_options));
   return result;
 }
 
 Address Server::address() const noexcept { return hub_ ? server(hub_).address() : Address(); }
 
-std::size_t Server::size() const noexcept { return hub_ ? hub_->size() : 0; }
+std::size_t Server::size() const noexcept { return hub_ ? server(hub_).size() : 0; }
 
 void Server::for_each(const Callback<void(Connection&)>& visit) {
   if (hub_) server(hub_).for_each(visit);

@@ -115,6 +115,17 @@ void set_option(int fd, int level, int name, int value, const Address& subject) 
   throw system_failure(error, "setsockopt", to_string(subject));
 }
 
+bool is_connected_to_itself(int fd) {
+  SocketAddress peer;  // this fails if the peer has reset already, which the first read reports
+  return ::getpeername(fd, peer.get(), &peer.size()) == 0 &&
+         peer.address() == SocketAddress::local_to(fd);
+}
+
+void reset_on_close(int fd) noexcept {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  ::setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+}
+
 BoundSocket::BoundSocket(const Address& wanted, int type, const BindOptions& options)
     : address_(wanted.resolve().front()) {
   const bool local = address_.family() == Family::local;

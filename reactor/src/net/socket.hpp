@@ -35,6 +35,10 @@ class SocketAddress {
 Descriptor open_socket(const Address& address, int type);
 void set_option(int fd, int level, int name, int value, const Address& subject);
 
+bool is_connected_to_itself(int fd);
+/// Makes `close` send a reset in place of a FIN.
+void reset_on_close(int fd) noexcept;
+
 struct BindOptions {
   bool reuse_port;
   bool ipv6_only;

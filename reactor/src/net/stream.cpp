@@ -1,9 +1,8 @@
 // A connection's life cycle.
 #include "net/stream.hpp"
 
-#include <sys/socket.h>
-
 #include "net/hub.hpp"
+#include "net/socket.hpp"
 
 namespace tickloop::detail {
 
@@ -36,7 +35,8 @@ void Stream::dispatch(Io ready, bool timer_fired) {
   if (going() && (ready & Io::write) && queued() > 0 && error_ == 0) flush();
   if (going() && owes_input()) deliver({});
   // After a failed write no event may come, so what is left to read is fetched unasked.
-  if (going() && ((ready & Io::read) || error_ != 0) && (interest() & Io::read)) read();
+  const bool readable = (ready & Io::read) || error_ != 0;
+  if (going() && readable && (interest() & Io::read) && !owes_input()) read();
   if (going() && timer_fired) check_deadlines();
   if (loop() != nullptr && complete()) end();
 }
@@ -131,8 +131,7 @@ void Stream::doom(CloseReason reason, int error) noexcept {
 void Stream::end() {
   hub_.retire(*this);
   if (error_ != 0 && reason_ != CloseReason::aborted) reason_ = CloseReason::error;
-  const bool clean = is_clean(reason_) || reason_ == CloseReason::idle_timeout;
-  if (!clean || queued() > 0) reset_on_close();
+  if (cut_short()) reset_on_close(fd());
   doomed_ = ended_ = true;
   watcher_ = {};
   timer_ = {};
@@ -146,7 +145,7 @@ void Stream::end() {
 }
 
 void Stream::drop() noexcept {
-  if (!ended_ && queued() > 0 && !hub_.forked()) reset_on_close();
+  if (!ended_ && cut_short() && !hub_.forked()) reset_on_close(fd());
   doomed_ = ended_ = true;
   watcher_ = {};
   timer_ = {};
@@ -154,10 +153,11 @@ void Stream::drop() noexcept {
   fd_ = {};
 }
 
-/// A FIN would let the peer take a stream that was cut short for a whole one.
-void Stream::reset_on_close() noexcept {
-  const linger at_once{.l_onoff = 1, .l_linger = 0};
-  ::setsockopt(fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+/// Whether a FIN would let the peer take part of a stream for the whole.
+bool Stream::cut_short() const noexcept {
+  if (queued() > 0) return true;
+  // An idle peer is owed nothing, unless it has finished its request and is waiting for the reply.
+  return reason_ == CloseReason::idle_timeout ? read_ended_ : !is_clean(reason_);
 }
 
 }  // namespace tickloop::detail

@@ -25,7 +25,7 @@ class Stream final : public Connection {
  public:
   /// Takes `fd` only if it succeeds.
   Stream(Hub& hub, Loop& loop, int fd, Address peer);
-  ~Stream() override = default;
+  ~Stream() override { state_.reset(); }  // while its destructor can still call us
 
   bool send(std::string_view bytes) noexcept override;
   void shutdown() noexcept override;
@@ -68,7 +68,7 @@ class Stream final : public Connection {
   [[nodiscard]] bool complete() const noexcept;
   void doom(CloseReason reason, int error = 0) noexcept;
   void end();
-  void reset_on_close() noexcept;
+  [[nodiscard]] bool cut_short() const noexcept;
 
   [[nodiscard]] bool owes_input() const noexcept {
     return redeliver_ && leftover_ && !paused_ && !closing_;
@@ -112,6 +112,7 @@ class Stream final : public Connection {
   bool full_ : 1 = false;
   bool redeliver_ : 1 = false;  // `on_data` is owed the leftover input
   bool read_ended_ : 1 = false;
+  bool beating_ : 1 = false;  // `on_heartbeat` is running
   bool closing_ : 1 = false;
   bool doomed_ : 1 = false;  // it ends at the next dispatch
   bool ended_ : 1 = false;

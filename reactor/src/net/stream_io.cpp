@@ -27,6 +27,7 @@ void Stream::read() {
     doom(CloseReason::error);  // the write took the reset's report, so this end is no clean one
   } else if (count == 0) {
     read_ended_ = true;
+    liveness_.heard(loop()->read_clock());
     if (!closing_) deliver_end();
   } else if (errno != EAGAIN && errno != EINTR) {
     doom(CloseReason::error, errno);
@@ -73,17 +74,21 @@ void Stream::deliver(std::string_view fresh) {
 void Stream::deliver_end() {
   const std::unique_ptr<ByteQueue> leftover = std::move(leftover_);
   Input input(leftover ? leftover->view() : std::string_view());
-  if (hub_.handlers().on_end) {
+  if (!hub_.handlers().on_end) return close();
+  try {
     hub_.handlers().on_end(*this, input);
-  } else {
-    close();
+  } catch (...) {
+    abort();  // no other handler is to come that could finish the reply and close
+    throw;
   }
 }
 
 bool Stream::send(std::string_view bytes) noexcept {
   if (!going() || writing_ != Writing::open || error_ != 0) return false;
   if (bytes.empty()) return true;
-  liveness_.sent(loop()->now());
+  const TimePoint now = loop()->now();
+  liveness_.sent(now);
+  if (read_ended_ && !beating_) liveness_.excuse_until(now);  // it can only wait for our reply
   const std::size_t written = queued() == 0 ? write(bytes) : 0;
   try {
     if (written == bytes.size()) {

@@ -50,7 +50,12 @@ TimePoint Stream::next_probe() const noexcept {
 
 void Stream::probe_backlog(TimePoint now) noexcept {
   if (backlog_->probe(now, unsent_in_kernel(fd(), tcp()))) liveness_.excuse_until(now);
-  if (queued() == 0 && backlog_->in_kernel == 0) backlog_.reset();
+  if (queued() == 0 && backlog_->in_kernel == 0) return backlog_.reset();
+  // A reader's window opens in steps of 100 KB or so, and between them we see nothing move. So a
+  // peer with a backlog gets three timeouts to show progress.
+  const Duration timeout = liveness_.idle_timeout();
+  liveness_.excuse_until(
+      std::min(now, later_by(later_by(backlog_->progress_at, timeout), timeout)));
 }
 
 /// The kernel can take megabytes that the peer has no room for, while our own queue stays empty.
@@ -70,7 +75,7 @@ bool Stream::watch_for_kernel_backlog(std::size_t written) {
 }
 
 void Stream::check_deadlines() {
-  const TimePoint now = loop()->now();
+  const TimePoint now = loop()->read_clock();  // an earlier timer of this step may have stalled
   if (now >= close_by_) {
     // With nothing unsent, all that is missing is the peer's FIN, and nothing is lost.
     const bool lost = queued() > 0 || (tcp() && unsent_in_kernel(fd(), true) > 0);
@@ -87,6 +92,8 @@ void Stream::check_deadlines() {
   }
   if (now >= liveness_.beat_at()) {
     liveness_.beat(now);
+    beating_ = true;
+    const Finally done([this] { beating_ = false; });
     if (hub_.handlers().on_heartbeat) hub_.handlers().on_heartbeat(*this);
   }
 }

@@ -7,7 +7,9 @@
 
 namespace tickloop {
 
-class UdpSocket::Receiver final : public detail::Lifeline {
+namespace {
+
+class Receiver final : public detail::Lifeline {
  public:
   Receiver(Loop& loop, const Address& address, UdpHandlers handlers, const UdpOptions& options)
       : socket_(std::in_place, address, SOCK_DGRAM,
@@ -61,13 +63,18 @@ class UdpSocket::Receiver final : public detail::Lifeline {
   Watcher watcher_;
 };
 
-void UdpSocket::Release::operator()(Receiver* receiver) const noexcept { receiver->release(); }
+const detail::BoundSocket& socket_of(const detail::LifelinePtr& receiver) {
+  return static_cast<Receiver&>(*receiver).socket();
+}
+
+}  // namespace
 
 UdpSocket::UdpSocket(Loop& loop, const Address& address, UdpHandlers handlers,
                      const UdpOptions& options)
     : receiver_(new Receiver(loop, address, std::move(handlers), options)) {}
 
 std::error_code UdpSocket::send_to(std::string_view bytes, const Address& to) {
+  if (to == Address()) return {EDESTADDRREQ, std::system_category()};
   detail::SocketAddress target(to);
   while (::sendto(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL, target.get(), target.size()) <
          0) {
@@ -77,9 +84,9 @@ std::error_code UdpSocket::send_to(std::string_view bytes, const Address& to) {
 }
 
 Address UdpSocket::address() const noexcept {
-  return receiver_ ? receiver_->socket().address() : Address();
+  return receiver_ ? socket_of(receiver_).address() : Address();
 }
 
-int UdpSocket::fd() const noexcept { return receiver_ ? receiver_->socket().fd() : -1; }
+int UdpSocket::fd() const noexcept { return receiver_ ? socket_of(receiver_).fd() : -1; }
 
 }  // namespace tickloop

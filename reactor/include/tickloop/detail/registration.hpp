@@ -12,7 +12,8 @@ class Registration {
   enum class Kind : std::uint8_t { watch, hook };
 
   Registration() noexcept = default;
-  Registration(Core& core, Kind kind, int key) noexcept : core_(core), key_(key), kind_(kind) {}
+  Registration(Core& core, Kind kind, std::int64_t key) noexcept
+      : core_(core), key_(key), kind_(kind) {}
   Registration(Registration&& other) noexcept = default;
   Registration& operator=(Registration&& other) noexcept {
     Registration taken(std::move(other));  // the old entry goes last: its captures may own `this`
@@ -24,11 +25,12 @@ class Registration {
   ~Registration();
 
   [[nodiscard]] const CoreRef& core() const noexcept { return core_; }
-  [[nodiscard]] int key() const noexcept { return key_; }
+  /// The key of a watch.
+  [[nodiscard]] int fd() const noexcept { return static_cast<int>(key_); }
 
  private:
   CoreRef core_;
-  int key_ = -1;
+  std::int64_t key_ = -1;
   Kind kind_ = Kind::watch;
 };
 

@@ -5,7 +5,7 @@
 //   client.connect();
 #pragma once
 
-#include <tickloop/detail/hub_ptr.hpp>
+#include <tickloop/detail/lifeline_ptr.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/connection_options.hpp>
 #include <tickloop/net/handlers.hpp>
@@ -47,7 +47,7 @@ class Client {
   [[nodiscard]] Connection* connection() const noexcept;
 
  private:
-  detail::HubPtr hub_;
+  detail::LifelinePtr hub_;
 };
 
 }  // namespace tickloop

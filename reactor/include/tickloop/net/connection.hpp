@@ -30,7 +30,8 @@ class Connection {
   virtual void shutdown() noexcept = 0;
   /// Flushes, sends FIN, and discards input until the peer finishes, all within `linger`.
   virtual void close() noexcept = 0;
-  /// Drops what is queued, and resets the connection.
+  /// Drops what is queued, and resets the connection. A Unix socket has no reset: its peer may see
+  /// an ordinary end.
   virtual void abort() noexcept = 0;
 
   /// Stops reading, and with it the idle timeout.

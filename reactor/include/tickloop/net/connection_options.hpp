@@ -11,7 +11,8 @@ namespace tickloop {
 /// Fill in what you need with designated initialisers. No duration may be negative.
 struct ConnectionOptions {
   /// Closes a peer that has sent nothing for this long; zero is off. It spares one whose bytes are
-  /// waiting unread, one that you paused, and one that is still taking a backlog of output.
+  /// waiting unread, one that you paused, one that has finished sending while you still reply, and
+  /// one that has taken any of a backlog of output within three timeouts.
   AnyDuration idle_timeout{};
   /// Runs `on_heartbeat` when either direction has been silent for this long; zero is off.
   AnyDuration heartbeat{};
@@ -19,11 +20,11 @@ struct ConnectionOptions {
   AnyDuration send_timeout = std::chrono::seconds(60);
   /// How long `close` may take to flush and to see the peer finish.
   AnyDuration linger = std::chrono::seconds(30);
-  /// The most that `on_data` may leave untaken, and so the longest message.
+  /// The most that `on_data` may leave untaken, and so the longest message. Zero is no limit.
   std::size_t max_input = std::size_t{1} << 20U;
   /// Past this many queued bytes, the connection is `full` until the queue empties.
   std::size_t high_water = std::size_t{256} << 10U;
-  /// The most that the queue may hold.
+  /// The most that the queue may hold. Zero is no limit.
   std::size_t max_output = std::size_t{64} << 20U;
   /// Whether to stop reading while `full`. By default a server does and a client does not: if both
   /// ends did, they could deadlock.

@@ -36,7 +36,8 @@ enum class CloseReason : std::uint8_t {
 
 /// One set serves all of a server's connections, and any may be left out. They run on the loop's
 /// thread, never inside a constructor, a destructor or a `Connection` method. Each may make any
-/// call, even destroy the server or client. An exception leaves `run`, and the connection goes on.
+/// call, even destroy the server or client. An exception leaves `run`, and the connection goes on,
+/// except that one from `on_end` aborts it.
 struct Handlers {
   /// The first for each connection.
   Callback<void(Connection&)> on_open{};

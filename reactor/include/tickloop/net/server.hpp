@@ -6,7 +6,7 @@
 #pragma once
 
 #include <cstddef>
-#include <tickloop/detail/hub_ptr.hpp>
+#include <tickloop/detail/lifeline_ptr.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/connection_options.hpp>
 #include <tickloop/net/handlers.hpp>
@@ -64,7 +64,7 @@ class Server {
   void shutdown(AnyDuration grace, Task done = {});
 
  private:
-  detail::HubPtr hub_;
+  detail::LifelinePtr hub_;
 };
 
 }  // namespace tickloop

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <string_view>
 #include <system_error>
+#include <tickloop/detail/lifeline_ptr.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/address.hpp>
 
@@ -12,7 +12,8 @@ namespace tickloop {
 
 /// What a `UdpSocket` does with what arrives. Either may be left out, and may make any call.
 struct UdpHandlers {
-  /// One whole datagram, perhaps empty, and its sender. The view lasts until the handler returns.
+  /// One whole datagram, perhaps empty, and its sender, which is no address if that is an unbound
+  /// Unix socket. The view lasts until the handler returns.
   Callback<void(std::string_view bytes, const Address& from)> on_datagram{};
   /// A receive failed, or a datagram was dropped for passing `max_datagram`, which gives
   /// `std::errc::message_size`. The socket stays open.
@@ -51,12 +52,7 @@ class UdpSocket {
   [[nodiscard]] int fd() const noexcept;
 
  private:
-  class Receiver;
-  struct Release {
-    void operator()(Receiver* receiver) const noexcept;
-  };
-
-  std::unique_ptr<Receiver, Release> receiver_;
+  detail::LifelinePtr receiver_;
 };
 
 }  // namespace tickloop

@@ -78,7 +78,8 @@ class TimerWheel {
       if (first != nullptr && Geometry::tick_of(first->key.deadline()) <= cursor_) {
         if (Node* due = detail::hand_out(first, now, budget)) return due;
       }
-      if (!jump(now) && !thin_out(budget)) break;
+      // With no budget, a due timer may have been passed over, and a jump to it would go backwards.
+      if (budget.left() == 0 || (!jump(now) && !thin_out(budget))) break;
     }
     return nullptr;
   }
