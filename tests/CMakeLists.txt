@@ -36,3 +36,31 @@ add_suite(net
   net/udp_test.cpp
   net/writing_test.cpp)
 add_suite(threads net/programs_test.cpp reactor/threads_test.cpp reactor/timer_thread_test.cpp)
+
+if(NOT BUILD_SHARED_LIBS)  # --wrap reaches only what is linked statically
+  add_suite(faults faults/faults_test.cpp faults/inject.cpp faults/sweep_test.cpp)
+  foreach(call accept4 bind connect epoll_create1 epoll_ctl epoll_wait eventfd eventfd_write fcntl
+               getaddrinfo getpeername getsockname getsockopt ioctl listen recv __recv_chk recvfrom
+               __recvfrom_chk send sendto setsockopt shutdown sigaction socket timerfd_create
+               timerfd_settime)
+    target_link_options(faults_tests PRIVATE LINKER:--wrap=${call})
+  endforeach()
+endif()
+
+if(TICKLOOP_BUILD_EXAMPLES)
+  add_suite(examples
+    examples/curl_test.cpp
+    examples/flags_test.cpp
+    examples/kv_test.cpp
+    examples/process.cpp
+    examples/servers_test.cpp)
+  target_link_libraries(examples_tests PRIVATE example_kv)
+  target_compile_definitions(examples_tests PRIVATE TICKLOOP_EXAMPLES="${PROJECT_BINARY_DIR}/examples")
+  add_dependencies(examples_tests compare_modes echo_server heartbeat_client heartbeat_server kv_server)
+
+  # Only compiled here, so that they cannot rot. fuzz/run links and runs them.
+  add_library(fuzz_targets OBJECT fuzz/address.cpp fuzz/duration.cpp fuzz/lines.cpp fuzz/resp.cpp)
+  target_link_libraries(fuzz_targets PRIVATE example_kv)
+  target_compile_options(fuzz_targets PRIVATE -O0)
+  set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD OFF)
+endif()

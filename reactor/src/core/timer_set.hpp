@@ -28,7 +28,7 @@ class TimerSet {
     std::uint64_t skipped = 0;
   };
 
-  explicit TimerSet(const Clock& clock) noexcept : clock_(clock), wheel_(clock.cached()) {}
+  explicit TimerSet(const Clock& clock) : clock_(clock), wheel_(clock.cached()) {}
 
   /// Moving a past deadline up to the present puts it behind every timer that is due already.
   void start(TimerState& timer, TimePoint deadline) {

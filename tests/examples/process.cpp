@@ -1,0 +1,63 @@
+#include "examples/process.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+
+namespace test {
+
+Process::Process(std::vector<std::string> words) {
+  if (std::filesystem::is_regular_file(path_of(words[0]))) words[0] = path_of(words[0]);
+  std::vector<char*> arguments(words.size() + 1);
+  std::transform(words.begin(), words.end(), arguments.begin(),
+                 [](auto& word) { return word.data(); });
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
+  std::vector<Fd> child_ends;
+  for (Peer* stream : {&out, &err}) {
+    std::array<int, 2> ends{};
+    EXPECT_EQ(::pipe2(ends.data(), O_CLOEXEC), 0);
+    ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    *stream = Peer(Fd(ends[0]));
+    posix_spawn_file_actions_adddup2(&actions, child_ends.emplace_back(ends[1]),
+                                     stream == &out ? 1 : 2);
+  }
+  EXPECT_EQ(::posix_spawnp(&pid_, arguments[0], &actions, nullptr, arguments.data(), environ), 0);
+  posix_spawn_file_actions_destroy(&actions);
+}
+
+Process::~Process() {
+  if (pid_ != 0) finish(SIGKILL);
+}
+
+Address Process::address() {
+  constexpr std::string_view greeting = "listening on ";
+  out.read_until([&] { return out.received.find('\n') != std::string::npos; });
+  err.read();
+  EXPECT_TRUE(out.received.starts_with(greeting)) << err.received;
+  return out.received.substr(greeting.size(), out.received.find('\n') - greeting.size());
+}
+
+int Process::finish(int signal) {
+  if (pid_ == 0) return -1;
+  ::kill(pid_, signal);
+  if (!out.read_until([&] { return out.ended; }) || !err.read_until([&] { return err.ended; })) {
+    ::kill(pid_, SIGKILL);
+  }
+  int status = 0;
+  ::waitpid(std::exchange(pid_, 0), &status, 0);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+std::string shell(const std::string& command) {
+  Process process({"sh", "-c", command});
+  EXPECT_EQ(process.finish(), 0) << command << "\n" << process.err.received;
+  return process.out.received;
+}
+
+bool installed(const std::string& program) {
+  return Process({"sh", "-c", "command -v " + program}).finish() == 0;
+}
+
+}  // namespace test

@@ -1,0 +1,127 @@
+#include "faults/inject.hpp"
+
+#include <netdb.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <new>
+
+namespace test {
+namespace {
+
+thread_local Fault* current = nullptr;
+
+std::size_t shortened(std::size_t size) {
+  return injected.most_bytes == 0 ? size : std::min(size, injected.most_bytes);
+}
+
+}  // namespace
+
+Injected injected;
+std::atomic<long> allocations;
+std::atomic<long> live_allocations;
+
+Fault::Fault(std::string_view call, int error, int nth)
+    : call_(call), error_(error), countdown_(nth) {
+  current = this;
+}
+
+Fault::~Fault() { current = nullptr; }
+
+bool Fault::strikes(std::string_view call) {
+  if (current == nullptr || current->call_ != call || --current->countdown_ != 0) return false;
+  errno = current->error_;
+  return true;
+}
+
+}  // namespace test
+
+void* operator new(std::size_t size) {
+  void* memory = test::Fault::strikes("new") ? nullptr : std::malloc(size);
+  if (memory == nullptr) throw std::bad_alloc();
+  ++test::allocations;
+  ++test::live_allocations;
+  return memory;
+}
+
+void operator delete(void* memory) noexcept {
+  if (memory != nullptr) --test::live_allocations;
+  std::free(memory);
+}
+
+void* operator new[](std::size_t size) { return operator new(size); }
+void operator delete[](void* memory) noexcept { operator delete(memory); }
+void operator delete(void* memory, std::size_t /*size*/) noexcept { operator delete(memory); }
+void operator delete[](void* memory, std::size_t /*size*/) noexcept { operator delete(memory); }
+
+// NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses,readability-identifier-naming)
+#define WRAP(result, name, parameters, arguments)                      \
+  result __real_##name parameters;                                     \
+  result __wrap_##name parameters {                                    \
+    return test::Fault::strikes(#name) ? -1 : __real_##name arguments; \
+  }
+
+extern "C" {
+
+// clang-format off
+WRAP(int, accept4, (int a, sockaddr* b, socklen_t* c, int d), (a, b, c, d))
+WRAP(int, bind, (int a, const sockaddr* b, socklen_t c), (a, b, c))
+WRAP(int, epoll_create1, (int a), (a))
+WRAP(int, epoll_wait, (int a, epoll_event* b, int c, int d), (a, b, c, d))
+WRAP(int, eventfd, (unsigned a, int b), (a, b))
+WRAP(int, eventfd_write, (int a, eventfd_t b), (a, b))
+WRAP(int, fcntl, (int a, int b, long c), (a, b, c))
+WRAP(int, getpeername, (int a, sockaddr* b, socklen_t* c), (a, b, c))
+WRAP(int, getsockname, (int a, sockaddr* b, socklen_t* c), (a, b, c))
+WRAP(int, getsockopt, (int a, int b, int c, void* d, socklen_t* e), (a, b, c, d, e))
+WRAP(int, ioctl, (int a, unsigned long b, void* c), (a, b, c))
+WRAP(int, listen, (int a, int b), (a, b))
+WRAP(ssize_t, recv, (int a, void* b, size_t c, int d), (a, b, test::shortened(c), d))
+WRAP(ssize_t, recvfrom, (int a, void* b, size_t c, int d, sockaddr* e, socklen_t* f), (a, b, c, d, e, f))
+WRAP(ssize_t, send, (int a, const void* b, size_t c, int d), (a, b, test::shortened(c), d))
+WRAP(ssize_t, sendto, (int a, const void* b, size_t c, int d, const sockaddr* e, socklen_t f), (a, b, c, d, e, f))
+WRAP(int, setsockopt, (int a, int b, int c, const void* d, socklen_t e), (a, b, c, d, e))
+WRAP(int, shutdown, (int a, int b), (a, b))
+WRAP(int, sigaction, (int a, const struct sigaction* b, struct sigaction* c), (a, b, c))
+WRAP(int, socket, (int a, int b, int c), (a, b, c))
+WRAP(int, timerfd_create, (int a, int b), (a, b))
+WRAP(int, timerfd_settime, (int a, int b, const itimerspec* c, itimerspec* d), (a, b, c, d))
+// clang-format on
+
+// What _FORTIFY_SOURCE turns two of them into.
+ssize_t __wrap___recv_chk(int a, void* b, size_t c, size_t /*room*/, int d) {
+  return __wrap_recv(a, b, c, d);
+}
+ssize_t __wrap___recvfrom_chk(int a, void* b, size_t c, size_t /*room*/, int d, sockaddr* e,
+                              socklen_t* f) {
+  return __wrap_recvfrom(a, b, c, d, e, f);
+}
+
+int __real_epoll_ctl(int set, int operation, int fd, epoll_event* event);
+int __wrap_epoll_ctl(int set, int operation, int fd, epoll_event* event) {
+  // Removing a descriptor needs no resources, so that cannot fail.
+  const bool fails = operation != EPOLL_CTL_DEL && test::Fault::strikes("epoll_ctl");
+  return fails ? -1 : __real_epoll_ctl(set, operation, fd, event);
+}
+
+int __real_connect(int fd, const sockaddr* address, socklen_t size);
+int __wrap_connect(int fd, const sockaddr* address, socklen_t size) {
+  if (test::injected.connect_to_self && __real_bind(fd, address, size) < 0) return -1;
+  return test::Fault::strikes("connect") ? -1 : __real_connect(fd, address, size);
+}
+
+int __real_getaddrinfo(const char* name, const char* service, const addrinfo* hints,
+                       addrinfo** list);
+int __wrap_getaddrinfo(const char* /*name*/, const char* service, const addrinfo* hints,
+                       addrinfo** list) {
+  if (const int code = test::injected.look_up(); code != 0) return code;
+  addrinfo numeric = *hints;
+  numeric.ai_flags |= AI_NUMERICHOST;
+  const int code = __real_getaddrinfo("127.0.0.2", service, &numeric, list);
+  return code != 0 ? code : __real_getaddrinfo("127.0.0.1", service, &numeric, &(*list)->ai_next);
+}
+}
+// NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses,readability-identifier-naming)

@@ -1,0 +1,43 @@
+// Makes the library's system calls and allocations fail. The linker's --wrap sends the calls here,
+// so the shipped code has no hook.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <string_view>
+
+namespace test {
+
+/// While it lives, the `nth` call named `call` on this thread fails with `error`. "new" names an
+/// allocation.
+class Fault {
+ public:
+  Fault(std::string_view call, int error, int nth);
+  Fault(const Fault&) = delete;
+  Fault& operator=(const Fault&) = delete;
+  ~Fault();
+
+  /// Whether this call is the one. If so, it sets errno.
+  static bool strikes(std::string_view call);
+  [[nodiscard]] bool struck() const { return countdown_ <= 0; }
+
+ private:
+  std::string_view call_;
+  int error_;
+  int countdown_;
+};
+
+/// What else a test can change.
+struct Injected {
+  std::size_t most_bytes = 0;  // a send or recv moves no more than this; zero is no limit
+  bool connect_to_self = false;
+  /// Stands in for getaddrinfo, which is never really called. Zero gives 127.0.0.2 and 127.0.0.1.
+  std::function<int()> look_up;
+};
+extern Injected injected;
+
+extern std::atomic<long> allocations;  // ever made
+extern std::atomic<long> live_allocations;
+
+}  // namespace test

@@ -1,0 +1,167 @@
+// One program that uses everything, run again and again: each time, the next call fails.
+#include "faults/inject.hpp"
+#include "support/peer.hpp"
+
+namespace test {
+namespace {
+
+/// It tries again after any error, and must then get its work done, whole.
+class Program {
+ public:
+  Program() { received_.reserve(payload_.size()); }
+
+  void run() {
+    persist([this] { use_the_loop(); });
+    persist([this] { set_up(); });
+    persist([this] { exchange(); });
+    persist([this] { wind_down(); });
+  }
+
+  int opened = 0;
+  int closed = 0;
+  int corrupt = 0;
+  int failures = 0;
+
+ private:
+  template <class Step>
+  void persist(Step step) {
+    while (failures < 5) {
+      try {
+        return step();
+      } catch (const std::system_error&) {
+        ++failures;
+      } catch (const std::bad_alloc&) {
+        ++failures;
+      }
+    }
+  }
+
+  static void use_the_loop() {
+    Loop loop({.wake = Wake::timerfd});
+    static_cast<void>(loop.fd());
+    const BeforeWait hook(loop, [] {});
+    const Signal signal(loop, SIGUSR1, [&] { loop.after(50us, [&] { loop.stop(); }); });
+    TimerThread timers;
+    timers.after(1h, loop.mailbox(), [] {});
+    loop.post([] { std::raise(SIGUSR1); });
+    if (loop.run_for(100ms)) throw std::system_error(std::error_code(), "the signal was lost");
+  }
+
+  void set_up() {
+    loop_.emplace(LoopOptions{.manual_clock = true});
+    const auto on_open = [this](Connection&) { ++opened; };
+    server_ = Server(
+        *loop_, "0",
+        {.on_open = on_open,
+         .on_data = [](Connection& peer, Input& in) { peer.send(*in.take(in.size() / 10 * 10)); },
+         .on_close = [this](auto&&...) { ++closed; }},
+        {.idle_timeout = 1min, .high_water = 100});
+    client_ = Client(*loop_, server_.address(),
+                     {.on_open =
+                          [this](Connection& peer) {
+                            ++opened;
+                            received_.clear();
+                            peer.send(payload_);
+                            peer.shutdown();
+                          },
+                      .on_data = [this](Connection&, Input& in) { received_ += in.take_all(); },
+                      .on_close =
+                          [this](Connection&, CloseReason why, std::error_code) {
+                            ++closed;
+                            if (is_clean(why)) ++(received_ == payload_ ? echoed_ : corrupt);
+                          }});
+    udp_ = UdpSocket(*loop_, "0", {.on_datagram = [this](auto&&...) { ++datagrams_; }});
+  }
+
+  void exchange() {
+    for (int second = 0; second < 100 && (echoed_ == 0 || datagrams_ == 0); ++second) {
+      if (echoed_ == 0) client_.connect();
+      udp_.send_to("ping", udp_.address());
+      loop_->advance(1s);
+    }
+    corrupt += echoed_ == 0 || datagrams_ == 0 ? 1 : 0;
+  }
+
+  void wind_down() {
+    server_.shutdown(1s, [] {});
+    loop_->advance(1h);
+  }
+
+  const std::string payload_ = pattern(3000);
+  std::string received_;
+  int echoed_ = 0;
+  int datagrams_ = 0;
+  std::optional<Loop> loop_;
+  Server server_;
+  Client client_;
+  UdpSocket udp_;
+};
+
+struct Failures {
+  const char* call;
+  std::vector<int> errors;
+};
+
+class Sweep : public testing::TestWithParam<Failures> {};
+
+TEST_P(Sweep, EndsInAClearErrorOrARecoveryAndLeaksNothing) {
+  injected.most_bytes = 777;
+  Program().run();  // whatever is allocated once, for good
+  const std::size_t descriptors = open_descriptors();
+  for (const int error : GetParam().errors) {
+    bool struck = true;
+    for (int nth = 1; struck; ++nth) {
+      SCOPED_TRACE(fmt::format("call {} fails with errno {}", nth, error));
+      const long live = live_allocations;
+      {
+        Program program;
+        {
+          const Fault fault(GetParam().call, error, nth);
+          program.run();
+          struck = fault.struck();
+        }
+        ASSERT_TRUE(struck || nth > 1) << "the program never makes this call";
+        ASSERT_LE(program.failures, 1);
+        ASSERT_EQ(program.corrupt, 0);
+        ASSERT_EQ(program.opened, program.closed);
+      }
+      ASSERT_EQ(live_allocations, live);
+      ASSERT_EQ(open_descriptors(), descriptors);
+    }
+  }
+  injected = {};
+}
+
+// The errors that the manual pages give for valid arguments.
+INSTANTIATE_TEST_SUITE_P(
+    , Sweep,
+    testing::ValuesIn(std::vector<Failures>{
+        {"new", {ENOMEM}},
+        {"accept4",
+         {EAGAIN, EINTR, ECONNABORTED, EPERM, EPROTO, ETIMEDOUT, ENETDOWN, ENOPROTOOPT, EHOSTDOWN,
+          ENONET, EHOSTUNREACH, EOPNOTSUPP, ENETUNREACH, EMFILE, ENFILE, ENOBUFS, ENOMEM}},
+        {"bind", {EACCES, EADDRINUSE, EADDRNOTAVAIL, ENOMEM}},
+        {"connect", {EACCES, EADDRNOTAVAIL, EAGAIN, ECONNREFUSED, EINTR, ENETUNREACH, ETIMEDOUT}},
+        {"epoll_create1", {EMFILE, ENFILE, ENOMEM}},
+        {"epoll_ctl", {ENOMEM, ENOSPC}},
+        {"epoll_wait", {EINTR}},
+        {"eventfd", {EMFILE, ENFILE, ENODEV, ENOMEM}},
+        {"fcntl", {EMFILE}},
+        {"getpeername", {ENOBUFS, ENOTCONN}},
+        {"getsockname", {ENOBUFS}},
+        {"getsockopt", {ENOBUFS}},
+        {"ioctl", {EINVAL}},
+        {"listen", {EADDRINUSE}},
+        {"recv", {EAGAIN, EINTR, ECONNRESET, ETIMEDOUT, EHOSTUNREACH, ENOMEM}},
+        {"recvfrom", {EAGAIN, EINTR, ECONNREFUSED, ENOMEM}},
+        {"send", {EAGAIN, EINTR, ECONNRESET, EPIPE, ETIMEDOUT, ENOBUFS, ENOMEM}},
+        {"sendto", {EAGAIN, EINTR, EACCES, ENETUNREACH, ENOBUFS}},
+        {"setsockopt", {ENOPROTOOPT, ENOMEM}},
+        {"shutdown", {ENOBUFS}},
+        {"sigaction", {EINVAL}},
+        {"socket", {EACCES, EAFNOSUPPORT, EMFILE, ENFILE, ENOBUFS, ENOMEM}},
+        {"timerfd_create", {EMFILE, ENFILE, ENODEV, ENOMEM}}}),
+    [](auto& failures) { return failures.param.call; });
+
+}  // namespace
+}  // namespace test
