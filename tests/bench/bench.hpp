@@ -1,0 +1,62 @@
+// What the benchmarks share.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <tickloop/time.hpp>
+#include <vector>
+
+namespace bench {
+
+using namespace std::chrono_literals;
+using tickloop::Duration;
+using tickloop::TimePoint;
+
+inline TimePoint steady_now() { return std::chrono::steady_clock::now(); }
+
+/// While it lives, `skip` moves the monotonic clock forward for every library in the process, so
+/// that timers of a realistic length need no sleeping. Nothing may sleep on a deadline meanwhile.
+class SkippableClock {
+ public:
+  SkippableClock() = default;
+  SkippableClock(const SkippableClock&) = delete;
+  SkippableClock& operator=(const SkippableClock&) = delete;
+  ~SkippableClock();
+
+  static void skip(Duration duration);
+};
+
+template <class Action>
+double nanoseconds_for(Action action) {
+  const TimePoint start = steady_now();
+  action();
+  return static_cast<double>((steady_now() - start).count());
+}
+
+double percentile(std::vector<double> samples, double fraction);
+/// Of this process, or of another.
+double resident_bytes(const std::string& process = "self");
+void require(bool condition, const char* what);
+
+using Figures = std::map<std::string, double>;
+/// Registers a benchmark. Its runs are shuffled among all the others, and each figure's median
+/// kept.
+void add(const std::string& name, int runs, std::function<Figures()> measure);
+
+void add_operations();
+void add_workloads();
+void add_threads();
+void add_lateness();
+void add_echo();
+void add_connections();
+
+/// The medians, by benchmark.
+using Results = std::map<std::string, Figures>;
+/// NaN if it was not run.
+double figure(const Results& results, const std::string& benchmark, const std::string& name);
+void print_summary(const Results& results);
+void write_plot(const Results& results, const std::string& path);
+
+}  // namespace bench

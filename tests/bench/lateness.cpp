@@ -1,0 +1,126 @@
+// How late timers of 2 to 3 ms run, idle and under a flood of I/O; and I/O under a storm of timers.
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+#include <random>
+
+#include "subjects/tickloop.hpp"
+
+namespace bench {
+namespace {
+
+using MakeLoop = std::function<std::unique_ptr<EventLoop>()>;
+
+/// Descriptors that are always ready, each with a handler of 20 us.
+class Flood {
+ public:
+  explicit Flood(std::size_t count) : calls_(count) {
+    for (double& calls : calls_) {
+      fds_.push_back(::eventfd(1, EFD_CLOEXEC));
+      handlers_.emplace_back([&calls] {
+        ++calls;
+        for (const TimePoint end = steady_now() + 20us; steady_now() < end;) {
+        }
+      });
+    }
+  }
+  ~Flood() { std::for_each(fds_.begin(), fds_.end(), ::close); }
+
+  void attach(EventLoop& loop) {
+    for (std::size_t i = 0; i < fds_.size(); ++i) loop.watch(fds_[i], handlers_[i]);
+  }
+  [[nodiscard]] const std::vector<double>& calls() const { return calls_; }
+
+ private:
+  std::vector<double> calls_;
+  std::vector<int> fds_;
+  std::vector<std::function<void()>> handlers_;
+};
+
+Figures measure_lateness(const MakeLoop& make_loop, std::size_t descriptors) {
+  Flood flood(descriptors);
+  const auto loop = make_loop();
+  flood.attach(*loop);
+  std::mt19937_64 random(std::random_device{}());
+  std::uniform_int_distribution<Duration::rep> delays(Duration(2ms).count(), Duration(3ms).count());
+
+  std::vector<double> late;
+  const std::clock_t cpu_before = std::clock();
+  const TimePoint start = steady_now();
+  while (steady_now() < start + 400ms) {
+    const Duration delay(delays(random));
+    const TimePoint deadline = steady_now() + delay;
+    loop->wait(delay, [&] {
+      late.push_back(static_cast<double>((steady_now() - deadline).count()) / 1000);
+    });
+  }
+  const double seconds = std::chrono::duration<double>(steady_now() - start).count();
+
+  Figures figures{
+      {"median, us", percentile(late, 0.5)},
+      {"90th, us", percentile(late, 0.9)},
+      {"CPU, %", 100 * static_cast<double>(std::clock() - cpu_before) / CLOCKS_PER_SEC / seconds},
+      {"early", std::count_if(late.begin(), late.end(), [](double us) { return us < 0; })}};
+  if (descriptors > 0) {
+    figures["handlers/s"] =
+        std::accumulate(flood.calls().begin(), flood.calls().end(), 0.0) / seconds;
+    figures["unevenness"] = percentile(flood.calls(), 1) - percentile(flood.calls(), 0);
+  }
+  return figures;
+}
+
+/// The gaps between the calls of a ready descriptor's watcher, while a million timers fall due.
+Figures measure_storm() {
+  using namespace tickloop;
+  Loop loop;
+  std::size_t left = 1'000'000;
+  const TimePoint deadline = loop.now() + 500ms;
+  std::vector<Timer> timers(left);
+  for (Timer& timer : timers) {
+    timer = Timer(loop, [&] {
+      if (--left == 0) loop.stop();
+    });
+    timer.start_at(deadline);
+  }
+  std::vector<double> gaps(1 << 20);  // written now, so that no page fault counts as a gap
+  gaps.clear();
+  const int fd = ::eventfd(1, EFD_CLOEXEC);
+  TimePoint last = deadline;
+  Watcher watcher(loop, fd, Io::read, [&](Io) {
+    const TimePoint now = steady_now();
+    if (now > deadline)
+      gaps.push_back(static_cast<double>((now - std::exchange(last, now)).count()) / 1000);
+  });
+  loop.run();
+  watcher = {};
+  ::close(fd);
+  return {{"median gap, us", percentile(gaps, 0.5)}, {"longest gap, us", percentile(gaps, 1)}};
+}
+
+MakeLoop our_loop(const tickloop::LoopOptions& options) {
+  return [options] { return std::make_unique<OurLoop>(options); };
+}
+
+}  // namespace
+
+void add_lateness() {
+  constexpr auto timerfd = tickloop::Wake::timerfd;
+  const std::map<std::string, MakeLoop> loops{
+      {"timeout", ours.loop},
+      {"timerfd", our_loop({.wake = timerfd})},
+      {"spin", our_loop({.wake = timerfd, .spin = 200us})},
+      {"slice", our_loop({.wake = timerfd, .time_slice = 250us})},
+      {"libev", libev.loop},
+      {"libuv", libuv.loop},
+      {"libevent", libevent.loop},
+      {"Asio", asio_library.loop}};
+  for (const auto& item : loops) {
+    add("lateness/idle/" + item.first, 11, [item] { return measure_lateness(item.second, 0); });
+    add("lateness/flood/" + item.first, 5, [item] { return measure_lateness(item.second, 1000); });
+  }
+  add("lateness/storm/Timer", 5, measure_storm);
+}
+
+}  // namespace bench

@@ -1,0 +1,114 @@
+// libuv: cached time, whole milliseconds, and uv_try_write into a fixed buffer.
+#include <uv.h>
+
+#include <array>
+#include <deque>
+
+#include "subjects/subjects.hpp"
+
+namespace bench {
+namespace {
+
+/// Declare it after the handles, since it closes them.
+struct UvHandle : uv_loop_t {
+  UvHandle() : uv_loop_t{} { uv_loop_init(this); }
+  UvHandle(const UvHandle&) = delete;
+  UvHandle& operator=(const UvHandle&) = delete;
+  ~UvHandle() {
+    uv_walk(
+        this, [](uv_handle_t* handle, void* /*argument*/) { uv_close(handle, nullptr); }, nullptr);
+    uv_run(this, UV_RUN_NOWAIT);
+    uv_loop_close(this);
+  }
+};
+
+std::uint64_t whole_milliseconds(Duration delay) {
+  return static_cast<std::uint64_t>(std::chrono::ceil<std::chrono::milliseconds>(delay).count());
+}
+
+class UvTimers final : public Timers {
+ public:
+  explicit UvTimers(std::size_t count) : timers_(count) {
+    for (uv_timer_t& timer : timers_) {
+      uv_timer_init(&loop_, &timer);
+      timer.data = this;
+    }
+  }
+
+  void start(std::span<const Op> ops) override {
+    uv_update_time(&loop_);
+    const auto on_timer = [](uv_timer_t* timer) { ++static_cast<UvTimers*>(timer->data)->fired; };
+    for (const Op& op : ops)
+      uv_timer_start(&timers_[op.timer], on_timer, whole_milliseconds(op.delay()), 0);
+  }
+  void stop(std::span<const Op> ops) override {
+    for (const Op& op : ops) uv_timer_stop(&timers_[op.timer]);
+  }
+  bool step() override {
+    uv_run(&loop_, UV_RUN_NOWAIT);
+    return false;
+  }
+
+ private:
+  std::vector<uv_timer_t> timers_;
+  UvHandle loop_;
+};
+
+class UvLoop final : public EventLoop {
+ public:
+  UvLoop() { uv_timer_init(&loop_, &timer_); }
+
+  void wait(Duration delay, const std::function<void()>& fired) override {
+    uv_update_time(&loop_);
+    timer_.data = const_cast<std::function<void()>*>(&fired);
+    const auto on_timer = [](uv_timer_t* timer) {
+      (*static_cast<std::function<void()>*>(timer->data))();
+      uv_stop(timer->loop);
+    };
+    uv_timer_start(&timer_, on_timer, whole_milliseconds(delay), 0);
+    uv_run(&loop_, UV_RUN_DEFAULT);
+  }
+  void watch(int fd, std::function<void()>& readable) override {
+    uv_poll_t& watcher = watchers_.emplace_back();
+    uv_poll_init(&loop_, &watcher, fd);
+    watcher.data = &readable;
+    uv_poll_start(&watcher, UV_READABLE, [](uv_poll_t* ready, int /*status*/, int /*events*/) {
+      (*static_cast<std::function<void()>*>(ready->data))();
+    });
+  }
+
+ private:
+  uv_timer_t timer_{};
+  std::deque<uv_poll_t> watchers_;
+  UvHandle loop_;
+};
+
+class UvEcho final : public EchoServer {
+ public:
+  void adopt(int fd) override {
+    uv_tcp_t& socket = sockets_.emplace_back();
+    uv_tcp_init(&loop_, &socket);
+    uv_tcp_open(&socket, fd);
+    uv_read_start(reinterpret_cast<uv_stream_t*>(&socket), lend_buffer, on_read);
+  }
+  void poll() override { uv_run(&loop_, UV_RUN_NOWAIT); }
+
+ private:
+  static void lend_buffer(uv_handle_t* /*socket*/, std::size_t /*suggested*/, uv_buf_t* buffer) {
+    static std::array<char, 65536> bytes;
+    *buffer = {bytes.data(), bytes.size()};
+  }
+  static void on_read(uv_stream_t* socket, ssize_t count, const uv_buf_t* buffer) {
+    const uv_buf_t reply{buffer->base, static_cast<std::size_t>(count)};
+    if (count > 0) uv_try_write(socket, &reply, 1);
+  }
+
+  std::deque<uv_tcp_t> sockets_;
+  UvHandle loop_;
+};
+
+}  // namespace
+
+const Library libuv{make<Timers, UvTimers>, make<EventLoop, UvLoop>, make<EchoServer, UvEcho>};
+
+}  // namespace bench

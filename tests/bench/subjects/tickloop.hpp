@@ -1,0 +1,32 @@
+#pragma once
+
+#include <deque>
+#include <tickloop/tickloop.hpp>
+
+#include "subjects/subjects.hpp"
+
+namespace bench {
+
+class OurLoop final : public EventLoop {
+ public:
+  explicit OurLoop(const tickloop::LoopOptions& options = {}) : loop_(options) {}
+
+  void wait(Duration delay, const std::function<void()>& fired) override {
+    loop_.after(delay, [this, &fired] {
+      fired();
+      loop_.stop();
+    });
+    loop_.run();
+  }
+
+  void watch(int fd, std::function<void()>& readable) override {
+    watchers_.emplace_back(loop_, fd, tickloop::Io::read,
+                           [&readable](tickloop::Io) { readable(); });
+  }
+
+ private:
+  tickloop::Loop loop_;
+  std::deque<tickloop::Watcher> watchers_;
+};
+
+}  // namespace bench

@@ -1,0 +1,138 @@
+// The medians as tables, and then each target beside its figure.
+#include <fmt/format.h>
+
+#include <cmath>
+#include <tickloop/timer.hpp>
+
+#include "bench.hpp"
+
+namespace bench {
+namespace {
+
+constexpr std::array operation_names{"start", "push back", "stop", "expire"};
+
+std::string number(double value) {
+  const bool whole = value >= 100 || value == std::floor(value);
+  return fmt::format("{:.{}f}", value, whole ? 0 : value >= 10 ? 1 : 2);
+}
+
+/// A table for each group of benchmarks whose names differ only after the last slash.
+void print_tables(const Results& results) {
+  std::string current;
+  for (const auto& [name, figures] : results) {
+    const std::string group = name.substr(0, name.rfind('/'));
+    if (std::exchange(current, group) != group) {
+      fmt::print("\n{:<26}", group);
+      for (const auto& item : figures) fmt::print("  {:>9}", item.first);
+      fmt::print("\n");
+    }
+    fmt::print("  {:<24}", name.substr(group.size() + 1));
+    for (const auto& [key, value] : figures)
+      fmt::print("  {:>{}}", number(value), std::max<std::size_t>(key.size(), 9));
+    fmt::print("\n");
+  }
+}
+
+class Targets {
+ public:
+  explicit Targets(const Results& results) : results_(results) {}
+
+  void print() const {
+    fmt::print("\n{:<62}{:>9}  target\n", "ratios and limits", "measured");
+    speed();
+    lateness();
+    connections();
+  }
+
+ private:
+  static void row(const std::string& what, double value, std::string_view relation, double target) {
+    if (std::isnan(value)) return;
+    const bool met = relation == ">=" ? value >= target : value <= target;
+    fmt::print("  {:<60}{:>9}  {} {:<5} {}\n", what,
+               value < 10 ? fmt::format("{:.3g}", value) : number(value), relation, target,
+               met ? "met" : "MISSED");
+  }
+
+  [[nodiscard]] double ratio(const std::string& group, const std::string& a, const std::string& b,
+                             const std::string& name) const {
+    return figure(results_, group + "/" + a, name) / figure(results_, group + "/" + b, name);
+  }
+
+  void faster(const std::string& size, const std::string& peer,
+              std::array<double, 4> targets) const {
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      row(fmt::format("{}, {} timers: times faster than {}", operation_names[i], size, peer),
+          ratio("operations/" + size, peer, "Timer", operation_names[i]), ">=", targets[i]);
+    }
+  }
+
+  void speed() const {
+    faster("1000000", "libev", {1.5, 5, 2, 4});
+    for (const char* peer : {"libuv", "libevent", "Asio"}) faster("1000000", peer, {4, 4, 4, 4});
+    for (const char* size : {"10000", "shared"}) faster(size, "libev", {1, 1, 1, 1});
+    for (const char* name : operation_names) {
+      row(fmt::format("{}: 10 million timers over 1 million", name),
+          ratio("operations", "10000000/Timer", "1000000/Timer", name), "<=", 2);
+    }
+    row("longest step in a silence: plain wheel over ours",
+        ratio("workloads/silence", "plain-wheel", "Timer", "longest step, us"), ">=", 100);
+    row("sizeof(Timer)", sizeof(tickloop::Timer), "<=", 80);
+    row("resident bytes for a running timer", figure(results_, "operations/1000000/Timer", "bytes"),
+        "<=", 96);
+    for (const std::string name : {"echo/64 at once", "echo/1 at once"}) {
+      for (const std::string peer : {"epoll", "libev", "libuv", "Asio"}) {
+        row(fmt::format("{}: our time over {}'s", name, peer),
+            figure(results_, name, "tickloop") / figure(results_, name, peer),
+            "<=", peer == "epoll" ? 1.03 : 1);
+      }
+    }
+  }
+
+  void lateness() const {
+    const std::string median = "median, us";
+    row("lateness: timeout mode over libuv", ratio("lateness/idle", "timeout", "libuv", median),
+        "<=", 1.1);
+    row("lateness: timerfd mode over Asio", ratio("lateness/idle", "timerfd", "Asio", median),
+        "<=", 1.1);
+    row("lateness: timeout mode over timerfd mode",
+        ratio("lateness/idle", "timeout", "timerfd", median), ">=", 5);
+    row("lateness: Asio over a spin of 200 us", ratio("lateness/idle", "Asio", "spin", median),
+        ">=", 20);
+    row("flood: libuv's lateness over a time_slice's",
+        ratio("lateness/flood", "libuv", "slice", median), ">=", 100);
+    row("flood: throughput with a time_slice over without",
+        ratio("lateness/flood", "slice", "timerfd", "handlers/s"), ">=", 0.97);
+    row("flood: most calls of a descriptor less fewest",
+        figure(results_, "lateness/flood/slice", "unevenness"), "<=", 1);
+    row("a million timers at once: longest gap in I/O, us",
+        figure(results_, "lateness/storm/Timer", "longest gap, us"), "<=", 2000);
+  }
+
+  void connections() const {
+    for (const char* name : {"bytes idle", "bytes after data"}) {
+      row(fmt::format("a connection: {}", name),
+          figure(results_, "connections/memory/heartbeat_server", name), "<=", 384);
+    }
+    row("MB for a peer that never reads",
+        figure(results_, "connections/memory/heartbeat_server", "MB for a deaf peer"), "<=", 16);
+    const auto beats = [this](const char* name) {
+      return figure(results_, "connections/heartbeats/heartbeat_server", name);
+    };
+    row("15,000 heartbeats: live peers dropped", beats("live dropped"), "<=", 0);
+    row("15,000 heartbeats: earliest drop after the timeout, ms", beats("least late, ms"), ">=", 0);
+    row("15,000 heartbeats: 99th percentile, ms", beats("99th, ms"), "<=", 10);
+  }
+
+  const Results& results_;
+};
+
+}  // namespace
+
+void print_summary(const Results& results) {
+  fmt::print(
+      "\nMedians. Times are nanoseconds for each operation, unless the column says otherwise.\n");
+  print_tables(results);
+  Targets(results).print();
+}
+
+}  // namespace bench
