@@ -6,6 +6,34 @@ namespace tickloop {
 
 using detail::Core;
 
+namespace {
+
+// A timer is often not in the cache, and all that a call does depends on the core pointer in it.
+// That is nearly always the same as last time, so `start_at` goes on with the last one, and only a
+// well-predicted branch waits for memory. It is followed only when a timer's own pointer equals it.
+[[gnu::tls_model("initial-exec")]] thread_local Core* last_core = nullptr;
+
+/// The timer's core if it is the same as last time, or else null.
+inline Core* same_core(const detail::CoreRef& ref) noexcept {
+  Core* compared = last_core;
+  Core* core = compared;
+  asm("" : "+r"(compared));  // or the compiler, knowing them equal, could use the timer's pointer
+  if (compared != ref.get()) [[unlikely]] {
+    last_core = ref.get();
+    return nullptr;
+  }
+  return core;
+}
+
+[[gnu::noinline]] void start_once(const detail::CoreRef& ref, detail::TimerState& timer, TimePoint deadline) {
+  if (Core* core = Core::live(ref)) {
+    core->timers().start(timer, deadline);
+    core->timer_started();
+  }
+}
+
+}  // namespace
+
 Timer::Timer(Loop& loop, Task callback) : core_(Core::of(loop)) {
   detail::require_callback(callback);
   state_.callback = std::move(callback);
@@ -36,10 +64,11 @@ void Timer::start(AnyDuration delay) {
 }
 
 void Timer::start_at(AnyTime deadline) {
-  if (Core* core = Core::live(core_)) {
-    core->timers().start(state_, deadline.get());
-    core->timer_started();
+  Core* core = same_core(core_);
+  if (core != nullptr && core->is_plain_start(state_, deadline.get())) [[likely]] {
+    return core->timers().start_plainly(state_, deadline.get());
   }
+  start_once(core_, state_, deadline.get());
 }
 
 void Timer::start_every(AnyDuration period, Missed missed) {

@@ -54,7 +54,11 @@ class Core {
   int embed();
   /// If an outer loop is waiting, makes the descriptor readable now or when the next timer is due.
   void alert_outer_loop();
-  /// Call after starting a timer.
+  /// Whether starting this timer once is a matter for the wheel alone.
+  [[nodiscard]] bool is_plain_start(const TimerState& timer, TimePoint deadline) const noexcept {
+    return loop_ != nullptr && !outer_loop_waits_ && deadline >= clock_.cached() && TimerSet::runs_once(timer);
+  }
+  /// Call after starting a timer in any other way.
   void timer_started() {
     if (outer_loop_waits_) [[unlikely]] {
       set_alarm_for_outer_loop();

@@ -36,6 +36,9 @@ class TimerSet {
     tag(timer) = 0;
   }
   void start(TimerState& timer, TimePoint first, Repeat repeat);
+  /// For a timer that `runs_once`, and a deadline that has not passed.
+  void start_plainly(TimerState& timer, TimePoint deadline) { wheel_.start(timer, deadline); }
+  static bool runs_once(const TimerState& timer) noexcept { return Access::entry(timer).tag == 0; }
   bool stop(TimerState& timer) noexcept { return wheel_.stop(timer); }
   /// Stops a timer that is about to be destroyed.
   void forget(TimerState& timer) noexcept {

@@ -29,7 +29,7 @@ inline Key make_key(TimePoint deadline, std::uint64_t sequence) noexcept {
   return {deadline.time_since_epoch().count(), sequence};
 }
 
-enum class Place : std::uint8_t { nowhere, slot, run, heap, tree };
+enum class Place : std::uint8_t { nowhere, slot, fresh, run, heap, tree };
 
 /// What the queues read and write.
 struct Entry {

@@ -11,6 +11,7 @@
 //     empty, so every timer in a slot is due after the cursor's tick. Only then is one handed out.
 //  4. Timers leave the slots for sorted runs. Those started at or before the cursor's tick, or past
 //     the top level's reach, go in a heap instead. Only `start` adds to that heap.
+//  5. The last few timers started are fresh: not yet filed. The cursor waits until they are.
 #pragma once
 
 #include <algorithm>
@@ -23,6 +24,7 @@
 #include <tickloop/timer/detail/runs.hpp>
 #include <tickloop/timer/queue.hpp>
 #include <tickloop/timer/shape.hpp>
+#include <utility>
 
 namespace tickloop {
 
@@ -42,37 +44,32 @@ class TimerWheel {
   void start(Node& node, TimePoint deadline) {
     Entry& entry = detail::Access::entry(node);
     const Tick tick = Geometry::tick_of(deadline);
-    if (tick <= cursor_ || tick >= reach_.back()) [[unlikely]] {
-      start_in_heap(node, deadline);
-    } else if (entry.place == Place::slot && deadline >= entry.key.deadline()) {
-      entry.key = detail::make_key(deadline, starts_++);
-    } else {
-      cells_.make_room(1);
-      stop(node);
-      entry.key = detail::make_key(deadline, starts_++);
-      file(entry, tick);
-      ++size_;
+    if (tick < reach_.back()) [[likely]] {
+      if (entry.place == Place::slot && deadline >= entry.key.deadline()) {
+        entry.key = detail::make_key(deadline, starts_++);
+        return;
+      }
+      if (entry.place == Place::nowhere && tick > cursor_ && fresh_count_ < fresh_.size()) {
+        return add_fresh(entry, deadline);
+      }
     }
+    start_slowly(node, deadline);
   }
 
   bool stop(Node& node) noexcept {
     Entry& entry = detail::Access::entry(node);
-    if (entry.place == Place::nowhere) return false;
-    if (entry.place == Place::slot) {
-      cells_.erase(slots_[entry.slot].stack, entry);
-      forget_if_empty(entry.slot);
-    } else if (entry.place == Place::run) {
-      cells_[entry.cell] = nullptr;
-    } else {
-      heap_.erase(entry);
-    }
+    if (entry.place != Place::slot) return stop_slowly(entry);
     entry.place = Place::nowhere;
     --size_;
+    const std::size_t index = entry.slot;
+    cells_.erase(slots_[index].stack, entry);
+    forget_if_empty(index);
     return true;
   }
 
   /// When nothing is due, what is left of the budget thins out crowded slots ahead of time.
   Node* first_due(TimePoint now, Budget& budget) {
+    if (fresh_count_ > 0) file_fresh();
     while (budget.left() > 0 && (settled_ || settle(budget)) && runs_.prune(cells_, budget)) {
       Entry* first = first_sorted();
       if (first != nullptr && Geometry::tick_of(first->key.deadline()) <= cursor_) {
@@ -89,6 +86,7 @@ class TimerWheel {
   [[nodiscard]] std::optional<TimePoint> next_wake() const noexcept {
     if (size_ == 0) return std::nullopt;
     TimePoint wake = std::min(heap_.first_deadline(), runs_.first_deadline());
+    for (const Entry* entry : std::span(fresh_).first(fresh_count_)) wake = std::min(wake, entry->key.deadline());
     if (!settled_) return std::min(wake, Geometry::start_of(cursor_));
     for (std::size_t level = 0; level < levels; ++level) {
       if (const Slot* slot = first_occupied(level)) wake = std::min(wake, wake_for(level, *slot));
@@ -114,6 +112,8 @@ class TimerWheel {
     detail::Access::entry(from).place = Place::nowhere;
     if (entry.place == Place::heap) {
       heap_.update(entry);
+    } else if (entry.place == Place::fresh) {
+      fresh_[entry.cell] = &entry;
     } else if (entry.place != Place::nowhere) {
       cells_[entry.cell] = &entry;
     }
@@ -133,25 +133,67 @@ class TimerWheel {
     detail::Stack stack;
   };
 
-  [[gnu::noinline]] void start_in_heap(Node& node, TimePoint deadline) {
+  // Among many timers the cost of a call is a cache miss, and the fewer instructions it takes, the
+  // more of those overlap. Hence the slow paths out of line, and filing in batches.
+
+  [[gnu::noinline]] void start_slowly(Node& node, TimePoint deadline) {
     Entry& entry = detail::Access::entry(node);
+    file_fresh();
     heap_.make_room();
     stop(node);
+    const Tick tick = Geometry::tick_of(deadline);
+    if (tick > cursor_ && tick < reach_.back()) return add_fresh(entry, deadline);
     entry.key = detail::make_key(deadline, starts_++);
     heap_.push(entry);
     ++size_;
   }
 
-  void file(Entry& entry, Tick tick) noexcept {
+  [[gnu::noinline]] bool stop_slowly(Entry& entry) noexcept {
+    if (entry.place == Place::nowhere) return false;
+    if (entry.place == Place::fresh) {
+      fresh_[entry.cell] = fresh_[--fresh_count_];
+      fresh_[entry.cell]->cell = entry.cell;
+    } else if (entry.place == Place::run) {
+      cells_[entry.cell] = nullptr;
+    } else {
+      heap_.erase(entry);
+    }
+    entry.place = Place::nowhere;
+    --size_;
+    return true;
+  }
+
+  void add_fresh(Entry& entry, TimePoint deadline) noexcept {
+    const std::uint32_t index = fresh_count_++;
+    fresh_[index] = &entry;
+    entry.key = detail::make_key(deadline, starts_++);
+    entry.cell = index;
+    entry.place = Place::fresh;
+    ++size_;
+  }
+
+  [[gnu::noinline]] void file_fresh() {
+    cells_.make_room(fresh_count_);
+    for (Entry* entry : std::span(fresh_).first(std::exchange(fresh_count_, 0))) {
+      file(*entry, entry->key.deadline(), slot_for(Geometry::tick_of(entry->key.deadline())));
+    }
+  }
+
+  [[nodiscard]] std::size_t slot_for(Tick tick) const noexcept {
     std::size_t level = 0;  // counted, not searched for: random deadlines defeat branch prediction
     for (std::size_t i = 0; i + 1 < levels; ++i) level += tick >= reach_[i] ? 1U : 0U;
-    const std::size_t index = Geometry::index_of(level, Geometry::number_of(level, tick));
+    return Geometry::index_of(level, Geometry::number_of(level, tick));
+  }
+
+  void file(Entry& entry, TimePoint deadline, std::size_t index) noexcept {
     Slot& slot = slots_[index];
-    if (slot.stack.size == 0) occupied_.set(index);
-    slot.bound = std::min(slot.bound, entry.key.deadline());
-    cells_.push(slot.stack, entry);
     entry.slot = static_cast<std::uint16_t>(index);
     entry.place = Place::slot;
+    if (slot.stack.size == 0) [[unlikely]] {
+      occupied_.set(index);
+    }
+    slot.bound = std::min(slot.bound, deadline);
+    cells_.push(slot.stack, entry);
   }
 
   void forget_if_empty(std::size_t index) noexcept {
@@ -210,26 +252,33 @@ class TimerWheel {
 
   /// Takes a batch off a slot: timers due by tick `last` become a run, and the rest are refiled.
   [[gnu::noinline]] void move_batch(std::size_t index, Tick last, Budget& budget) {
-    constexpr std::uint32_t lookahead = 24;
     detail::Stack& stack = slots_[index].stack;
     const std::size_t count = std::min({std::size_t{stack.size}, budget.left(), batch_size});
     cells_.make_room(count);  // after these two nothing can fail, so no timer can be lost
     runs_.make_room();
     budget.spend(count);
 
+    const bool due_soon = index < Geometry::bases[std::min<std::size_t>(levels, 2)];
+    // In passes, since a short loop that only loads has the most cache misses under way at once.
     std::array<detail::Runs::Item, batch_size> batch;  // NOLINT(*-member-init): filled below
-    std::size_t sorted = 0;
-    for (std::uint32_t i = 0; i < std::min(lookahead, stack.size); ++i) cells_.prefetch(stack, i);
+    std::array<std::uint16_t, batch_size> targets;     // NOLINT(*-member-init)
+    for (std::size_t i = 0; i < count; ++i) batch[i].entry = cells_.pop(stack);
+    forget_if_empty(index);
     for (std::size_t i = 0; i < count; ++i) {
-      cells_.prefetch(stack, lookahead);
-      Entry& entry = *cells_.pop(stack);
-      if (const Tick tick = Geometry::tick_of(entry.key.deadline()); tick <= last) {
-        batch[sorted++] = {entry.key, &entry};
+      batch[i].key = batch[i].entry->key;
+      if (due_soon) detail::prefetch_payload(batch[i].entry);
+    }
+    for (std::size_t i = 0; i < count; ++i) {
+      targets[i] = static_cast<std::uint16_t>(slot_for(Geometry::tick_of(batch[i].key.deadline())));
+    }
+    std::size_t sorted = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      if (const TimePoint deadline = batch[i].key.deadline(); Geometry::tick_of(deadline) <= last) {
+        batch[sorted++] = batch[i];
       } else {
-        file(entry, tick);
+        file(*batch[i].entry, deadline, targets[i]);
       }
     }
-    forget_if_empty(index);
     runs_.add(cells_, {batch.data(), sorted});
   }
 
@@ -273,6 +322,8 @@ class TimerWheel {
   std::uint64_t starts_ = 0;
   std::size_t size_ = 0;
   bool settled_ = true;
+  std::uint32_t fresh_count_ = 0;
+  std::array<Entry*, 64> fresh_{};
   detail::Cells cells_;
   detail::Runs runs_;
   detail::IndexedHeap heap_;

@@ -12,6 +12,12 @@
 
 namespace tickloop::detail {
 
+/// Starts loading the 32 bytes after a node, where its owner is likely to keep a callback.
+inline void prefetch_payload(const Entry* entry) noexcept {
+  const auto address = reinterpret_cast<std::uintptr_t>(entry) + sizeof(Entry) + 31;
+  __builtin_prefetch(reinterpret_cast<const Entry*>(address), 1);  // NOLINT(*-no-int-to-ptr)
+}
+
 struct Stack {
   std::uint32_t top = 0;  // the number of its top cell, unless it is empty
   std::uint32_t size = 0;
@@ -25,6 +31,7 @@ class Cells {
     return blocks_[cell / block_size]->cells[cell % block_size];
   }
 
+  
   /// Makes sure that pushes can open this many chunks. It is the only call that allocates.
   void make_room(std::size_t chunks) {
     while (free_count_ < chunks) [[unlikely]] {
@@ -33,23 +40,34 @@ class Cells {
   }
 
   void push(Stack& stack, Entry& entry) noexcept {
-    const std::uint32_t cell = stack.size % chunk_size == 0 ? open_chunk(stack.top) : stack.top + 1;
-    stack = {cell, stack.size + 1};
+    std::uint32_t cell = stack.top + 1;
+    if (stack.size++ % chunk_size == 0) [[unlikely]] {
+      cell = open_chunk(stack.top);
+    }
+    stack.top = cell;
     (*this)[cell] = &entry;
     entry.cell = cell;
   }
 
   Entry* pop(Stack& stack) noexcept {
     const std::uint32_t cell = stack.top;
-    stack = {cell % chunk_size == 0 ? close_chunk(cell) : cell - 1, stack.size - 1};
-    return (*this)[cell];
+    Entry* entry = (*this)[cell];
+    stack = {cell - 1, stack.size - 1};
+    if (cell % chunk_size == 0) [[unlikely]] {
+      stack.top = close_chunk(cell);
+    }
+    return entry;
   }
 
   /// Takes out any entry, by moving the top one into its cell.
   void erase(Stack& stack, const Entry& entry) noexcept {
+    const std::uint32_t cell = entry.cell;
+    Entry*& hole = (*this)[cell];
+    __builtin_prefetch(&hole, 1);
     Entry* last = pop(stack);
-    (*this)[entry.cell] = last;
-    last->cell = entry.cell;
+    __builtin_prefetch(&last->cell, 1);
+    hole = last;
+    last->cell = cell;
   }
 
   /// Starts loading the entry that will be on top after `depth` more pops, at most a chunk's worth.
@@ -59,6 +77,7 @@ class Cells {
     const std::uint32_t cell =
         depth <= above ? stack.top - depth : link(stack.top) - (depth - above - 1);
     __builtin_prefetch((*this)[cell], 1);
+    prefetch_payload((*this)[cell]);
   }
 
  private:

@@ -57,7 +57,7 @@ class Runs {
       const std::uint32_t before = run.stack.size;
       do {
         cells.pop(run.stack);
-        cells.prefetch(run.stack, 12);
+        cells.prefetch(run.stack, 24);
       } while (run.stack.size > 0 && top(cells) == nullptr);
       cells_ -= before - run.stack.size;
       budget.spend(before - run.stack.size - 1);  // the first was paid for when it was handed out
