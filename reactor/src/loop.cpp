@@ -7,9 +7,10 @@ namespace {
 
 using detail::Core;
 
-TimerId add_timer(Core& core, TimePoint first, std::optional<detail::TimerSet::Repeat> repeat,
+TimerId add_timer(Loop& loop, TimePoint first, std::optional<detail::TimerSet::Repeat> repeat,
                   Task task) {
   detail::require_callback(task);
+  Core& core = Core::of(loop);
   if (core.loop() == nullptr) return {};  // called by a capture that ~Loop is destroying
   const TimerId id = core.timers().add_owned(first, repeat, std::move(task));
   core.timer_started();
@@ -18,7 +19,7 @@ TimerId add_timer(Core& core, TimePoint first, std::optional<detail::TimerSet::R
 
 }  // namespace
 
-Core& Core::of(Loop& loop) noexcept { return *loop.core_; }
+Core& Core::of(Loop& loop) noexcept { return *loop.core_.get(); }
 
 Loop::Loop(const LoopOptions& options) : core_(*new Core(*this, options)) {}
 
@@ -53,16 +54,16 @@ TimePoint Loop::now() const noexcept { return core_->now(); }
 TimePoint Loop::read_clock() const noexcept { return core_->read_clock(); }
 
 TimerId Loop::after(AnyDuration delay, Task task) {
-  return add_timer(*core_, later_by(read_clock(), delay), std::nullopt, std::move(task));
+  return add_timer(*this, later_by(read_clock(), delay), std::nullopt, std::move(task));
 }
 
 TimerId Loop::at(AnyTime deadline, Task task) {
-  return add_timer(*core_, std::max(deadline.get(), now()), std::nullopt, std::move(task));
+  return add_timer(*this, std::max(deadline.get(), now()), std::nullopt, std::move(task));
 }
 
 TimerId Loop::every(AnyDuration period, Task task, Missed missed) {
   const detail::TimerSet::Repeat repeat{detail::positive(period, "a period"), missed};
-  return add_timer(*core_, later_by(read_clock(), period), repeat, std::move(task));
+  return add_timer(*this, later_by(read_clock(), period), repeat, std::move(task));
 }
 
 bool Loop::cancel(TimerId id) noexcept {

@@ -25,7 +25,8 @@ inline Core* same_core(const detail::CoreRef& ref) noexcept {
   return core;
 }
 
-[[gnu::noinline]] void start_once(const detail::CoreRef& ref, detail::TimerState& timer, TimePoint deadline) {
+[[gnu::noinline]] void start_once(const detail::CoreRef& ref, detail::TimerState& timer,
+                                  TimePoint deadline) {
   if (Core* core = Core::live(ref)) {
     core->timers().start(timer, deadline);
     core->timer_started();
@@ -105,7 +106,5 @@ std::uint64_t Timer::missed() const noexcept {
   const auto& run = core->timers().current_run();
   return run.timer == &state_ ? run.skipped : 0;
 }
-
-Loop* Timer::loop() const noexcept { return core_.get() != nullptr ? core_->loop() : nullptr; }
 
 }  // namespace tickloop

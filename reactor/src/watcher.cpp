@@ -25,9 +25,4 @@ Io Watcher::interest() const noexcept {
 
 int Watcher::fd() const noexcept { return loop() != nullptr ? watch_.fd() : -1; }
 
-Loop* Watcher::loop() const noexcept {
-  const Core* core = watch_.core().get();
-  return core != nullptr ? core->loop() : nullptr;
-}
-
 }  // namespace tickloop

@@ -84,6 +84,7 @@ extern "C" int clock_gettime(clockid_t clock,
                              timespec* time) noexcept {  // NOLINT(*-parameter-name)
   static const auto real =
       reinterpret_cast<decltype(&clock_gettime)>(::dlsym(RTLD_NEXT, "clock_gettime"));
+  if (bench::skipped.count() == 0) return real(clock, time);
   const int result = real(clock, time);
   if (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE) {
     const std::int64_t nanoseconds = time->tv_nsec + bench::skipped.count();

@@ -44,13 +44,15 @@ Figures measure_operations(const TimerSubject& subject, std::size_t count, Durat
 
 void add_operations() {
   for (const TimerSubject& subject : timer_subjects()) {
-    const int most_runs = subject.name == "Timer" || subject.name == "libev" ? 9 : 3;  // the close race
-for (const std::size_t count : {1'000U, 10'000U, 100'000U, 1'000'000U, 10'000'000U}) {
+    const int most_runs =
+        subject.name == "Timer" || subject.name == "libev" ? 9 : 3;  // the close race
+    for (const std::size_t count : {1'000U, 10'000U, 100'000U, 1'000'000U, 10'000'000U}) {
       const int runs = count <= 1'000'000 || subject.name == "Timer" ? most_runs : 1;
       add(fmt::format("operations/{}/{}", count, subject.name), runs,
           [&subject, count] { return measure_operations(subject, count, 30s); });
     }
-    add("operations/shared/" + subject.name, most_runs, [&subject] { return measure_operations(subject, 1'000'000, 0s); });
+    add("operations/shared/" + subject.name, most_runs,
+        [&subject] { return measure_operations(subject, 1'000'000, 0s); });
   }
 }
 

@@ -46,7 +46,7 @@ class Timer {
   /// In the timer's callback, how many runs were skipped just before this one. Elsewhere, zero.
   [[nodiscard]] std::uint64_t missed() const noexcept;
   /// The timer's loop, or null if the timer is inert.
-  [[nodiscard]] Loop* loop() const noexcept;
+  [[nodiscard]] Loop* loop() const noexcept { return core_.loop(); }
 
  private:
   void take(Timer& other) noexcept;

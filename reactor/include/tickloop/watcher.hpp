@@ -30,7 +30,7 @@ class Watcher {
   /// The descriptor, or -1 if the watcher is inert.
   [[nodiscard]] int fd() const noexcept;
   /// The watcher's loop, or null if the watcher is inert.
-  [[nodiscard]] Loop* loop() const noexcept;
+  [[nodiscard]] Loop* loop() const noexcept { return watch_.core().loop(); }
 
  private:
   detail::Registration watch_;

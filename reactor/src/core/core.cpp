@@ -15,7 +15,7 @@ void Core::turn(TimePoint wait_limit) {
       [[fallthrough]];
     case Step::hooks:
       run_hooks();
-      if (loop_ != nullptr) wait(wait_limit);
+      if (owner != nullptr) wait(wait_limit);
       step_ = Step::io;
       [[fallthrough]];
     case Step::io:
@@ -54,7 +54,7 @@ void Core::handle_io() {
   const TimePoint until = end_of_slice();
   while (poller_.has_events()) {
     poller_.dispatch(stats_.events);
-    if (until == TimePoint::max() || loop_ == nullptr) continue;
+    if (until == TimePoint::max() || owner == nullptr) continue;
     if (const TimePoint now = clock_.read(); now >= until && now >= timer_wake()) break;
   }
   clock_.refresh();
@@ -68,7 +68,7 @@ void Core::run_timers() {
 
 void Core::run_tasks() {
   if (mail_.tasks.empty() && !mail_.stop) {
-    if (loop_ == nullptr || !inbox_->has_mail()) return;
+    if (owner == nullptr || !inbox_->has_mail()) return;
     inbox_->collect(mail_);
   }
   hooks_owed_ = true;
@@ -100,6 +100,7 @@ bool Core::run(Turns turns) {
     if (step_ != Step::begin) turn(TimePoint::min());
     turns();
   } catch (...) {
+    clock_.refresh();
     hooks_owed_ = true;
     leave();
     throw;
@@ -123,7 +124,6 @@ void Core::enter() {
 void Core::leave() {
   running_ = false;
   runner_.store({}, std::memory_order_relaxed);
-  clock_.refresh();
   end_busy_spell();
   alert_outer_loop();
 }

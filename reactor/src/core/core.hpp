@@ -17,24 +17,20 @@
 #include "core/poller.hpp"
 #include "core/timer_set.hpp"
 
-namespace tickloop {
-class Loop;
-}  // namespace tickloop
-
 namespace tickloop::detail {
 
-class Core {
+class Core : public CoreBase {
  public:
   Core(Loop& loop, const LoopOptions& options);
 
   static Core& of(Loop& loop) noexcept;
   /// The core behind a handle, or null if the handle is inert.
   static Core* live(const CoreRef& ref) noexcept {
-    return ref.get() != nullptr && ref->loop_ != nullptr ? ref.get() : nullptr;
+    return ref.loop() != nullptr ? ref.get() : nullptr;
   }
 
   /// Null once closed.
-  [[nodiscard]] Loop* loop() const noexcept { return loop_; }
+  [[nodiscard]] Loop* loop() const noexcept { return owner; }
   /// Releases the descriptors and the callbacks. Called when the loop is destroyed.
   void close() noexcept;
 
@@ -56,7 +52,8 @@ class Core {
   void alert_outer_loop();
   /// Whether starting this timer once is a matter for the wheel alone.
   [[nodiscard]] bool is_plain_start(const TimerState& timer, TimePoint deadline) const noexcept {
-    return loop_ != nullptr && !outer_loop_waits_ && deadline >= clock_.cached() && TimerSet::runs_once(timer);
+    return owner != nullptr && !outer_loop_waits_ && deadline >= clock_.cached() &&
+           TimerSet::runs_once(timer);
   }
   /// Call after starting a timer in any other way.
   void timer_started() {
@@ -74,7 +71,6 @@ class Core {
   [[nodiscard]] const std::shared_ptr<Inbox>& inbox() const noexcept { return inbox_; }
 
  private:
-  friend CoreRef;
   enum class Step : std::uint8_t { begin, hooks, io, timers, tasks };
 
   template <class Turns>
@@ -98,10 +94,9 @@ class Core {
   void set_alarm_for_outer_loop();
 
   [[nodiscard]] TimePoint end_of_slice() const noexcept;
-  [[nodiscard]] bool over() const noexcept { return stopping_ || loop_ == nullptr; }
+  [[nodiscard]] bool over() const noexcept { return stopping_ || owner == nullptr; }
   void end_busy_spell() noexcept;
 
-  Loop* loop_;
   bool outer_loop_waits_ = false;
   bool running_ = false;
   bool stopping_ = false;
@@ -110,7 +105,7 @@ class Core {
   Step step_ = Step::begin;
   Clock clock_;
   TimerSet timers_;
-  std::size_t references_ = 0;
+
   LoopOptions options_;
   std::atomic<std::thread::id> runner_;
   std::shared_ptr<Inbox> inbox_;

@@ -6,7 +6,7 @@
 namespace tickloop::detail {
 
 Core::Core(Loop& loop, const LoopOptions& options)
-    : loop_(&loop),
+    : CoreBase{&loop},
       clock_(options.manual_clock),
       timers_(clock_),
       options_(options),
@@ -21,7 +21,7 @@ Core::Core(Loop& loop, const LoopOptions& options)
 }
 
 void Core::close() noexcept {
-  loop_ = nullptr;  // first, so that the captures destroyed below find every handle inert
+  owner = nullptr;  // first, so that the captures destroyed below find every handle inert
   outer_loop_waits_ = false;
   inbox_->close();
   const Inbox::Mail unread = std::exchange(mail_, {});
@@ -31,11 +31,7 @@ void Core::close() noexcept {
   alarm_.reset();
 }
 
-CoreRef::CoreRef(Core& core) noexcept : core_(&core) { ++core.references_; }
-
-void CoreRef::release() noexcept {
-  if (--core_->references_ == 0) delete core_;
-}
+void CoreRef::destroy() noexcept { delete get(); }
 
 Registration::~Registration() {
   const CoreRef ref = std::move(core_);  // a capture's destructor must find the handle inert

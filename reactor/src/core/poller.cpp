@@ -16,18 +16,6 @@ epoll_event event_for(int fd, std::uint32_t generation, Io interest, Poller::Tri
   return event;
 }
 
-/// What to report, given what the watcher wants by now.
-Io readiness(std::uint32_t events, Io interest) {
-  Io ready;
-  if ((events & EPOLLERR) != 0) ready |= Io::error;
-  if ((events & EPOLLHUP) != 0) ready |= Io::hangup;
-  // These two can come alone, and a callback that looked only for its own flag would spin.
-  if (ready) return interest ? ready | (interest & (Io::read | Io::write)) : Io::none;
-  if ((events & EPOLLIN) != 0) ready |= Io::read;
-  if ((events & EPOLLOUT) != 0) ready |= Io::write;
-  return ready & interest;
-}
-
 }  // namespace
 
 Poller::Poller() : epoll_(checked(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")) {}
@@ -85,25 +73,6 @@ void Poller::fetch(int milliseconds) {
   next_ = 0;
   fetched_ = count < 0 ? 0 : static_cast<std::size_t>(count);
   if (fetched_ == 1 && batch_[0].data.u64 == waker) fetched_ = 0;
-}
-
-void Poller::dispatch(std::uint64_t& calls) {
-  const epoll_event event = batch_[next_++];
-  const std::size_t fd = static_cast<std::uint32_t>(event.data.u64);
-  const auto current = [&] {
-    return fd < watches_.size() && watches_[fd].generation == event.data.u64 >> 32U;
-  };
-  if (!current()) return;
-  const Io ready = readiness(event.events, watches_[fd].interest);
-  if (!ready) return;
-
-  // The callback runs from the stack, so that it can remove its own watch or grow the table.
-  auto callback = std::move(watches_[fd].callback);
-  const Finally put_back([&] {
-    if (current()) watches_[fd].callback = std::move(callback);
-  });
-  ++calls;
-  callback(ready);
 }
 
 void Poller::close() noexcept {

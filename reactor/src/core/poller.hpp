@@ -37,7 +37,7 @@ class Poller {
   void fetch(int milliseconds);
   [[nodiscard]] bool has_events() const noexcept { return next_ < fetched_; }
   /// Handles the batch's next event, adding one to `calls` if it reaches a callback.
-  void dispatch(std::uint64_t& calls);
+  [[gnu::always_inline]] inline void dispatch(std::uint64_t& calls);
 
   /// Destroys the callbacks and closes the set.
   void close() noexcept;
@@ -61,5 +61,36 @@ class Poller {
   std::size_t fetched_ = 0;
   std::array<epoll_event, 1024> batch_{};  // the kernel rotates through any more that are ready
 };
+
+/// What to report, given what the watcher wants by now.
+inline Io readiness(std::uint32_t events, Io interest) {
+  Io ready;
+  if ((events & EPOLLERR) != 0) ready |= Io::error;
+  if ((events & EPOLLHUP) != 0) ready |= Io::hangup;
+  // These two can come alone, and a callback that looked only for its own flag would spin.
+  if (ready) return interest ? ready | (interest & (Io::read | Io::write)) : Io::none;
+  if ((events & EPOLLIN) != 0) ready |= Io::read;
+  if ((events & EPOLLOUT) != 0) ready |= Io::write;
+  return ready & interest;
+}
+
+inline void Poller::dispatch(std::uint64_t& calls) {
+  const epoll_event event = batch_[next_++];
+  const std::size_t fd = static_cast<std::uint32_t>(event.data.u64);
+  const auto current = [&] {
+    return fd < watches_.size() && watches_[fd].generation == event.data.u64 >> 32U;
+  };
+  if (!current()) return;
+  const Io ready = readiness(event.events, watches_[fd].interest);
+  if (!ready) return;
+
+  // The callback runs from the stack, so that it can remove its own watch or grow the table.
+  auto callback = std::move(watches_[fd].callback);
+  const Finally put_back([&] {
+    if (current()) watches_[fd].callback = std::move(callback);
+  });
+  ++calls;
+  callback(ready);
+}
 
 }  // namespace tickloop::detail

@@ -73,7 +73,7 @@ int Core::embed() {
 }
 
 void Core::alert_outer_loop() {
-  if (!embedded_ || running_ || loop_ == nullptr) return;
+  if (!embedded_ || running_ || owner == nullptr) return;
   inbox_->prepare_to_sleep();
   const bool unfinished = stopping_ || step_ != Step::begin || (hooks_owed_ && !hooks_.empty());
   if (unfinished || has_work()) inbox_->ring();

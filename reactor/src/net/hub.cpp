@@ -31,6 +31,7 @@ void Hub::retire(Stream& stream) {
   stream_ending();
   stream.next_ended_ = std::exchange(ended_, &stream);
   --size_;
+  sweep_later();
 }
 
 void Hub::sweep() noexcept {

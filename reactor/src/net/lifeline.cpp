@@ -4,9 +4,12 @@
 
 namespace tickloop::detail {
 
-Lifeline::Guard::~Guard() {
-  if (object_.guards_ == 1) object_.sweep();
-  if (--object_.guards_ == 0 && object_.released_) delete &object_;
+void Lifeline::tidy() noexcept {
+  ++guards_;  // what the sweep destroys may call back in
+  sweep();
+  --guards_;
+  untidy_ = false;
+  if (released_) delete this;
 }
 
 LifelinePtr::~LifelinePtr() {

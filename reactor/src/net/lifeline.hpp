@@ -15,7 +15,9 @@ class Lifeline {
     explicit Guard(Lifeline& object) noexcept : object_(object) { ++object.guards_; }
     Guard(const Guard&) = delete;
     Guard& operator=(const Guard&) = delete;
-    ~Guard();
+    ~Guard() {
+      if (--object_.guards_ == 0 && object_.untidy_) object_.tidy();
+    }
 
    private:
     Lifeline& object_;
@@ -28,16 +30,21 @@ class Lifeline {
 
   void release() noexcept {
     const Guard guard(*this);
-    released_ = true;
+    released_ = untidy_ = true;
     close_sockets();
   }
 
+ protected:
+  void sweep_later() noexcept { untidy_ = true; }
+
  private:
+  void tidy() noexcept;
   virtual void close_sockets() noexcept = 0;
   /// Frees whatever had to wait until no handler was running.
   virtual void sweep() noexcept {}
 
   std::size_t guards_ = 0;
+  bool untidy_ = false;
   bool released_ = false;
 };
 

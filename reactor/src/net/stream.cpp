@@ -22,25 +22,6 @@ void Stream::open() {
   dispatch(Io::none, true);
 }
 
-void Stream::dispatch(Io ready, bool timer_fired) {
-  const Lifeline::Guard guard(hub_);
-  const Finally whatever_happens([this] { update(); });
-  if (timer_fired) timer_at_ = TimePoint::max();
-
-  // Each handler may close the connection, or destroy its owner or the loop.
-  if (!opened_) {
-    opened_ = true;
-    if (hub_.handlers().on_open) hub_.handlers().on_open(*this);
-  }
-  if (going() && (ready & Io::write) && queued() > 0 && error_ == 0) flush();
-  if (going() && owes_input()) deliver({});
-  // After a failed write no event may come, so what is left to read is fetched unasked.
-  const bool readable = (ready & Io::read) || error_ != 0;
-  if (going() && readable && (interest() & Io::read) && !owes_input()) read();
-  if (going() && timer_fired) check_deadlines();
-  if (loop() != nullptr && complete()) end();
-}
-
 bool Stream::complete() const noexcept {
   return doomed_ || (read_ended_ && (writing_ == Writing::finished || error_ != 0));
 }
@@ -57,7 +38,8 @@ void Stream::update() noexcept {
   if (ended_ || loop() == nullptr) return;
   const auto watch = [this](Io wanted) {
     try {
-      watcher_.set(wanted);
+      if (wanted != watching_) watcher_.set(wanted);
+      watching_ = wanted;
     } catch (const std::system_error& error) {
       doom(CloseReason::error, error.code().value());
     } catch (const std::bad_alloc&) {

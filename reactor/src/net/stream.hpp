@@ -4,7 +4,7 @@
 // match. Handlers run only from those two, through `dispatch`. The timer is lazy: traffic moves
 // deadlines later without touching it, and it works out what is really due when it fires.
 //
-// stream.cpp has the life cycle, stream_io.cpp the bytes, and stream_timeouts.cpp the deadlines.
+// stream.cpp has the life cycle, stream_io.cpp the events, and stream_timeouts.cpp the deadlines.
 #pragma once
 
 #include <list>
@@ -73,10 +73,15 @@ class Stream final : public Connection {
   [[nodiscard]] bool owes_input() const noexcept {
     return redeliver_ && leftover_ && !paused_ && !closing_;
   }
-  void read();
-  void deliver(std::string_view fresh);
+  // A system call wipes the processor's record of return addresses, so each frame that is open
+  // across one costs a misprediction. That is why these three are inlined.
+  [[gnu::always_inline]] inline void read();
+  [[gnu::always_inline]] inline void deliver(std::string_view fresh);
+  [[gnu::always_inline]] inline std::size_t write(std::string_view bytes) noexcept;
+
+  void keep_the_rest(std::string_view rest, std::size_t offered) noexcept;
+  void keep_input(std::string_view bytes) noexcept;
   void deliver_end();
-  std::size_t write(std::string_view bytes) noexcept;
   void enqueue(std::string_view bytes);
   void flush();
   void break_output(int error) noexcept;
@@ -107,6 +112,7 @@ class Stream final : public Connection {
   std::uint32_t unanswered_ = 0;  // bytes written since we last heard from the peer
   CloseReason reason_ = CloseReason::closed;
   Writing writing_ = Writing::open;
+  Io watching_ = Io::read;
   bool opened_ : 1 = false;
   bool paused_ : 1 = false;
   bool full_ : 1 = false;

@@ -1,17 +1,35 @@
-// Moving a connection's bytes.
+// Handling a connection's events, and moving its bytes.
 #include <sys/socket.h>
 
 #include <array>
-#include <exception>
 
 #include "net/hub.hpp"
 #include "net/stream.hpp"
 
 namespace tickloop::detail {
 
+void Stream::dispatch(Io ready, bool timer_fired) {
+  const Lifeline::Guard guard(hub_);
+  const Finally whatever_happens([this] { update(); });
+  if (timer_fired) timer_at_ = TimePoint::max();
+
+  // Each handler may close the connection, or destroy its owner or the loop.
+  if (!opened_) {
+    opened_ = true;
+    if (hub_.handlers().on_open) hub_.handlers().on_open(*this);
+  }
+  if (going() && (ready & Io::write) && queued() > 0 && error_ == 0) flush();
+  if (going() && owes_input()) deliver({});
+  // After a failed write no event may come, so what is left to read is fetched unasked.
+  const bool readable = (ready & Io::read) || error_ != 0;
+  if (going() && readable && (interest() & Io::read) && !owes_input()) read();
+  if (going() && timer_fired) check_deadlines();
+  if (loop() != nullptr && complete()) end();
+}
+
 /// One recv an event: the watcher is level-triggered, so the rest comes on the next turn, after the
 /// other connections have had theirs.
-void Stream::read() {
+inline void Stream::read() {
   std::array<char, 65536> chunk;  // NOLINT(*-member-init): recv fills it
   // Reading just one byte past `max_input` makes the limit the same however the bytes were split.
   const std::size_t held = leftover_ ? leftover_->view().size() : 0;
@@ -35,40 +53,46 @@ void Stream::read() {
 }
 
 /// Gives `on_data` the leftover input followed by `fresh`, and keeps what it leaves.
-void Stream::deliver(std::string_view fresh) {
+inline void Stream::deliver(std::string_view fresh) {
   redeliver_ = false;
   if (!hub_.handlers().on_data) return;
-  const auto keep = [this](std::string_view bytes) {
-    try {
-      if (!leftover_) leftover_ = std::make_unique<ByteQueue>();
-      leftover_->append(bytes);
-    } catch (const std::bad_alloc&) {
-      doom(CloseReason::error, ENOMEM);
-    }
-  };
-  const bool buffered = leftover_ != nullptr;
-  if (buffered) keep(fresh);
+  if (leftover_) keep_input(fresh);
   if (doomed_) return;
 
-  const std::string_view bytes = buffered ? leftover_->view() : fresh;
-  Input input(bytes);
-  const int exceptions = std::uncaught_exceptions();
-  const Finally keep_the_rest([&] {
-    if (input.empty() || closing_) return leftover_.reset();
-    if (buffered) {
-      leftover_->consume(bytes.size() - input.size());
-    } else {
-      keep(input.view());
-    }
-    // A handler that threw or resumed has not dealt with the rest. One that also took nothing would
-    // only do the same again.
-    redeliver_ =
-        (redeliver_ || std::uncaught_exceptions() > exceptions) && input.size() < bytes.size();
-    if (input.size() > hub_.options().max_input && !paused_ && !redeliver_) {
-      doom(CloseReason::input_overflow);
-    }
-  });
-  hub_.handlers().on_data(*this, input);
+  Input input(leftover_ ? leftover_->view() : fresh);
+  const std::size_t offered = input.size();
+  try {
+    hub_.handlers().on_data(*this, input);
+  } catch (...) {
+    redeliver_ = true;
+    keep_the_rest(input.view(), offered);
+    throw;
+  }
+  if (leftover_ || !input.empty()) keep_the_rest(input.view(), offered);
+}
+
+void Stream::keep_the_rest(std::string_view rest, std::size_t offered) noexcept {
+  if (rest.empty() || closing_) return leftover_.reset();
+  if (leftover_) {
+    leftover_->consume(offered - rest.size());
+  } else {
+    keep_input(rest);
+  }
+  // A handler that threw or resumed has not dealt with the rest. But one that took nothing would
+  // only do the same again.
+  if (rest.size() == offered) redeliver_ = false;
+  if (rest.size() > hub_.options().max_input && !paused_ && !redeliver_) {
+    doom(CloseReason::input_overflow);
+  }
+}
+
+void Stream::keep_input(std::string_view bytes) noexcept {
+  try {
+    if (!leftover_) leftover_ = std::make_unique<ByteQueue>();
+    leftover_->append(bytes);
+  } catch (const std::bad_alloc&) {
+    doom(CloseReason::error, ENOMEM);
+  }
 }
 
 void Stream::deliver_end() {
@@ -103,7 +127,7 @@ bool Stream::send(std::string_view bytes) noexcept {
   return !doomed_ && error_ == 0;
 }
 
-std::size_t Stream::write(std::string_view bytes) noexcept {
+inline std::size_t Stream::write(std::string_view bytes) noexcept {
   const ssize_t count = ::send(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   if (count < 0) {
     if (errno != EAGAIN && errno != EINTR) break_output(errno);

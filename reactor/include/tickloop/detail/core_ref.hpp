@@ -1,17 +1,28 @@
 #pragma once
 
+#include <cstddef>
 #include <utility>
+
+namespace tickloop {
+class Loop;
+}  // namespace tickloop
 
 namespace tickloop::detail {
 
 class Core;
+
+/// The part of a core that handles read inline.
+struct CoreBase {
+  Loop* owner;  // null once the loop is destroyed
+  std::size_t references = 0;
+};
 
 /// A share in a loop's core, which lives until the loop and all its handles are gone. The count is
 /// not atomic, as handles belong to the loop's thread.
 class CoreRef {
  public:
   CoreRef() noexcept = default;
-  explicit CoreRef(Core& core) noexcept;
+  explicit CoreRef(CoreBase& core) noexcept : core_(&core) { ++core.references; }
   CoreRef(CoreRef&& other) noexcept : core_(std::exchange(other.core_, nullptr)) {}
   CoreRef& operator=(CoreRef&& other) noexcept {
     CoreRef taken(std::move(other));
@@ -19,17 +30,26 @@ class CoreRef {
     return *this;
   }
   ~CoreRef() {
-    if (core_ != nullptr) release();
+    if (core_ != nullptr && --core_->references == 0) destroy();
   }
 
-  [[nodiscard]] Core* get() const noexcept { return core_; }
-  Core* operator->() const noexcept { return core_; }
-  Core& operator*() const noexcept { return *core_; }
+  /// Null if there is no core, or its loop is gone.
+  [[nodiscard]] Loop* loop() const noexcept { return core_ != nullptr ? core_->owner : nullptr; }
+
+  // Templates, so that only code which can see the whole core compiles them.
+  template <class Whole = Core>
+  [[nodiscard]] Whole* get() const noexcept {
+    return static_cast<Whole*>(core_);
+  }
+  template <class Whole = Core>
+  Whole* operator->() const noexcept {
+    return get<Whole>();
+  }
 
  private:
-  void release() noexcept;
+  void destroy() noexcept;
 
-  Core* core_ = nullptr;
+  CoreBase* core_ = nullptr;
 };
 
 }  // namespace tickloop::detail

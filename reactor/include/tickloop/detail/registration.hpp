@@ -12,7 +12,7 @@ class Registration {
   enum class Kind : std::uint8_t { watch, hook };
 
   Registration() noexcept = default;
-  Registration(Core& core, Kind kind, std::int64_t key) noexcept
+  Registration(CoreBase& core, Kind kind, std::int64_t key) noexcept
       : core_(core), key_(key), kind_(kind) {}
   Registration(Registration&& other) noexcept = default;
   Registration& operator=(Registration&& other) noexcept {

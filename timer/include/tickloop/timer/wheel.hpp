@@ -86,7 +86,8 @@ class TimerWheel {
   [[nodiscard]] std::optional<TimePoint> next_wake() const noexcept {
     if (size_ == 0) return std::nullopt;
     TimePoint wake = std::min(heap_.first_deadline(), runs_.first_deadline());
-    for (const Entry* entry : std::span(fresh_).first(fresh_count_)) wake = std::min(wake, entry->key.deadline());
+    for (const Entry* entry : std::span(fresh_).first(fresh_count_))
+      wake = std::min(wake, entry->key.deadline());
     if (!settled_) return std::min(wake, Geometry::start_of(cursor_));
     for (std::size_t level = 0; level < levels; ++level) {
       if (const Slot* slot = first_occupied(level)) wake = std::min(wake, wake_for(level, *slot));

@@ -31,7 +31,6 @@ class Cells {
     return blocks_[cell / block_size]->cells[cell % block_size];
   }
 
-  
   /// Makes sure that pushes can open this many chunks. It is the only call that allocates.
   void make_room(std::size_t chunks) {
     while (free_count_ < chunks) [[unlikely]] {

@@ -1,0 +1,204 @@
+// Uses every public name, as a program written against the release would. It is only compiled.
+// Add to it freely; a change that needs a line here edited breaks somebody's program.
+#include <tickloop/tickloop.hpp>
+#include <tickloop/timer/heap.hpp>
+#include <tickloop/timer/ring.hpp>
+#include <tickloop/timer/tree.hpp>
+#include <tickloop/timer/wheel.hpp>
+
+namespace public_names {
+
+using namespace tickloop;
+using namespace std::chrono_literals;
+
+/// Compiles only if each value converts to the type in its place.
+template <class... Types>
+void are(std::type_identity_t<Types>... /*values*/) {}
+
+template <TimerQueue Queue>
+void use_queue(TimePoint now) {
+  Queue queue(now);
+  typename Queue::Node node;
+  Budget budget(10);
+  budget.spend(Budget().left());
+  queue.start(node, now);
+  are<bool, bool, TimePoint, std::size_t>(queue.stop(node), node.active(), node.deadline(),
+                                          queue.size());
+  are<TimerNode*, TimerNode*, TimerNode*>(queue.first_due(now, budget), pop_due(queue, now),
+                                          pop_due(queue, now, budget));
+  are<std::optional<TimePoint>>(queue.next_wake());
+}
+
+void use_queues(TimePoint now, TimerNode& from, TimerNode& to) {
+  use_queue<TimerHeap>(now);
+  use_queue<TimerTree>(now);
+  use_queue<TimerRing<>>(now);
+  use_queue<TimerRing<RingSearch::step, 8, 1000>>(now);
+  use_queue<TimerRing<RingSearch::heap>>(now);
+  use_queue<TimerWheel<ClockShape>>(now);
+  use_queue<TimerWheel<SkynetShape>>(now);
+  use_queue<TimerWheel<WheelShape<1000, 4, 4>>>(now);
+  TimerWheel<DefaultShape> wheel;
+  wheel.transfer(from, to);
+  are<bool, Duration, std::size_t>(TimerWheel<>::started_since(to, wheel.starts()),
+                                   DefaultShape::tick, DefaultShape::slots[0]);
+}
+
+void use_values() {
+  are<int, int, int, std::string_view>(version_major, version_minor, version_patch, version);
+  const AnyDuration duration = 1.5s;
+  are<Duration, Duration, bool>(duration, duration.get(), duration < AnyDuration());
+  are<TimePoint, TimePoint>(AnyTime(TimePoint() + 1.5s).get(), later_by(TimePoint(), 1h));
+  Io io = (Io::none | Io::read | Io::write) & ~(Io::error | Io::hangup);
+  io |= Io();
+  io &= Io::read;
+  are<bool, bool, bool, bool>(io == Io::read, static_cast<bool>(io), TimerId() < TimerId(),
+                              static_cast<bool>(TimerId()));
+  const Callback<void(int)> callback = [owned = std::make_unique<int>()](int) {};
+  if (callback && Task(nullptr)) callback(1);
+}
+
+void use_loop() {
+  Loop loop({.wake = Wake::timerfd,
+             .resolution = 1ms,
+             .spin = 1us,
+             .time_slice = 1us,
+             .manual_clock = true});
+  loop.run();
+  loop.stop();
+  loop.stall(1s);
+  loop.post([] {});
+  are<bool, bool, bool, bool>(loop.run_for(1s), loop.run_once(), loop.poll(), loop.advance(1s));
+  are<TimePoint, TimePoint, int, std::optional<TimePoint>>(loop.now(), loop.read_clock(), loop.fd(),
+                                                           loop.next_deadline());
+  const Mailbox box = loop.mailbox();
+  are<bool, bool, Mailbox>(box.post([] {}), loop.cancel(loop.after(1s, [] {})), Mailbox());
+  are<TimerId, TimerId, TimerId>(loop.at(loop.now(), [] {}), loop.every(1s, [] {}),
+                                 loop.every(
+                                     1s, [] {}, Missed::burst));
+
+  loop.reset_stats();
+  const Stats stats = loop.stats();
+  const Lateness& late = stats.lateness;
+  are<std::uint64_t>(stats.turns + stats.wakeups + stats.events + stats.timers_run +
+                     stats.tasks_run + stats.timerfd_arms);
+  are<Duration>(stats.busy + stats.idle + stats.longest_turn + late.p50 + late.p90 + late.p99 +
+                late.max);
+  are<std::string, std::string_view, std::string>(
+      to_string(stats), to_string(Wake::timeout),
+      fmt::format("{} {:>9}", stats, LoopOptions().wake));
+
+  TimerThread timers;
+  are<TimerId, TimerId, bool>(timers.after(1s, box, [] {}), timers.at(loop.now(), box, [] {}),
+                              timers.cancel(timers.every(1s, box, [] {})));
+}
+
+void use_handles(Loop& loop) {
+  Timer timer;
+  timer = Timer(loop, [] {});
+  timer.start(1s);
+  timer.start_at(loop.now());
+  timer.start_every(1s);
+  timer.start_every(1s, Missed::skip);
+  timer.start_every_at(loop.now(), 1s);
+  timer.start_every_at(loop.now(), 1s, Missed::delay);
+  are<bool, bool, TimePoint, std::uint64_t, Loop*>(timer.stop(), timer.active(), timer.deadline(),
+                                                   timer.missed(), timer.loop());
+  Watcher watcher;
+  watcher = Watcher(loop, 0, Io::read, [](Io) {});
+  watcher.set(watcher.interest());
+  are<int, Loop*>(watcher.fd(), watcher.loop());
+  are<Signal, Signal, BeforeWait, BeforeWait>({}, Signal(loop, SIGTERM, [] {}), {},
+                                              BeforeWait(loop, [] {}));
+}
+
+void use_address(const Address& address) {
+  are<Address, Address, Address, Address>({}, "7000", std::string("7000"),
+                                          std::string_view("7000"));
+  using Family = Address::Family;
+  are<std::vector<Family>>(
+      {address.family(), Family::none, Family::ipv4, Family::ipv6, Family::name, Family::local});
+  are<std::string, std::uint16_t, Address, std::vector<Address>>(
+      address.host(), address.port(), address.with_port(1), address.resolve());
+  are<bool, bool, std::size_t>(address == Address(), address < Address(),
+                               std::hash<Address>()(address));
+  are<std::string, std::string>(to_string(address), fmt::format("{}", address));
+}
+
+void use_connection(Connection& peer, Input& in) {
+  are<std::string_view, std::string_view, std::size_t, bool>(in.view(), in.take_all(),
+                                                             Input("").size(), in.empty());
+  are<std::optional<std::string_view>, std::optional<std::string_view>>(in.take(1), in.take_line());
+  peer.shutdown();
+  peer.close();
+  peer.abort();
+  peer.pause();
+  peer.resume();
+  peer.set_idle_timeout(1s);
+  peer.set_heartbeat(1s);
+  are<bool, std::size_t, bool, const Address&, int>(peer.send("x"), peer.queued(), peer.full(),
+                                                    peer.peer(), peer.fd());
+  are<int&, int&>(peer.emplace_state<int>(1), peer.state<int>());
+  const ConnectionRef ref = peer.ref();
+  are<Connection*, bool, bool, std::size_t>(ref.get(), ref == ConnectionRef(),
+                                            ref < ConnectionRef(), std::hash<ConnectionRef>()(ref));
+}
+
+Handlers use_handlers() {
+  are<std::vector<CloseReason>>(
+      {CloseReason::closed, CloseReason::peer_closed, CloseReason::shutdown, CloseReason::aborted,
+       CloseReason::error, CloseReason::idle_timeout, CloseReason::send_timeout,
+       CloseReason::linger_timeout, CloseReason::input_overflow, CloseReason::output_overflow});
+  return {.on_open = [](Connection&) {},
+          .on_data = use_connection,
+          .on_end = use_connection,
+          .on_drain = [](Connection&) {},
+          .on_heartbeat = [](Connection&) {},
+          .on_close =
+              [](Connection&, CloseReason why, std::error_code) {
+                are<bool, std::string_view, std::string>(is_clean(why), to_string(why),
+                                                         fmt::format("{}", why));
+              },
+          .on_error = [](const std::system_error&) {}};
+}
+
+void use_sockets(Loop& loop) {
+  const ConnectionOptions options{.idle_timeout = 1s,
+                                  .heartbeat = 1s,
+                                  .send_timeout = 1s,
+                                  .linger = 1s,
+                                  .max_input = 1,
+                                  .high_water = 1,
+                                  .max_output = 1,
+                                  .pause_when_full = true,
+                                  .no_delay = true};
+  Server server(loop, "0", use_handlers(), options,
+                ServerOptions{.backlog = 1,
+                              .max_connections = 1,
+                              .reuse_port = true,
+                              .ipv6_only = true,
+                              .remove_stale = true});
+  are<Server, Server, Server, Server>({}, {loop, "0", {}}, Server::without_listener(loop, {}),
+                                      Server::without_listener(loop, {}, options));
+  are<Address, std::size_t, Connection&>(server.address(), server.size(), server.adopt(3));
+  server.for_each([](Connection&) {});
+  server.shutdown(1s);
+  server.shutdown(1s, [] {});
+
+  Client client(
+      loop, "1", {}, options,
+      ClientOptions{.connect_timeout = 1s, .reconnect = true, .first_delay = 1s, .max_delay = 1s});
+  client.connect();
+  client.close();
+  are<Connection*, Client, Client>(client.connection(), {}, {loop, "1", {}});
+
+  UdpSocket socket(
+      loop, "0",
+      UdpHandlers{.on_datagram = [](std::string_view, const Address&) {},
+                  .on_error = [](const std::system_error&) {}},
+      UdpOptions{.max_datagram = 1, .reuse_port = true, .ipv6_only = true, .remove_stale = true});
+  are<std::error_code, int, UdpSocket, UdpSocket>(socket.send_to("x", socket.address()),
+                                                  socket.fd(), {}, {loop, "0", {}});
+}
+
+}  // namespace public_names
