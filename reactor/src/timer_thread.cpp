@@ -17,15 +17,6 @@ namespace {
 
 TimePoint read_clock() noexcept { return std::chrono::steady_clock::now(); }
 
-struct Job : TimerNode, std::enable_shared_from_this<Job> {
-  TimerId id = detail::TimerIds::make();
-  Mailbox mailbox;
-  Task task;
-  Duration period{};  // zero if it runs once
-  std::thread::id running_on;
-  bool queued = false;  // a message for it is on its way
-};
-
 }  // namespace
 
 class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
@@ -76,6 +67,15 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
   }
 
  private:
+  struct Job : TimerNode, std::enable_shared_from_this<Job> {
+    TimerId id = detail::TimerIds::make();
+    Mailbox mailbox;
+    Task task;
+    Duration period{};  // zero if it runs once
+    std::thread::id running_on;
+    bool queued = false;  // a message for it is on its way
+  };
+
   using Jobs = std::map<TimerId, std::shared_ptr<Job>>;  // a hash table would stall to grow
   static constexpr std::size_t step_size = 128;
 

@@ -80,8 +80,7 @@ double figure(const Results& results, const std::string& benchmark, const std::s
 }  // namespace bench
 
 /// Takes the place of the C library's, for every library in the process alike.
-extern "C" int clock_gettime(clockid_t clock,
-                             timespec* time) noexcept {  // NOLINT(*-parameter-name)
+extern "C" int clock_gettime(clockid_t clock, timespec* time) noexcept {
   static const auto real =
       reinterpret_cast<decltype(&clock_gettime)>(::dlsym(RTLD_NEXT, "clock_gettime"));
   if (bench::skipped.count() == 0) return real(clock, time);

@@ -11,7 +11,7 @@ class Program {
   Program() { received_.reserve(payload_.size()); }
 
   void run() {
-    persist([this] { use_the_loop(); });
+    persist(use_the_loop);
     persist([this] { set_up(); });
     persist([this] { exchange(); });
     persist([this] { wind_down(); });

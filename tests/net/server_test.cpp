@@ -104,7 +104,7 @@ TEST_F(Servers, AtMaxConnectionsNewcomersWaitTheirTurn) {
 }
 
 TEST_F(Servers, RunningOutOfDescriptorsIsReportedAndSurvived) {
-  EXPECT_TRUE(passes_in_child([this] {
+  EXPECT_TRUE(passes_in_child([] {
     Loop own({.manual_clock = true});
     int errors = 0;
     int ticks = 0;

@@ -251,6 +251,7 @@ class Sliced : public testing::Test {
 TEST_F(Sliced, ADueTimerGoesFirstAndTheBatchIsKept) {
   const std::array<Pair, 5> pairs;
   std::vector<Watcher> watchers;
+  watchers.reserve(pairs.size());
   char name = 'a';
   for (const Pair& pair : pairs) watchers.emplace_back(loop, pair.near, Io::write, slow(name++));
   loop.after(1ms, slow('T'));

@@ -74,15 +74,15 @@ class Callback<void(Args...)> {
   // Whatever is in the storage can be moved by copying its bytes, so a move calls nothing.
   template <class F>
   static constexpr bool fits =
-      sizeof(F) <= sizeof(Storage) && alignof(F) <= alignof(std::size_t) &&
-      std::is_trivially_copy_constructible_v<F>&& std::is_trivially_destructible_v<F>;
+      std::conjunction_v<std::bool_constant<sizeof(F) <= sizeof(Storage)>,
+                         std::bool_constant<alignof(F) <= alignof(std::size_t)>,
+                         std::is_trivially_copy_constructible<F>,
+                         std::is_trivially_destructible<F>>;
 
   template <class F>
   static bool is_null(const F& callable) noexcept {
-    if constexpr (std::is_pointer_v<F> || std::is_member_pointer_v<F> ||
-                  requires { callable.operator bool(); }) {
-      return !callable;
-    }
+    if constexpr (std::is_scalar_v<F>) return !callable;
+    if constexpr (requires { callable.operator bool(); }) return !callable;
     return false;
   }
 
