@@ -97,6 +97,18 @@ TEST(Wheel, ACrowdBehindALoneTimerIsSortedAheadOfTimeToo) {
   EXPECT_EQ(wheel.next_wake(), TimePoint(10 * width));
 }
 
+TEST(Wheel, ATimerDueBeforeACrowdDoesNotWaitForTheCrowdToBeMoved) {
+  std::vector<TimerNode> nodes(50'000);
+  TimerNode first;
+  TimerWheel<> wheel;
+  wheel.start(first, TimePoint(1min));
+  ASSERT_EQ(pop_due(wheel, TimePoint(1min - 1ns)), nullptr);
+  wheel.start(first, TimePoint(1min + 1ms));
+  for (TimerNode& node : nodes) wheel.start(node, TimePoint(1h));
+  Budget one_step;
+  EXPECT_EQ(pop_due(wheel, TimePoint(2h), one_step), &first);
+}
+
 TEST(Wheel, APastDeadlineLosesNoTimerWhenTheBudgetRunsOutJustBeforeIt) {
   for (int i = 0; i < 200; ++i) {
     const TimePoint now(1h + 7ms * i);

@@ -70,7 +70,7 @@ class TimerWheel {
   /// When nothing is due, what is left of the budget thins out crowded slots ahead of time.
   Node* first_due(TimePoint now, Budget& budget) {
     if (fresh_count_ > 0) file_fresh();
-    while (budget.left() > 0 && (settled_ || settle(budget)) && runs_.prune(cells_, budget)) {
+    while (budget.left() > 0 && (settled_ || settle(now, budget)) && runs_.prune(cells_, budget)) {
       Entry* first = first_sorted();
       if (first != nullptr && Geometry::tick_of(first->key.deadline()) <= cursor_) {
         if (Node* due = detail::hand_out(first, now, budget)) return due;
@@ -209,6 +209,10 @@ class TimerWheel {
     return heap == nullptr || (run != nullptr && run->key < heap->key) ? run : heap;
   }
 
+  static Tick number_at(std::size_t level, TimePoint time) noexcept {
+    return Geometry::number_of(level, Geometry::tick_of(time));
+  }
+
   [[nodiscard]] std::size_t index_at(std::size_t level, Tick slots_ahead) const noexcept {
     return Geometry::index_of(level, Geometry::number_of(level, cursor_) + slots_ahead);
   }
@@ -226,12 +230,18 @@ class TimerWheel {
     for (std::size_t i = 0; i < levels; ++i) reach_[i] = Geometry::reach_of(i, tick);
   }
 
-  /// Moves the cursor to the next tick that needs a look, or to `now`. False if it is there.
+  /// Moves the cursor to the earliest bound, or to `now`. False if it is there.
   bool jump(TimePoint now) noexcept {
     if (Geometry::tick_of(now) <= cursor_) return false;
-    TimePoint target = std::min({now, heap_.first_deadline(), runs_.first_deadline()});
+    TimePoint target = now;
     for (std::size_t level = 0; level < levels; ++level) {
-      if (const Slot* slot = first_occupied(level)) target = std::min(target, slot->bound);
+      const Slot* slot = first_occupied(level);
+      if (slot == nullptr) continue;
+      target = std::min(target, slot->bound);
+      // Emptying a crowd takes many steps, so the timers that are due before it go first.
+      if (crowded(*slot) && number_at(level, slot->bound) == number_at(level, target)) {
+        target = std::min({target, heap_.first_deadline(), runs_.first_deadline()});
+      }
     }
     move_cursor(Geometry::tick_of(target));
     settled_ = false;
@@ -239,12 +249,15 @@ class TimerWheel {
   }
 
   /// Empties the slots under the cursor. False if the budget ran out first.
-  bool settle(Budget& budget) {
+  bool settle(TimePoint now, Budget& budget) {
     for (std::size_t level = 0; level < levels; ++level) {
       const std::size_t index = index_at(level, 0);
       while (slots_[index].stack.size > 0) {
         if (budget.left() == 0) return false;
-        move_batch(index, cursor_, budget);
+        // When we are behind, sorting all that is due saves visiting its ticks one by one.
+        const Tick last =
+            crowded(slots_[index]) ? cursor_ : std::max(cursor_, Geometry::tick_of(now));
+        move_batch(index, last, budget);
       }
     }
     settled_ = true;
@@ -311,7 +324,7 @@ class TimerWheel {
   /// When a level needs attention, given its first occupied slot.
   [[nodiscard]] TimePoint wake_for(std::size_t level, const Slot& first) const noexcept {
     if (level == 0) return worth_sorting_early(first) ? Geometry::start_of(cursor_) : first.bound;
-    const Tick number = Geometry::number_of(level, Geometry::tick_of(first.bound));
+    const Tick number = number_at(level, first.bound);
     const Tick width = Geometry::widths[level];
     if (crowded(first)) return Geometry::start_of((number - 1) * width);
     const Slot& second = slots_[Geometry::index_of(level, number + 1)];
