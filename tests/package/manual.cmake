@@ -1,6 +1,5 @@
-# Builds every ```cpp block of the README and the guide: those with a TEST as tests, and the rest as
-# programs.
-foreach(page README.md docs/guide.md)
+# Builds every ```cpp block of the manual: those with a TEST as tests, and the rest as programs.
+foreach(page README.md docs/guide.md docs/loop.md)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page})
   file(READ ${PROJECT_SOURCE_DIR}/${page} text)
   get_filename_component(stem ${page} NAME_WE)
