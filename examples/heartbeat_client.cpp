@@ -90,11 +90,13 @@ int main(int argc, char** argv) try {
   Loop loop({.wake = Wake::timerfd});
   Tally tally;
   std::deque<Client> clients;
+  // Mixed in evenly. Past 14,000 connections the kernel takes a millisecond to find a free port, so
+  // many reconnecting together would stall this loop and spoil its measurements.
+  const auto is_silent = [&](std::size_t index) { return index * silent % connections < silent; };
   // Ten to a millisecond, so that their heartbeats are spread out as real clients' would be.
   Timer ramp(loop, [&] {
     for (int i = 0; i < 10 && clients.size() < connections; ++i) {
-      const bool is_silent = clients.size() >= connections - silent;
-      clients.emplace_back(loop, address, make_handlers(loop, tally, is_silent),
+      clients.emplace_back(loop, address, make_handlers(loop, tally, is_silent(clients.size())),
                            ConnectionOptions{}, ClientOptions{.reconnect = true, .max_delay = 1s});
       clients.back().connect();
     }
@@ -110,6 +112,12 @@ int main(int argc, char** argv) try {
   if (tally.failed > 0) fmt::print("failed {} attempts: {}\n", tally.failed, tally.last_error);
   fmt::print("dropped: {} live, {} silent\n", tally.live_dropped, tally.silences.size());
   print_spread("round trip", tally.round_trips);
+  std::vector<Duration> undropped;
+  for (std::size_t i = 0; i < clients.size(); ++i) {
+    if (Connection* server = clients[i].connection(); server != nullptr && is_silent(i))
+      undropped.push_back(loop.now() - *server->state<Stopwatch>().since);
+  }
+  print_spread("silence of those still open", undropped);
   print_spread("silence before a drop", tally.silences);
   if (timeout > 0s) print_spread("drop after the timeout", tally.silences, timeout);
 } catch (const std::exception& error) {

@@ -86,14 +86,16 @@ double milliseconds_after(const std::string& line, std::string_view label) {
 Figures measure_heartbeats() {
   Example server("heartbeat_server --listen 0 --interval 1s --timeout 3s");
   Example client(fmt::format(
-      "heartbeat_client --connect {} --connections {} --silent 500 --duration 60s --timeout 3s",
+      "heartbeat_client --connect {} --connections {} --silent 50 --duration 60s --timeout 3s",
       server.port(), crowd));
   const double opened = std::stod(client.line("opened "));
   const std::string dropped = client.line("dropped: ");
+  const std::string open = client.line("silence of those still open:");
   const std::string late = client.line("drop after the timeout:");
   return {{"opened", opened},
           {"live dropped", std::stod(dropped)},
           {"silent dropped", std::stod(dropped.substr(dropped.find(',') + 1))},
+          {"longest open, ms", milliseconds_after(open, "most ")},
           {"least late, ms", milliseconds_after(late, "least ")},
           {"median, ms", milliseconds_after(late, "median ")},
           {"99th, ms", milliseconds_after(late, "99th ")}};

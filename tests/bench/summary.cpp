@@ -119,6 +119,8 @@ class Targets {
       return figure(results_, "connections/heartbeats/heartbeat_server", name);
     };
     row("15,000 heartbeats: live peers dropped", beats("live dropped"), "<=", 0);
+    row("15,000 heartbeats: longest silence still open at the end, ms", beats("longest open, ms"),
+        "<=", 3010);
     row("15,000 heartbeats: earliest drop after the timeout, ms", beats("least late, ms"), ">=", 0);
     row("15,000 heartbeats: 99th percentile, ms", beats("99th, ms"), "<=", 10);
   }
