@@ -24,6 +24,12 @@ void serve(kv::Store& store, Connection& client, Input& in) {
   }
 }
 
+/// What is left of the input may have been cut anywhere, so it is not run.
+void finish(Connection& client, Input& rest) {
+  if (!rest.empty()) client.send(kv::error_reply("Protocol error: the last request is unfinished"));
+  client.close();
+}
+
 int main(int argc, char** argv) try {
   Address address = "127.0.0.1:7379";
   example::Flags flags(
@@ -40,6 +46,7 @@ int main(int argc, char** argv) try {
   Server server(loop, address,
                 {.on_open = [&](Connection&) { ++connections; },
                  .on_data = [&](Connection& client, Input& in) { serve(store, client, in); },
+                 .on_end = finish,
                  .on_drain = [](Connection& client) { client.resume(); },
                  .on_error = example::report_failure},
                 {.max_input = kv::max_unfinished, .high_water = 4 << 20});

@@ -78,6 +78,17 @@ TEST_F(KvServer, AnswersWhatCameBeforeAMalformedRequestAndThenCloses) {
   EXPECT_EQ(server.finish(SIGINT), 0);
 }
 
+TEST_F(KvServer, ARequestThatIsCutShortIsAnErrorAndIsNotRun) {
+  Peer peer(address);
+  peer.write("set a 1\ndel a");
+  peer.half_close();
+  peer.read_until([&] { return peer.ended; });
+  EXPECT_EQ(peer.received, "+OK\r\n-ERR Protocol error: the last request is unfinished\r\n");
+  peer.close();
+  EXPECT_EQ(server.finish(SIGINT), 0);
+  EXPECT_TRUE(contains(server.out.received, "holding 1 keys"));
+}
+
 TEST_F(KvServer, APipelineOfHugeRepliesArrivesWhole) {
   Peer peer(address);
   std::string requests = "set k " + std::string(50'000, 'v') + "\n";
