@@ -66,6 +66,15 @@ TEST(Addresses, HavePartsAndWorkAsKeys) {
   EXPECT_EQ(Address("localhost:1").resolve(), (std::vector<Address>{"1", "[::1]:1"}));
 }
 
+TEST(Addresses, CanBeMadeFromAHostAndAPort) {
+  EXPECT_EQ(Address(" Example.com ", 80), "example.com:80");
+  EXPECT_EQ(Address("::1", 80), "[::1]:80");
+  EXPECT_EQ(Address("[::1]", 80), "[::1]:80");
+  EXPECT_EQ(Address("", 0), "127.0.0.1:0");
+  for (const char* host : {"a:1", "unix", "unix:a", "[::1]:1"})
+    EXPECT_THROW(Address(host, 80), std::invalid_argument) << host;
+}
+
 TEST(Inputs, TakeOnlyWhatIsWhole) {
   Input in("one\r\n\ntwo\nabcde\r");
   EXPECT_EQ(in.take_line(), "one");

@@ -82,9 +82,9 @@ TEST_F(Clients, AServerThatClosesAtOnceDoesNotResetTheDelay) {
 }
 
 TEST_F(Clients, AConnectionThatLastedResetsTheDelay) {
-  start({}, {.idle_timeout = 30s});
-  const Client client = make(server.address(), {.reconnect = true, .max_delay = 30s});
-  loop.advance(301s);
+  start({}, {.idle_timeout = 5s});
+  const Client client = make(server.address(), {.reconnect = true, .reset_after = 5s});
+  loop.advance(51s);
   EXPECT_EQ(closed.size(), 10U);
 }
 

@@ -164,6 +164,23 @@ TEST_F(Reading, AClosedConnectionWithADuplicateDescriptorIsSilent) {
   EXPECT_EQ(log, "");
 }
 
+TEST_F(Reading, NoLineIsActedOnAfterACloseOrAnAbortOfThatConnection) {
+  start({.on_data = [this](Connection& peer, Input& in) {
+    while (const auto line = in.take_line()) {
+      if (line == "close") peer.close();
+      if (line == "abort") peer.abort();
+      if (line == "kick") opened.front().get()->close();
+      log += fmt::format("{}{} ", *line, peer.closing() ? "!" : "");
+    }
+  }});
+  const Peer victim = connect();
+  for (const char* lines : {"kick\na\nclose\nb\n", "abort\nc\n"}) {
+    Peer peer = connect();
+    say(peer, lines);
+  }
+  EXPECT_EQ(log, "kick a close! abort! ");
+}
+
 TEST_F(Reading, StateIsTypedAndLivesThroughOnClose) {
   struct Session {
     int id;

@@ -170,6 +170,19 @@ TEST_F(Servers, ShutdownFlushesWithinTheGraceAndThenSaysItIsDone) {
   EXPECT_EQ(log, "done again");
 }
 
+TEST_F(Servers, StopListeningRefusesNewcomersAndLetsTheRestFinish) {
+  start({.on_data = echo}, {}, {.max_connections = 1});
+  Peer peer = connect();
+  server.stop_listening();
+  EXPECT_TRUE(contains(exchange(server.address()), "refused"));
+  say(peer, "still here");
+  EXPECT_TRUE(peer.read_until("still here"));
+  peer.close();
+  EXPECT_EQ(reason(), CloseReason::peer_closed);
+  loop.advance(1s);
+  EXPECT_TRUE(contains(exchange(server.address()), "refused"));
+}
+
 TEST_F(Servers, ShutdownWithNoConnectionsIsDoneOnTheNextTurn) {
   start();
   server.shutdown(1h, [this] {

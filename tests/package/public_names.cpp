@@ -54,6 +54,7 @@ void use_values() {
   io &= Io::read;
   are<bool, bool, bool, bool>(io == Io::read, static_cast<bool>(io), TimerId() < TimerId(),
                               static_cast<bool>(TimerId()));
+  are<std::size_t>(std::hash<TimerId>()(TimerId()));
   const Callback<void(int)> callback = [owned = std::make_unique<int>()](int) {};
   if (callback && Task(nullptr)) callback(1);
 }
@@ -115,6 +116,7 @@ void use_handles(Loop& loop) {
 void use_address(const Address& address) {
   are<Address, Address, Address, Address>({}, "7000", std::string("7000"),
                                           std::string_view("7000"));
+  are<Address>({"::1", 7000});
   using Family = Address::Family;
   are<std::vector<Family>>(
       {address.family(), Family::none, Family::ipv4, Family::ipv6, Family::name, Family::local});
@@ -138,6 +140,7 @@ void use_connection(Connection& peer, Input& in) {
   peer.set_heartbeat(1s);
   are<bool, std::size_t, bool, const Address&, int>(peer.send("x"), peer.queued(), peer.full(),
                                                     peer.peer(), peer.fd());
+  are<bool>(peer.closing());
   are<int&, int&>(peer.emplace_state<int>(1), peer.state<int>());
   const ConnectionRef ref = peer.ref();
   are<Connection*, bool, bool, std::size_t>(ref.get(), ref == ConnectionRef(),
@@ -182,12 +185,16 @@ void use_sockets(Loop& loop) {
                                       Server::without_listener(loop, {}, options));
   are<Address, std::size_t, Connection&>(server.address(), server.size(), server.adopt(3));
   server.for_each([](Connection&) {});
+  server.stop_listening();
   server.shutdown(1s);
   server.shutdown(1s, [] {});
 
-  Client client(
-      loop, "1", {}, options,
-      ClientOptions{.connect_timeout = 1s, .reconnect = true, .first_delay = 1s, .max_delay = 1s});
+  Client client(loop, "1", {}, options,
+                ClientOptions{.connect_timeout = 1s,
+                              .reconnect = true,
+                              .first_delay = 1s,
+                              .max_delay = 1s,
+                              .reset_after = 1s});
   client.connect();
   client.close();
   are<Connection*, Client, Client>(client.connection(), {}, {loop, "1", {}});

@@ -3,6 +3,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <functional>
 
 namespace tickloop {
 
@@ -25,9 +26,17 @@ class TimerId {
 
  private:
   friend detail::TimerIds;
+  friend std::hash<TimerId>;
 
   std::uint64_t serial_ = 0;
   std::uint32_t index_ = 0;
 };
 
 }  // namespace tickloop
+
+template <>
+struct std::hash<tickloop::TimerId> {
+  std::size_t operator()(const tickloop::TimerId& id) const noexcept {
+    return std::hash<std::uint64_t>()(id.serial_);
+  }
+};

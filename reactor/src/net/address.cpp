@@ -60,6 +60,13 @@ Address::Address(std::string_view text) {
   }
 }
 
+Address::Address(std::string_view host, std::uint16_t port) {
+  host = trimmed(host);
+  const bool needs_brackets = host.find(':') != std::string_view::npos && !host.starts_with('[');
+  *this = needs_brackets ? fmt::format("[{}]:{}", host, port) : fmt::format("{}:{}", host, port);
+  require(family_ != Family::local, "bad address: a Unix socket has no port");
+}
+
 void Address::parse(std::string_view text) {
   require(!text.empty(), "it is empty");
   require(text.size() <= max_text, "it is too long");

@@ -23,11 +23,12 @@ class ClientHub final : public detail::Hub {
     if (address_ == Address()) throw std::invalid_argument("the address is empty");
     detail::not_negative(options.connect_timeout, "connect_timeout");
     detail::positive(options.max_delay, "max_delay");
+    detail::not_negative(options.reset_after, "reset_after");
   }
 
   void connect() {
     if (stream_ != nullptr) {
-      if (stream_->is_closing()) next_ = Next::connect;
+      if (stream_->closing()) next_ = Next::connect;
     } else if (!dialer_ && !timer_.active()) {
       start_afresh();
     }
@@ -94,7 +95,7 @@ class ClientHub final : public detail::Hub {
   }
 
   void stream_ending() override {
-    if (timer_.loop()->now() - opened_at_ >= options_.max_delay.get())
+    if (timer_.loop()->now() - opened_at_ >= options_.reset_after.get())
       delay_ = options_.first_delay;
     go_on();
     stream_ = nullptr;

@@ -20,6 +20,12 @@ class Hub : public Lifeline {
   [[nodiscard]] bool forked() const noexcept { return origin_.forked(); }
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
+  /// Says whose `on_data` is running, and on what. Handlers do not nest, so one pair will do.
+  void set_delivery(const Stream* stream, Input* input) noexcept { delivery_ = {stream, input}; }
+  void discard_input_of(const Stream& stream) const noexcept {
+    if (delivery_.first == &stream) delivery_.second->take_all();
+  }
+
   /// Called by a stream just before its `on_close`. If it throws, it has done nothing.
   void retire(Stream& stream);
 
@@ -43,6 +49,7 @@ class Hub : public Lifeline {
   Origin origin_;
   std::list<Stream> streams_;
   Stream* ended_ = nullptr;
+  std::pair<const Stream*, Input*> delivery_;
   std::size_t size_ = 0;
 };
 

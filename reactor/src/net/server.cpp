@@ -65,6 +65,11 @@ class ServerHub final : public detail::Hub {
     return add_stream(*timer_.loop(), fd, std::move(peer));
   }
 
+  void stop_listening() noexcept {
+    watcher_ = {};
+    listener_.reset();
+  }
+
   void shutdown(Duration grace, Task done) {
     timer_.start(Duration::zero());
     if (done) done_.push_back(std::move(done));
@@ -140,11 +145,6 @@ class ServerHub final : public detail::Hub {
     if (has_room_again || (shut_down_ && size() == 1)) timer_.start(Duration::zero());
   }
 
-  void stop_listening() noexcept {
-    watcher_ = {};
-    listener_.reset();
-  }
-
   void close_sockets() noexcept override {
     timer_ = {};
     stop_listening();
@@ -190,6 +190,10 @@ void Server::for_each(const Callback<void(Connection&)>& visit) {
 Connection& Server::adopt(int fd) {
   if (!hub_) throw std::logic_error("adopt: the server is inert");
   return server(hub_).adopt(fd);
+}
+
+void Server::stop_listening() noexcept {
+  if (hub_) server(hub_).stop_listening();
 }
 
 void Server::shutdown(AnyDuration grace, Task done) {

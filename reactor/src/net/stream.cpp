@@ -70,6 +70,7 @@ void Stream::close() noexcept {
 }
 
 void Stream::close_within(Duration limit, CloseReason reason) noexcept {
+  hub_.discard_input_of(*this);
   if (!going()) return;
   close_by_ = std::min(close_by_, later_by(loop()->read_clock(), limit));
   if (!closing_) {
@@ -81,6 +82,7 @@ void Stream::close_within(Duration limit, CloseReason reason) noexcept {
 }
 
 void Stream::abort() noexcept {
+  hub_.discard_input_of(*this);
   doom(CloseReason::aborted);
   update();
 }

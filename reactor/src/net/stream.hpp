@@ -37,6 +37,9 @@ class Stream final : public Connection {
     return backlog_ ? backlog_->queue.view().size() : 0;
   }
   [[nodiscard]] bool full() const noexcept override { return full_; }
+  [[nodiscard]] bool closing() const noexcept override {
+    return closing_ || doomed_ || error_ != 0;
+  }
   [[nodiscard]] const Address& peer() const noexcept override { return peer_; }
   [[nodiscard]] int fd() const noexcept override { return fd_.get(); }
   [[nodiscard]] ConnectionRef ref() override;
@@ -51,7 +54,6 @@ class Stream final : public Connection {
 
   /// Between the start of `on_open` and the start of `on_close`.
   [[nodiscard]] bool is_open() const noexcept { return opened_ && !ended_; }
-  [[nodiscard]] bool is_closing() const noexcept { return closing_ || doomed_ || error_ != 0; }
 
  private:
   friend Hub;
@@ -90,7 +92,7 @@ class Stream final : public Connection {
   [[nodiscard]] TimePoint next_deadline() const noexcept;
   [[nodiscard]] TimePoint next_probe() const noexcept;
   [[nodiscard]] TimePoint send_deadline() const noexcept;
-  [[nodiscard]] bool may_idle() const noexcept { return !paused_ && !is_closing(); }
+  [[nodiscard]] bool may_idle() const noexcept { return !paused_ && !closing(); }
   void check_deadlines();
   void probe_backlog(TimePoint now) noexcept;
   bool watch_for_kernel_backlog(std::size_t written);

@@ -61,6 +61,8 @@ inline void Stream::deliver(std::string_view fresh) {
 
   Input input(leftover_ ? leftover_->view() : fresh);
   const std::size_t offered = input.size();
+  hub_.set_delivery(this, &input);
+  const Finally delivered([this] { hub_.set_delivery(nullptr, nullptr); });
   try {
     hub_.handlers().on_data(*this, input);
   } catch (...) {

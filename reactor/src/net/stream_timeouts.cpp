@@ -29,7 +29,7 @@ TimePoint Stream::next_deadline() const noexcept {
   if (work_now) return TimePoint::min();
   TimePoint next = close_by_;
   if (may_idle()) next = std::min(next, liveness_.idle_at());
-  if (!is_closing()) next = std::min(next, liveness_.beat_at());
+  if (!closing()) next = std::min(next, liveness_.beat_at());
   if (backlog_) next = std::min({next, next_probe(), send_deadline()});
   return next;
 }
@@ -83,7 +83,7 @@ void Stream::check_deadlines() {
   }
   if (backlog_) probe_backlog(now);
   if (now >= send_deadline()) return doom(CloseReason::send_timeout);
-  if (is_closing()) return;
+  if (closing()) return;
 
   if (hub_.handlers().on_heartbeat) liveness_.allow_for_late_beat(now);
   if (may_idle() && now >= liveness_.idle_at()) {

@@ -41,6 +41,10 @@ class Address {
   Address(const std::string& text) : Address(std::string_view(text)) {}
   /// The same.
   Address(const char* text) : Address(std::string_view(text != nullptr ? text : "")) {}
+  /// Refused, so that the port 0 is not taken for a null pointer: write "0".
+  Address(std::nullptr_t) = delete;
+  /// A host, with or without an IPv6 number's brackets, and a port. Throws the same.
+  Address(std::string_view host, std::uint16_t port);
 
   /// Which kind it is.
   [[nodiscard]] Family family() const noexcept { return family_; }

@@ -21,8 +21,10 @@ struct ClientOptions {
   /// The first delay before trying again. It doubles each time, and each wait is a random 50% to
   /// 100% of it, so that clients dropped together do not return together.
   AnyDuration first_delay = std::chrono::milliseconds(100);
-  /// The longest delay. A connection that lasts this long resets the delay to the first.
+  /// The longest delay.
   AnyDuration max_delay = std::chrono::seconds(30);
+  /// A connection that lasts this long resets the delay to the first.
+  AnyDuration reset_after = std::chrono::seconds(5);
 };
 
 /// An attempt looks the name up on another thread, and tries every address. It ends in `on_error`,

@@ -28,13 +28,15 @@ class Connection {
   virtual bool send(std::string_view bytes) noexcept = 0;
   /// Half closes: flushes, sends FIN, and keeps reading. It closes once the peer finishes too.
   virtual void shutdown() noexcept = 0;
-  /// Flushes, sends FIN, and discards input until the peer finishes, all within `linger`.
+  /// Flushes, sends FIN, and discards input until the peer finishes, all within `linger`. Like
+  /// `abort`, it empties the `Input` of a running `on_data`, so no later message is acted on.
   virtual void close() noexcept = 0;
   /// Drops what is queued, and resets the connection. A Unix socket has no reset: its peer may see
   /// an ordinary end.
   virtual void abort() noexcept = 0;
 
-  /// Stops reading, and with it the idle timeout.
+  /// Stops reading, and with it the idle timeout. Until `resume`, only a `send` can find out that
+  /// the peer has gone.
   virtual void pause() noexcept = 0;
   /// Reads again, after giving `on_data` any input that it left.
   virtual void resume() noexcept = 0;
@@ -43,6 +45,8 @@ class Connection {
   [[nodiscard]] virtual std::size_t queued() const noexcept = 0;
   /// Whether the queue has passed `high_water` and not yet emptied. If so, `on_drain` is to come.
   [[nodiscard]] virtual bool full() const noexcept = 0;
+  /// Whether it has been closed or aborted, or has failed: only `on_close` is left to wait for.
+  [[nodiscard]] virtual bool closing() const noexcept = 0;
   /// The other end.
   [[nodiscard]] virtual const Address& peer() const noexcept = 0;
   /// The socket, for setting options. Do not read, write or close it.

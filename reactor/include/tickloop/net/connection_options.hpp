@@ -11,14 +11,14 @@ namespace tickloop {
 /// Fill in what you need with designated initialisers. No duration may be negative.
 struct ConnectionOptions {
   /// Closes a peer that has sent nothing for this long; zero is off. It spares one whose bytes are
-  /// waiting unread, one that you paused, one that has finished sending while you still reply, and
-  /// one that has taken any of a backlog of output within three timeouts.
+  /// waiting unread, one that you paused, and one that has taken any of a backlog of output within
+  /// three timeouts. Once the peer has finished sending, it counts from your last `send`.
   AnyDuration idle_timeout{};
   /// Runs `on_heartbeat` when either direction has been silent for this long; zero is off.
   AnyDuration heartbeat{};
   /// Closes a peer that has taken nothing from a non-empty queue for this long; zero is off.
   AnyDuration send_timeout = std::chrono::seconds(60);
-  /// How long `close` may take to flush and to see the peer finish.
+  /// How long `close` may take to flush and to see the peer finish. Zero is no time at all.
   AnyDuration linger = std::chrono::seconds(30);
   /// The most that `on_data` may leave untaken, and so the longest message. Zero is no limit.
   std::size_t max_input = std::size_t{1} << 20U;

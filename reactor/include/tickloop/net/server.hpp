@@ -58,9 +58,12 @@ class Server {
   /// the socket is watched already. The socket is then still yours.
   Connection& adopt(int fd);
 
-  /// Stops listening and closes every connection, allowing each `grace` in place of `linger`.
-  /// `done` runs after the last `on_close`. Calling it again may shorten the time, and each `done`
-  /// runs. Throws `std::bad_alloc`.
+  /// Closes the listener for good, and leaves the connections to finish their work.
+  void stop_listening() noexcept;
+
+  /// Stops listening and calls `close` on every connection, so `send` is false from now on. Each
+  /// has `grace` to flush, in place of `linger`. `done` runs after the last `on_close`. Calling it
+  /// again may shorten the time, and each `done` runs. Throws `std::bad_alloc`.
   void shutdown(AnyDuration grace, Task done = {});
 
  private:
