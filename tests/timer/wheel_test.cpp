@@ -131,12 +131,14 @@ TEST(Wheel, APastDeadlineLosesNoTimerWhenTheBudgetRunsOutJustBeforeIt) {
 
 TEST(Wheel, MemoryDoesNotGrowUnderEndlessStartAndStop) {
   std::vector<TimerNode> nodes(5000);
+  TimerNode first;  // sorted and never stopped, so the stopped timers behind it are not swept away
   test::Random random(1);
   TimerWheel<> wheel;
   TimePoint now;
   const auto churn = [&] {
     for (int i = 0; i < 100; ++i) {
       for (TimerNode& node : nodes) wheel.start(node, now + 100ms + Duration(random.below(1000)));
+      if (!first.active()) wheel.start(first, now + 100ms - 1ns);
       pop_due(wheel, now += 10us);  // which sorts the crowd ahead of time
       for (TimerNode& node : nodes) wheel.stop(node);
     }
