@@ -117,7 +117,7 @@ void add_lateness() {
       {"libevent", libevent.loop},
       {"Asio", asio_library.loop}};
   for (const auto& item : loops) {
-    add("lateness/idle/" + item.first, 11, [item] { return measure_lateness(item.second, 0); });
+    add("lateness/idle/" + item.first, 41, [item] { return measure_lateness(item.second, 0); });
     add("lateness/flood/" + item.first, 5, [item] { return measure_lateness(item.second, 1000); });
   }
   add("lateness/storm/Timer", 5, measure_storm);
