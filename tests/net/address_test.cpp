@@ -18,6 +18,8 @@ TEST(Addresses, ParseAsPeopleTypeThemAndPrintOneWay) {
       {"[fe80::1%lo]:1", "[fe80::1%1]:1"},
       {"unix:/Some/Path", "unix:/Some/Path"},
       {"UNIX: @Name ", "unix:@Name"},
+      {"unix \r\n:1", "unix:1"},
+      {"unix : /a:b", "unix:/a:b"},
       {"unix:" + std::string(107, 'x'), "unix:" + std::string(107, 'x')}};
   for (const auto& [typed, printed] : cases) {
     EXPECT_EQ(fmt::format("{}", Address(typed)), printed);

@@ -71,8 +71,10 @@ void Address::parse(std::string_view text) {
   require(!text.empty(), "it is empty");
   require(text.size() <= max_text, "it is too long");
   require(text.find('\0') == std::string_view::npos, "it holds a NUL byte");
-  if (lower_case(text.substr(0, 5)) == "unix:") {
-    const std::string_view name = trimmed(text.substr(5));
+  const std::size_t first_colon = text.find(':');
+  if (first_colon != std::string_view::npos &&
+      lower_case(trimmed(text.substr(0, first_colon))) == "unix") {
+    const std::string_view name = trimmed(text.substr(first_colon + 1));
     require(!name.empty() && name != "@", "write unix:PATH or unix:@NAME");
     require(name.size() < sizeof(sockaddr_un::sun_path), "a Unix name has at most 107 bytes");
     text_ = std::make_shared<const std::string>(name);
