@@ -1,4 +1,7 @@
 #include <fcntl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
 
 #include "support/common.hpp"
 
@@ -30,6 +33,26 @@ TEST_F(Watchers, AreLevelTriggeredAndFollowSet) {
   EXPECT_EQ(poll(), std::vector{Io::read | Io::write});
   watcher.set(watcher.interest() & ~Io::read);
   EXPECT_EQ(poll(), std::vector{Io::write});
+}
+
+TEST_F(Watchers, ThosePastTheLimitOfATurnAreServedInTheNext) {
+  rlimit limit{};
+  ASSERT_EQ(::getrlimit(RLIMIT_NOFILE, &limit), 0);
+  limit.rlim_cur = limit.rlim_max;  // the usual 1,024 is too few
+  ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &limit), 0);
+
+  std::vector<int> calls(1100);
+  std::vector<Fd> copies;
+  std::vector<Watcher> watchers;
+  for (int& count : calls) {
+    copies.emplace_back(::fcntl(pair.near, F_DUPFD_CLOEXEC, 0));
+    watchers.emplace_back(loop, copies.back(), Io::read, [&count](Io) { ++count; });
+  }
+  pair.poke();
+  loop.poll();
+  EXPECT_EQ(std::count(calls.begin(), calls.end(), 1), 1024);
+  loop.poll();
+  EXPECT_EQ(std::count(calls.begin(), calls.end(), 0), 0);
 }
 
 TEST_F(Watchers, APausedOneHearsNothingEvenOfAHangUp) {
