@@ -4,20 +4,20 @@ endif()
 find_package(Threads REQUIRED)
 
 add_library(tickloop
-  src/before_wait.cpp
-  src/loop.cpp
-  src/mailbox.cpp
-  src/signal.cpp
-  src/stats.cpp
-  src/timer.cpp
-  src/timer_thread.cpp
-  src/watcher.cpp
   src/core/core.cpp
   src/core/inbox.cpp
   src/core/lifetime.cpp
   src/core/poller.cpp
   src/core/timer_set.cpp
   src/core/wait.cpp
+  src/handles/before_wait.cpp
+  src/handles/loop.cpp
+  src/handles/mailbox.cpp
+  src/handles/signal.cpp
+  src/handles/stats.cpp
+  src/handles/timer.cpp
+  src/handles/timer_thread.cpp
+  src/handles/watcher.cpp
   src/net/address.cpp
   src/net/client.cpp
   src/net/dialer.cpp

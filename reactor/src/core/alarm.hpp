@@ -6,7 +6,8 @@
 #include <algorithm>
 #include <tickloop/time.hpp>
 
-#include "system.hpp"
+#include "base/descriptor.hpp"
+#include "base/errors.hpp"
 
 namespace tickloop::detail {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <tickloop/callback.hpp>
 
-#include "system.hpp"
+#include "base/finally.hpp"
 
 namespace tickloop::detail {
 

@@ -2,6 +2,8 @@
 
 #include <sys/eventfd.h>
 
+#include "base/errors.hpp"
+
 namespace tickloop::detail {
 
 Inbox::Inbox() : event_(checked(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd")) {}
@@ -41,7 +43,7 @@ void Inbox::collect(Mail& empty) noexcept {
 void Inbox::close() noexcept {
   Mail unread;  // destroyed after the unlock, as a task's destructor may post
   std::unique_lock lock(mutex_, std::defer_lock);
-  if (!origin_.forked()) {
+  if (!fork_.forked()) {
     lock.lock();
   } else if (!lock.try_lock()) {
     // A thread of the parent was posting at the fork: the mail may be half written.

@@ -6,7 +6,8 @@
 #include <tickloop/callback.hpp>
 #include <vector>
 
-#include "system.hpp"
+#include "base/descriptor.hpp"
+#include "base/fork.hpp"
 
 namespace tickloop::detail {
 
@@ -49,7 +50,7 @@ class Inbox {
   std::mutex mutex_;
   Mail mail_;
   Descriptor event_;  // empty once closed
-  Origin origin_;
+  ForkDetector fork_;
   std::atomic<bool> has_mail_ = false;
   std::atomic<bool> asleep_ = false;
 };

@@ -1,6 +1,7 @@
 // How a core is made, shared and closed.
 #include <tickloop/detail/registration.hpp>
 
+#include "base/errors.hpp"
 #include "core/core.hpp"
 
 namespace tickloop::detail {

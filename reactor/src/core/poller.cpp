@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "base/errors.hpp"
+#include "base/finally.hpp"
+
 namespace tickloop::detail {
 namespace {
 
@@ -61,7 +64,7 @@ void Poller::set(int fd, Io interest) {
 
 void Poller::remove(int fd) noexcept {
   Watch& watch = watches_[index(fd)];
-  if (watch.interest && !origin_.forked()) ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+  if (watch.interest && !fork_.forked()) ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
   const auto callback = std::move(watch.callback);  // its destructor may come back here
   watch = {.callback = {}, .generation = watch.generation + 1, .interest = {}};
 }

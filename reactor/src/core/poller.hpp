@@ -9,7 +9,9 @@
 #include <tickloop/io.hpp>
 #include <vector>
 
-#include "system.hpp"
+#include "base/descriptor.hpp"
+#include "base/finally.hpp"
+#include "base/fork.hpp"
 
 namespace tickloop::detail {
 
@@ -24,7 +26,7 @@ class Poller {
   [[nodiscard]] int fd() const noexcept { return epoll_.get(); }
 
   /// A forked child that runs the loop, as a daemon does, has taken it over from its parent.
-  void claim() noexcept { origin_ = {}; }
+  void claim() noexcept { fork_ = {}; }
 
   /// Adds a descriptor whose only job is to end a wait.
   void add_waker(int fd);
@@ -55,7 +57,7 @@ class Poller {
   void control(int operation, int fd, epoll_event event);
 
   Descriptor epoll_;
-  Origin origin_;
+  ForkDetector fork_;
   std::vector<Watch> watches_;  // by descriptor
   std::size_t next_ = 0;
   std::size_t fetched_ = 0;

@@ -1,8 +1,8 @@
 #include "core/timer_set.hpp"
 
-#include "schedule.hpp"
-#include "system.hpp"
-#include "timer_ids.hpp"
+#include "base/finally.hpp"
+#include "core/schedule.hpp"
+#include "core/timer_ids.hpp"
 
 namespace tickloop::detail {
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "base/finally.hpp"
 #include "core/core.hpp"
 
 namespace tickloop::detail {

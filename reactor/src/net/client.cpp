@@ -1,6 +1,8 @@
 #include <random>
 #include <tickloop/net/client.hpp>
 
+#include "base/descriptor.hpp"
+#include "base/errors.hpp"
 #include "net/dialer.hpp"
 #include "net/hub.hpp"
 

@@ -1,5 +1,7 @@
 #include "net/dialer.hpp"
 
+#include "base/errors.hpp"
+#include "base/thread.hpp"
 #include "net/socket.hpp"
 
 namespace tickloop::detail {

@@ -8,7 +8,7 @@
 #include <tickloop/watcher.hpp>
 #include <vector>
 
-#include "system.hpp"
+#include "base/descriptor.hpp"
 
 namespace tickloop::detail {
 

@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include "base/errors.hpp"
 #include "net/socket.hpp"
 
 namespace tickloop::detail {

@@ -5,6 +5,7 @@
 #include <tickloop/net/connection_options.hpp>
 #include <tickloop/net/handlers.hpp>
 
+#include "base/fork.hpp"
 #include "net/lifeline.hpp"
 #include "net/stream.hpp"
 
@@ -17,7 +18,7 @@ class Hub : public Lifeline {
   [[nodiscard]] const Handlers& handlers() const noexcept { return handlers_; }
   [[nodiscard]] const ConnectionOptions& options() const noexcept { return options_; }
   [[nodiscard]] bool pauses_when_full() const noexcept { return pauses_when_full_; }
-  [[nodiscard]] bool forked() const noexcept { return origin_.forked(); }
+  [[nodiscard]] bool forked() const noexcept { return fork_.forked(); }
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
   /// Says whose `on_data` is running, and on what. Handlers do not nest, so one pair will do.
@@ -46,7 +47,7 @@ class Hub : public Lifeline {
   Handlers handlers_;
   ConnectionOptions options_;
   bool pauses_when_full_;
-  Origin origin_;
+  ForkDetector fork_;
   std::list<Stream> streams_;
   Stream* ended_ = nullptr;
   std::pair<const Stream*, Input*> delivery_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/finally.hpp"
 #include "net/socket.hpp"
 
 namespace tickloop {

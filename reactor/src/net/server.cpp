@@ -4,6 +4,8 @@
 #include <optional>
 #include <tickloop/net/server.hpp>
 
+#include "base/descriptor.hpp"
+#include "base/errors.hpp"
 #include "net/hub.hpp"
 #include "net/socket.hpp"
 

@@ -7,6 +7,9 @@
 #include <cstddef>
 #include <cstring>
 
+#include "base/descriptor.hpp"
+#include "base/errors.hpp"
+
 namespace tickloop::detail {
 namespace {
 
@@ -151,7 +154,7 @@ BoundSocket::BoundSocket(const Address& wanted, int type, const BindOptions& opt
 
 BoundSocket::~BoundSocket() {
   struct stat file {};
-  if (path_.empty() || origin_.forked() || ::lstat(path_.c_str(), &file) < 0) return;
+  if (path_.empty() || fork_.forked() || ::lstat(path_.c_str(), &file) < 0) return;
   if (file.st_dev == file_.st_dev && file.st_ino == file_.st_ino) ::unlink(path_.c_str());
 }
 

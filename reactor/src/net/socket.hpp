@@ -7,7 +7,8 @@
 #include <string>
 #include <tickloop/net/address.hpp>
 
-#include "system.hpp"
+#include "base/descriptor.hpp"
+#include "base/fork.hpp"
 
 namespace tickloop::detail {
 
@@ -62,7 +63,7 @@ class BoundSocket {
   Address address_;
   std::string path_;
   struct stat file_ {};
-  Origin origin_;
+  ForkDetector fork_;
 };
 
 }  // namespace tickloop::detail

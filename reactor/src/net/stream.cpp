@@ -1,6 +1,8 @@
 // A connection's life cycle.
 #include "net/stream.hpp"
 
+#include "base/descriptor.hpp"
+#include "base/finally.hpp"
 #include "net/hub.hpp"
 #include "net/socket.hpp"
 

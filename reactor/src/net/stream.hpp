@@ -13,9 +13,9 @@
 #include <tickloop/timer.hpp>
 #include <tickloop/watcher.hpp>
 
+#include "base/descriptor.hpp"
 #include "net/backlog.hpp"
 #include "net/liveness.hpp"
-#include "system.hpp"
 
 namespace tickloop::detail {
 

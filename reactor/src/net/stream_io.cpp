@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "base/finally.hpp"
 #include "net/hub.hpp"
 #include "net/stream.hpp"
 

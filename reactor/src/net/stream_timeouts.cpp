@@ -1,4 +1,6 @@
 // A connection's deadlines: idle, heartbeat, send and linger.
+#include "base/errors.hpp"
+#include "base/finally.hpp"
 #include "net/hub.hpp"
 #include "net/stream.hpp"
 

@@ -2,6 +2,7 @@
 #include <tickloop/net/udp_socket.hpp>
 #include <tickloop/watcher.hpp>
 
+#include "base/errors.hpp"
 #include "net/lifeline.hpp"
 #include "net/socket.hpp"
 

@@ -1,5 +1,6 @@
 #include <tickloop/mailbox.hpp>
 
+#include "base/errors.hpp"
 #include "core/inbox.hpp"
 
 namespace tickloop {

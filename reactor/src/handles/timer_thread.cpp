@@ -8,9 +8,12 @@
 #include <tickloop/timer/wheel.hpp>
 #include <tickloop/timer_thread.hpp>
 
-#include "schedule.hpp"
-#include "system.hpp"
-#include "timer_ids.hpp"
+#include "base/errors.hpp"
+#include "base/finally.hpp"
+#include "base/fork.hpp"
+#include "base/thread.hpp"
+#include "core/schedule.hpp"
+#include "core/timer_ids.hpp"
 
 namespace tickloop {
 namespace {
@@ -27,7 +30,7 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
 
   void finish() noexcept {
     // A forked child has no such thread. The thread's share keeps this object from being destroyed.
-    if (origin_.forked()) return;
+    if (fork_.forked()) return;
     std::unique_lock lock(mutex_);
     finished_ = true;
     const Jobs jobs = std::exchange(jobs_, {});
@@ -86,7 +89,7 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
     Message(const Message&) = delete;
     Message& operator=(const Message&) = delete;
     ~Message() {
-      if (job && !worker->origin_.forked()) worker->cancel(job->id);
+      if (job && !worker->fork_.forked()) worker->cancel(job->id);
     }
 
     std::shared_ptr<Worker> worker;
@@ -174,7 +177,7 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
   TimePoint asleep_until_ = TimePoint::min();
   std::atomic<bool> finished_ = false;
   std::thread thread_;
-  detail::Origin origin_;
+  detail::ForkDetector fork_;
 };
 
 TimerThread::TimerThread() : worker_(std::make_shared<Worker>()) { worker_->start(); }

@@ -1,5 +1,6 @@
 #include <tickloop/loop.hpp>
 
+#include "base/errors.hpp"
 #include "core/core.hpp"
 
 namespace tickloop {

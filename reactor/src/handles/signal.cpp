@@ -8,6 +8,10 @@
 #include <mutex>
 #include <tickloop/signal.hpp>
 
+#include "base/descriptor.hpp"
+#include "base/errors.hpp"
+#include "base/finally.hpp"
+#include "base/fork.hpp"
 #include "core/core.hpp"
 
 namespace tickloop {
@@ -64,7 +68,7 @@ class Subscription {
 
   ~Subscription() {
     // In a forked child, a thread that held the mutex or was in the handler will never finish.
-    const bool forked = origin_.forked();
+    const bool forked = fork_.forked();
     const auto lock = forked ? std::unique_lock(channels_mutex, std::try_to_lock)
                              : std::unique_lock(channels_mutex);
     if (!lock || --channel().subscribers > 0) return;
@@ -89,7 +93,7 @@ class Subscription {
   int number_;
   unsigned seen_ = 0;
   Descriptor fd_;
-  detail::Origin origin_;
+  detail::ForkDetector fork_;
 };
 
 }  // namespace

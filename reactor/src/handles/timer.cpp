@@ -1,5 +1,6 @@
 #include <tickloop/timer.hpp>
 
+#include "base/errors.hpp"
 #include "core/core.hpp"
 
 namespace tickloop {

@@ -1,0 +1,30 @@
+// Starting the library's own threads.
+#pragma once
+
+#include <pthread.h>
+
+#include <csignal>
+#include <system_error>
+#include <thread>
+
+#include "base/finally.hpp"
+
+namespace tickloop::detail {
+
+/// Starts a thread that takes no signals. We block them before it starts, and it inherits the mask,
+/// so there is no moment at which a signal could reach it.
+template <class F>
+std::thread start_quiet_thread(F body) {
+  sigset_t all;
+  sigset_t former;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &former);
+  const Finally restore([&] { pthread_sigmask(SIG_SETMASK, &former, nullptr); });
+  try {
+    return std::thread(std::move(body));
+  } catch (const std::system_error& error) {
+    throw std::system_error(error.code(), "pthread_create");
+  }
+}
+
+}  // namespace tickloop::detail
