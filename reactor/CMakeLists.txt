@@ -4,12 +4,13 @@ endif()
 find_package(Threads REQUIRED)
 
 add_library(tickloop
+  src/base/block_pool.cpp
   src/core/core.cpp
   src/core/inbox.cpp
-  src/core/lifetime.cpp
   src/core/poller.cpp
+  src/core/registration.cpp
   src/core/timer_set.cpp
-  src/core/wait.cpp
+  src/core/waiter.cpp
   src/handles/before_wait.cpp
   src/handles/loop.cpp
   src/handles/mailbox.cpp

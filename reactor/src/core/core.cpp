@@ -2,20 +2,27 @@
 
 #include <stdexcept>
 
+#include "base/errors.hpp"
+
 namespace tickloop::detail {
+
+// The turn and its steps. Each step that did anything reads the clock at its end, so the next one
+// starts with the time. Once a callback has destroyed the loop, every step finds nothing to do.
 
 /// An exception leaves `step_` where it was, and the next run finishes that turn first. Otherwise a
 /// callback that always throws would starve the later steps.
 void Core::turn(TimePoint wait_limit) {
   switch (step_) {
     case Step::begin:
-      ++stats_.turns;
+      ++meter_.stats().turns;
+      ++turn_number_;
       hooks_.rewind();
       step_ = Step::hooks;
       [[fallthrough]];
     case Step::hooks:
       run_hooks();
-      if (owner != nullptr) wait(wait_limit);
+      wait(wait_limit);
+      ready_.begin_turn();
       step_ = Step::io;
       [[fallthrough]];
     case Step::io:
@@ -33,64 +40,78 @@ void Core::turn(TimePoint wait_limit) {
   }
 }
 
-// Each step that did anything reads the clock at its end, so the next one starts with the time.
-// Once a callback has destroyed the loop, every step finds nothing to do.
-
 void Core::run_hooks() {
   hooks_owed_ = false;
   if (hooks_.empty()) return;
   hooks_.run();
-  clock_.refresh();
+  flush_step();
 }
 
-void Core::run_last_hooks() {
-  hooks_.rewind();
-  run_hooks();
+void Core::wait(TimePoint limit) {
+  meter_.end_busy_spell(clock_.cached());
+  // A batch of events that the time slice cut short is finished before another is fetched.
+  if (owner == nullptr || poller_.has_events()) return;
+  if (stopping_ || has_work()) return waiter_.poll();
+  waiter_.wait(timer_wake(), limit);
 }
 
 void Core::handle_io() {
-  if (!poller_.has_events()) return;
-  hooks_owed_ = true;
+  if (!poller_.has_events() && !ready_.can_run()) return;
   const TimePoint until = end_of_slice();
-  while (poller_.has_events()) {
-    poller_.dispatch(stats_.events);
+  for (TimePoint flush_at = until; poller_.has_events();) {
+    poller_.dispatch(meter_.stats().events);
     if (until == TimePoint::max() || owner == nullptr) continue;
-    if (const TimePoint now = clock_.read(); now >= until && now >= timer_wake()) break;
+    const TimePoint now = clock_.read();
+    if (now >= flush_at) {  // Gathered output waits no longer than one slice.
+      flush_step();
+      flush_at = end_of_slice();
+    }
+    if (now >= until && now >= timer_wake()) break;
   }
-  clock_.refresh();
+  finish_step();
 }
 
 void Core::run_timers() {
-  if (!timers_.run_due(end_of_slice())) return;
-  hooks_owed_ = true;
-  clock_.refresh();
+  if (timers_.run_due(end_of_slice())) finish_step();
 }
 
 void Core::run_tasks() {
-  if (mail_.tasks.empty() && !mail_.stop) {
-    if (owner == nullptr || !inbox_->has_mail()) return;
-    inbox_->collect(mail_);
-  }
+  if (owner == nullptr || !tasks_.has_work()) return;
+  if (tasks_.run(clock_, end_of_slice(), meter_.stats().tasks_run)) stopping_ = true;
+  finish_step();
+}
+
+/// Runs what the step's callbacks have made ready, and writes what they have gathered.
+void Core::finish_step() {
   hooks_owed_ = true;
-  const TimePoint until = end_of_slice();
-  while (next_task_ < mail_.tasks.size()) {
-    const Task task = std::move(mail_.tasks[next_task_++]);
-    ++stats_.tasks_run;
-    task();
-    if (until != TimePoint::max() && clock_.read() >= until) break;
+  if (ready_.can_run()) {
+    if (time_slice_ != Duration::zero()) clock_.refresh();
+    ready_.run(clock_, end_of_slice());
   }
-  if (next_task_ >= mail_.tasks.size()) {
-    mail_.tasks.clear();
-    next_task_ = 0;
-    if (std::exchange(mail_.stop, false)) stopping_ = true;
+  flush_step();
+}
+
+void Core::flush_step() noexcept {
+  IntrusiveList<StepListener> flushed;
+  while (StepListener* listener = step_listeners_.pop_front()) {
+    flushed.push_back(*listener);
+    listener->flush();
   }
-  clock_.refresh();
+  const TimePoint now = clock_.refresh();
+  while (StepListener* listener = flushed.pop_front()) listener->on_step_end(now);
 }
 
 TimePoint Core::end_of_slice() const noexcept {
-  if (options_.time_slice == AnyDuration()) return TimePoint::max();
-  return later_by(clock_.cached(), options_.time_slice);
+  if (time_slice_ == Duration::zero()) return TimePoint::max();
+  return later_by(clock_.cached(), time_slice_);
 }
+
+/// Whether there is work that the epoll set does not show, timers aside.
+bool Core::has_work() const noexcept {
+  return poller_.has_events() || !ready_.empty() || tasks_.has_work() || hooks_.has_new();
+}
+
+// The ways to run turns.
 
 template <class Turns>
 bool Core::run(Turns turns) {
@@ -100,12 +121,12 @@ bool Core::run(Turns turns) {
     if (step_ != Step::begin) turn(TimePoint::min());
     turns();
   } catch (...) {
-    clock_.refresh();
+    flush_step();
     hooks_owed_ = true;
     leave();
     throw;
   }
-  const bool stopped = over();
+  const bool stopped = must_return();
   stopping_ = false;
   leave();
   return !stopped;
@@ -118,20 +139,27 @@ void Core::enter() {
   runner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
   poller_.claim();
   inbox_->awake();
-  busy_since_ = clock_.refresh();
+  meter_.begin_busy_spell(clock_.refresh());
+  // The time between runs is a stall, unless an outer loop was watching our descriptor meanwhile.
+  if (embedded_ && !clock_.manual()) meter_.skip_to(clock_.cached());
 }
 
 void Core::leave() {
   running_ = false;
   runner_.store({}, std::memory_order_relaxed);
-  end_busy_spell();
-  alert_outer_loop();
+  meter_.end_busy_spell(clock_.cached());
+  hand_over_to_outer_loop();
+}
+
+void Core::run_last_hooks() {
+  hooks_.rewind();
+  run_hooks();
 }
 
 bool Core::run_until(TimePoint end) {
   return run([&] {
     // The last turn is the first whose timer step starts at the end or later.
-    for (bool last = false; !last && !over();) {
+    for (bool last = false; !last && !must_return();) {
       last = clock_.cached() >= end;
       turn(end);
     }
@@ -140,29 +168,42 @@ bool Core::run_until(TimePoint end) {
 }
 
 bool Core::run_one_turn(TimePoint wait_limit) {
-  if (step_ != Step::begin) wait_limit = TimePoint::min();  // finishing that turn is work enough
+  // If an exception cut a turn short, finishing that one is work enough, so the next does not wait.
+  if (step_ != Step::begin) wait_limit = TimePoint::min();
   return run([&] {
-    if (!over()) turn(wait_limit);
+    if (!must_return()) turn(wait_limit);
     if (stopping_) run_last_hooks();
   });
 }
+
+void Core::stop() noexcept {
+  if (runner_.load(std::memory_order_relaxed) == std::this_thread::get_id()) {
+    stopping_ = true;
+  } else {
+    inbox_->request_stop();  // The request queues behind the tasks that this thread has posted.
+  }
+}
+
+// The manual clock.
 
 bool Core::advance(Duration duration) {
   if (!clock_.manual()) throw std::logic_error("advance needs a loop with manual_clock");
   const TimePoint end = std::min(later_by(clock_.read(), duration), Clock::end_of_time);
   return run([&] {
-    for (settle_instant(end); !over() && clock_.read() < end; settle_instant(end)) {
+    for (settle_instant(end); !must_return() && clock_.read() < end; settle_instant(end)) {
+      meter_.polled(clock_.read());
       clock_.move_to(std::min(end, timer_wake()));
-      busy_since_ = clock_.refresh();
+      meter_.skip_to(clock_.refresh());
     }
     if (stopping_) run_last_hooks();
   });
 }
 
+/// Runs turns until nothing is left to do at the clock's present reading.
 void Core::settle_instant(TimePoint end) {
   constexpr int max_turns = 100'000;
   TimePoint instant = clock_.read();
-  for (int turns = 0; !over();) {
+  for (int turns = 0; !must_return();) {
     turn(TimePoint::min());
     if (!hooks_owed_ && !has_work()) return;
     // A callback may have stalled. Past the end, only the timers that were due by then are owed.
@@ -183,12 +224,72 @@ void Core::stall(Duration duration) {
   if (!running_) clock_.refresh();
 }
 
-void Core::stop() noexcept {
-  if (runner_.load(std::memory_order_relaxed) == std::this_thread::get_id()) {
-    stopping_ = true;
-  } else {
-    inbox_->request_stop();  // queued behind the tasks that this thread has posted
-  }
+// Letting an outer loop wait in our place.
+
+int Core::embed() {
+  if (!std::exchange(embedded_, true)) hand_over_to_outer_loop();
+  return poller_.fd();
 }
+
+void Core::wake_outer_loop() noexcept {
+  if (embedded_ && !running_ && owner != nullptr) inbox_->ring();
+}
+
+/// Makes the epoll descriptor readable now if there is work, or else when the next timer is due.
+void Core::hand_over_to_outer_loop() {
+  if (!embedded_ || running_ || owner == nullptr) return;
+  inbox_->prepare_to_sleep();
+  const bool unfinished = stopping_ || step_ != Step::begin || (hooks_owed_ && !hooks_.empty());
+  if (unfinished || has_work()) inbox_->ring();
+  outer_loop_waits_ = waiter_.has_alarm();
+  timer_started();
+}
+
+// Statistics.
+
+Stats Core::stats() noexcept {
+  const Histogram& late = timers_.lateness();
+  Stats result = meter_.stats();
+  result.timers_run = late.count();
+  result.lateness = {late.percentile(50), late.percentile(90), late.percentile(99), late.max()};
+  return result;
+}
+
+void Core::reset_stats() noexcept {
+  meter_.reset_stats(clock_.cached());
+  timers_.lateness() = {};
+}
+
+// Making and closing a core.
+
+Core::Core(Loop& loop, const LoopOptions& options)
+    : CoreBase{&loop},
+      clock_(options.manual_clock),
+      timers_(clock_),
+      time_slice_(not_negative(options.time_slice, "time_slice")),
+      inbox_(std::make_shared<Inbox>()),
+      tasks_(*inbox_),
+      meter_(clock_.cached()),
+      waiter_(options, clock_, poller_, *inbox_, meter_) {}
+
+IoBuffers& Core::io_buffers() {
+  if (!io_buffers_) io_buffers_ = std::make_unique<IoBuffers>();
+  return *io_buffers_;
+}
+
+void Core::close() noexcept {
+  while (StepListener* listener = step_listeners_.pop_front()) listener->on_loop_destroyed();
+  owner = nullptr;  // From here on, the captures that are destroyed find every handle inert.
+  outer_loop_waits_ = false;
+  ready_.clear();
+  inbox_->close();
+  tasks_.clear();
+  timers_.close();
+  hooks_.close();
+  poller_.close();
+  waiter_.close();
+}
+
+void CoreRef::destroy() noexcept { delete get(); }
 
 }  // namespace tickloop::detail

@@ -1,21 +1,28 @@
-// A loop's state, and its turn. The loop and its handles share it by reference count, so a handle
-// that outlives the loop finds it closed, and a callback that destroys the loop finds it there.
+// A loop's state, and its turn.
+//
+// The loop and its handles share the core by reference count. So a handle that outlives the loop
+// finds the core closed, and a callback that destroys the loop returns into a core that still
+// exists.
 #pragma once
 
 #include <atomic>
+#include <cassert>
 #include <memory>
-#include <optional>
 #include <thread>
 #include <tickloop/detail/core_ref.hpp>
 #include <tickloop/loop_options.hpp>
-#include <tickloop/stats.hpp>
 
-#include "core/alarm.hpp"
+#include "base/io_buffers.hpp"
 #include "core/clock.hpp"
 #include "core/hooks.hpp"
 #include "core/inbox.hpp"
+#include "core/meter.hpp"
 #include "core/poller.hpp"
+#include "core/ready_queue.hpp"
+#include "core/step_listener.hpp"
+#include "core/task_queue.hpp"
 #include "core/timer_set.hpp"
+#include "core/waiter.hpp"
 
 namespace tickloop::detail {
 
@@ -23,42 +30,68 @@ class Core : public CoreBase {
  public:
   Core(Loop& loop, const LoopOptions& options);
 
-  static Core& of(Loop& loop) noexcept;
+  /// A loop's core, for use on the loop's thread.
+  static Core& of(const Loop& loop) noexcept;
   /// The core behind a handle, or null if the handle is inert.
   static Core* live(const CoreRef& ref) noexcept {
-    return ref.loop() != nullptr ? ref.get() : nullptr;
+    if (ref.loop() == nullptr) return nullptr;
+    ref->assert_loop_thread();
+    return ref.get();
   }
 
-  /// Null once closed.
+  /// In a debug build, this ends the program if the loop is running on another thread.
+  void assert_loop_thread() const noexcept {
+    assert(!runs_on_another_thread() && "only stop, post and mailbox are for other threads");
+  }
+
+  /// Null once the core is closed.
   [[nodiscard]] Loop* loop() const noexcept { return owner; }
-  /// Releases the descriptors and the callbacks. Called when the loop is destroyed.
+  /// Releases the descriptors and the callbacks. The loop's destructor calls it.
   void close() noexcept;
 
-  // These return false if a stop ended them.
+  // These three return false if a stop ended them.
   bool run_until(TimePoint end);
   bool run_one_turn(TimePoint wait_limit);
   bool advance(Duration duration);
 
   void stall(Duration duration);
   void stop() noexcept;
+  [[nodiscard]] bool running() const noexcept { return running_; }
+  /// A number that changes with each turn.
+  [[nodiscard]] std::uint32_t turn_number() const noexcept { return turn_number_; }
 
   TimePoint now() noexcept { return running_ ? clock_.cached() : clock_.refresh(); }
   TimePoint read_clock() noexcept { return running_ ? clock_.read() : clock_.refresh(); }
   [[nodiscard]] bool manual_clock() const noexcept { return clock_.manual(); }
 
+  /// Has the item run at the end of this step, or in the next turn if the loop is not running.
+  void schedule(ReadyItem& item) noexcept {
+    ready_.push(item);
+    if (!running_) wake_outer_loop();
+  }
+  /// Has the item run in the next turn.
+  void schedule_for_next_turn(ReadyItem& item) noexcept {
+    ready_.push_for_next_turn(item);
+    if (!running_) wake_outer_loop();
+  }
+  /// Calls the listener once, at the end of this step. The loop must be running.
+  void call_at_step_end(StepListener& listener) noexcept {
+    if (!listener.linked()) step_listeners_.push_back(listener);
+  }
+
   /// The epoll descriptor. From now on, it is kept readable whenever there is work between runs.
   int embed();
-  /// If an outer loop is waiting, makes the descriptor readable now or when the next timer is due.
-  void alert_outer_loop();
+  /// If an outer loop is waiting, makes the descriptor readable now.
+  void wake_outer_loop() noexcept;
   /// Whether starting this timer once is a matter for the wheel alone.
   [[nodiscard]] bool is_plain_start(const TimerState& timer, TimePoint deadline) const noexcept {
     return owner != nullptr && !outer_loop_waits_ && deadline >= clock_.cached() &&
            TimerSet::runs_once(timer);
   }
-  /// Call after starting a timer in any other way.
+  /// Call this after starting a timer in any other way, so that an outer loop wakes for it.
   void timer_started() {
     if (outer_loop_waits_) [[unlikely]] {
-      set_alarm_for_outer_loop();
+      waiter_.set_alarm(timer_wake());
     }
   }
 
@@ -68,54 +101,63 @@ class Core : public CoreBase {
   TimerSet& timers() noexcept { return timers_; }
   Poller& poller() noexcept { return poller_; }
   Hooks& hooks() noexcept { return hooks_; }
+  [[nodiscard]] const Meter& meter() const noexcept { return meter_; }
   [[nodiscard]] const std::shared_ptr<Inbox>& inbox() const noexcept { return inbox_; }
+  /// The buffers that this loop's connections share. They are made on first use.
+  IoBuffers& io_buffers();
 
  private:
   enum class Step : std::uint8_t { begin, hooks, io, timers, tasks };
+
+  void turn(TimePoint wait_limit);
+  void run_hooks();
+  void wait(TimePoint limit);
+  void handle_io();
+  void run_timers();
+  void run_tasks();
+  void finish_step();
+  void flush_step() noexcept;
 
   template <class Turns>
   bool run(Turns turns);
   void enter();
   void leave();
-  void settle_instant(TimePoint end);
-
-  void turn(TimePoint wait_limit);
-  void run_hooks();
   void run_last_hooks();
-  void handle_io();
-  void run_timers();
-  void run_tasks();
+  void settle_instant(TimePoint end);
+  void hand_over_to_outer_loop();
 
-  // In wait.cpp.
-  void wait(TimePoint limit);
-  void sleep_until(TimePoint wake);
-  [[nodiscard]] TimePoint timer_wake() const noexcept;
-  [[nodiscard]] bool has_work() const noexcept;
-  void set_alarm_for_outer_loop();
-
+  [[nodiscard]] TimePoint timer_wake() const noexcept {
+    return waiter_.wake_for(timers_.next_wake());
+  }
   [[nodiscard]] TimePoint end_of_slice() const noexcept;
-  [[nodiscard]] bool over() const noexcept { return stopping_ || owner == nullptr; }
-  void end_busy_spell() noexcept;
+  [[nodiscard]] bool has_work() const noexcept;
+  [[nodiscard]] bool must_return() const noexcept { return stopping_ || owner == nullptr; }
+  [[nodiscard]] bool runs_on_another_thread() const noexcept {
+    const std::thread::id runner = runner_.load(std::memory_order_relaxed);
+    return runner != std::thread::id() && runner != std::this_thread::get_id();
+  }
 
-  bool outer_loop_waits_ = false;
+  bool outer_loop_waits_ = false;  // An outer loop relies on our timerfd to wake it.
   bool running_ = false;
   bool stopping_ = false;
   bool embedded_ = false;
-  bool hooks_owed_ = false;  // a callback has run since the hooks did
+  bool hooks_owed_ = false;  // A callback has run since the hooks did.
   Step step_ = Step::begin;
+  std::uint32_t turn_number_ = 0;
   Clock clock_;
   TimerSet timers_;
 
-  LoopOptions options_;
+  Duration time_slice_;
   std::atomic<std::thread::id> runner_;
   std::shared_ptr<Inbox> inbox_;
-  Inbox::Mail mail_;  // the batch of tasks being run
-  std::size_t next_task_ = 0;
-  std::optional<Alarm> alarm_;
+  TaskQueue tasks_;
+  ReadyQueue ready_;
+  IntrusiveList<StepListener> step_listeners_;
   Hooks hooks_;
-  Stats stats_;
-  TimePoint busy_since_;
+  Meter meter_;
+  std::unique_ptr<IoBuffers> io_buffers_;
   Poller poller_;
+  Waiter waiter_;
 };
 
 }  // namespace tickloop::detail

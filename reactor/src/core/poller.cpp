@@ -52,14 +52,15 @@ void Poller::add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callba
   keep = interest != Io::none;
 }
 
-void Poller::set(int fd, Io interest) {
+void Poller::set(int fd, Io interest, Trigger trigger) {
   Watch& watch = watches_[index(fd)];
   if (interest == watch.interest) return;
   // An empty mask would still report errors and hang-ups, so a paused descriptor leaves the set.
   const int change = watch.interest ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
   control(interest ? change : EPOLL_CTL_DEL, fd,
-          event_for(fd, watch.generation, interest, watch.trigger));
+          event_for(fd, watch.generation, interest, trigger));
   watch.interest = interest;
+  watch.trigger = trigger;
 }
 
 void Poller::remove(int fd) noexcept {

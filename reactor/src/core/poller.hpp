@@ -31,7 +31,7 @@ class Poller {
   /// Adds a descriptor whose only job is to end a wait.
   void add_waker(int fd);
   void add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback);
-  void set(int fd, Io interest);
+  void set(int fd, Io interest, Trigger trigger);
   void remove(int fd) noexcept;
   [[nodiscard]] Io interest(int fd) const noexcept { return watches_[index(fd)].interest; }
 

@@ -10,7 +10,7 @@ BeforeWait::BeforeWait(Loop& loop, Task callback) {
   detail::Core& core = detail::Core::of(loop);
   if (core.loop() == nullptr) return;
   hook_ = {core, detail::Registration::Kind::hook, core.hooks().add(std::move(callback))};
-  core.alert_outer_loop();
+  core.wake_outer_loop();
 }
 
 }  // namespace tickloop

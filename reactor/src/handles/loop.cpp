@@ -20,26 +20,29 @@ TimerId add_timer(Loop& loop, TimePoint first, std::optional<detail::TimerSet::R
 
 }  // namespace
 
-Core& Core::of(Loop& loop) noexcept { return *loop.core_.get(); }
+Core& Core::of(const Loop& loop) noexcept {
+  loop.core_->assert_loop_thread();
+  return *loop.core_.get();
+}
 
 Loop::Loop(const LoopOptions& options) : core_(*new Core(*this, options)) {}
 
-Loop::~Loop() { core_->close(); }
+Loop::~Loop() { Core::of(*this).close(); }
 
-void Loop::run() { core_->run_until(TimePoint::max()); }
+void Loop::run() { Core::of(*this).run_until(TimePoint::max()); }
 
 bool Loop::run_for(AnyDuration duration) {
   if (core_->manual_clock()) return advance(duration);
-  return core_->run_until(later_by(read_clock(), duration));
+  return Core::of(*this).run_until(later_by(read_clock(), duration));
 }
 
-bool Loop::run_once() { return core_->run_one_turn(TimePoint::max()); }
+bool Loop::run_once() { return Core::of(*this).run_one_turn(TimePoint::max()); }
 
-bool Loop::poll() { return core_->run_one_turn(TimePoint::min()); }
+bool Loop::poll() { return Core::of(*this).run_one_turn(TimePoint::min()); }
 
-bool Loop::advance(AnyDuration duration) { return core_->advance(duration); }
+bool Loop::advance(AnyDuration duration) { return Core::of(*this).advance(duration); }
 
-void Loop::stall(AnyDuration duration) { core_->stall(duration); }
+void Loop::stall(AnyDuration duration) { Core::of(*this).stall(duration); }
 
 void Loop::stop() noexcept { core_->stop(); }
 
@@ -50,9 +53,9 @@ void Loop::post(Task task) {
 
 Mailbox Loop::mailbox() const noexcept { return Mailbox(core_->inbox()); }
 
-TimePoint Loop::now() const noexcept { return core_->now(); }
+TimePoint Loop::now() const noexcept { return Core::of(*this).now(); }
 
-TimePoint Loop::read_clock() const noexcept { return core_->read_clock(); }
+TimePoint Loop::read_clock() const noexcept { return Core::of(*this).read_clock(); }
 
 TimerId Loop::after(AnyDuration delay, Task task) {
   return add_timer(*this, later_by(read_clock(), delay), std::nullopt, std::move(task));
@@ -68,17 +71,17 @@ TimerId Loop::every(AnyDuration period, Task task, Missed missed) {
 }
 
 bool Loop::cancel(TimerId id) noexcept {
-  return core_->loop() != nullptr && core_->timers().cancel_owned(id);
+  return Core::of(*this).loop() != nullptr && core_->timers().cancel_owned(id);
 }
 
-int Loop::fd() const { return core_->loop() != nullptr ? core_->embed() : -1; }
+int Loop::fd() const { return Core::of(*this).loop() != nullptr ? core_->embed() : -1; }
 
 std::optional<TimePoint> Loop::next_deadline() const noexcept {
-  return core_->loop() != nullptr ? core_->timers().next_wake() : std::nullopt;
+  return Core::of(*this).loop() != nullptr ? core_->timers().next_wake() : std::nullopt;
 }
 
-Stats Loop::stats() const noexcept { return core_->stats(); }
+Stats Loop::stats() const noexcept { return Core::of(*this).stats(); }
 
-void Loop::reset_stats() noexcept { core_->reset_stats(); }
+void Loop::reset_stats() noexcept { Core::of(*this).reset_stats(); }
 
 }  // namespace tickloop

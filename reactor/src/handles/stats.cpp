@@ -1,7 +1,5 @@
-// Keeping and printing a loop's statistics.
+// Printing a loop's statistics.
 #include <tickloop/stats.hpp>
-
-#include "core/core.hpp"
 
 namespace tickloop {
 namespace {
@@ -26,27 +24,4 @@ std::string to_string(const Stats& stats) {
       in_best_unit(late.p99), in_best_unit(late.max));
 }
 
-namespace detail {
-
-void Core::end_busy_spell() noexcept {
-  const Duration spell = clock_.cached() - std::exchange(busy_since_, clock_.cached());
-  stats_.busy += spell;
-  stats_.longest_turn = std::max(stats_.longest_turn, spell);
-}
-
-Stats Core::stats() noexcept {
-  const Histogram& late = timers_.lateness();
-  Stats result = stats_;
-  result.timers_run = late.count();
-  result.lateness = {late.percentile(50), late.percentile(90), late.percentile(99), late.max()};
-  return result;
-}
-
-void Core::reset_stats() noexcept {
-  stats_ = {};
-  timers_.lateness() = {};
-  busy_since_ = clock_.cached();
-}
-
-}  // namespace detail
 }  // namespace tickloop

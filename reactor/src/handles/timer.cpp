@@ -68,6 +68,7 @@ void Timer::start(AnyDuration delay) {
 void Timer::start_at(AnyTime deadline) {
   Core* core = same_core(core_);
   if (core != nullptr && core->is_plain_start(state_, deadline.get())) [[likely]] {
+    core->assert_loop_thread();
     return core->timers().start_plainly(state_, deadline.get());
   }
   start_once(core_, state_, deadline.get());

@@ -16,7 +16,9 @@ Watcher::Watcher(Loop& loop, int fd, Io interest, Callback<void(Io)> callback) {
 }
 
 void Watcher::set(Io interest) {
-  if (Core* core = Core::live(watch_.core())) core->poller().set(watch_.fd(), interest);
+  if (Core* core = Core::live(watch_.core())) {
+    core->poller().set(watch_.fd(), interest, detail::Poller::Trigger::level);
+  }
 }
 
 Io Watcher::interest() const noexcept {

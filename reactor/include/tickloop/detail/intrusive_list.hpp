@@ -1,0 +1,75 @@
+// A doubly linked list whose links are inside its elements, so that linking never allocates.
+#pragma once
+
+namespace tickloop::detail {
+
+template <class T, class Tag>
+class IntrusiveList;
+
+/// Derive from this to be an element. An object that is in several lists at once has one base for
+/// each, told apart by `Tag`. An element leaves its list when it is destroyed.
+template <class Tag>
+class ListLink {
+ public:
+  ListLink() noexcept = default;
+  ListLink(const ListLink&) = delete;
+  ListLink& operator=(const ListLink&) = delete;
+  ~ListLink() { unlink(); }
+
+  [[nodiscard]] bool linked() const noexcept { return next_ != this; }
+  void unlink() noexcept {
+    previous_->next_ = next_;
+    next_->previous_ = previous_;
+    previous_ = next_ = this;
+  }
+
+ private:
+  template <class, class>
+  friend class IntrusiveList;
+
+  void link_before(ListLink& next) noexcept {
+    previous_ = next.previous_;
+    next_ = &next;
+    previous_->next_ = next.previous_ = this;
+  }
+
+  ListLink* previous_ = this;
+  ListLink* next_ = this;
+};
+
+/// It does not own its elements. An element must be in no list when it is pushed.
+template <class T, class Tag = T>
+class IntrusiveList {
+  using Link = ListLink<Tag>;
+
+ public:
+  IntrusiveList() noexcept = default;
+  IntrusiveList(const IntrusiveList&) = delete;
+  IntrusiveList& operator=(const IntrusiveList&) = delete;
+  ~IntrusiveList() { clear(); }
+
+  [[nodiscard]] bool empty() const noexcept { return !head_.linked(); }
+  /// The first element, or null if there is none.
+  [[nodiscard]] T* first() const noexcept { return element(head_.next_); }
+  /// The element after `item`, or null if that is the last.
+  [[nodiscard]] T* after(const Link& item) const noexcept { return element(item.next_); }
+
+  void push_back(Link& item) noexcept { item.link_before(head_); }
+  void push_front(Link& item) noexcept { item.link_before(*head_.next_); }
+  /// Unlinks and returns the first element, or returns null.
+  T* pop_front() noexcept {
+    Link* link = head_.next_;
+    link->unlink();
+    return element(link);
+  }
+  void clear() noexcept {
+    while (!empty()) head_.next_->unlink();
+  }
+
+ private:
+  T* element(Link* link) const noexcept { return link == &head_ ? nullptr : static_cast<T*>(link); }
+
+  Link head_;
+};
+
+}  // namespace tickloop::detail

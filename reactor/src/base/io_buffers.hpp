@@ -1,0 +1,29 @@
+// The memory that all the connections of one loop share.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <array>
+
+#include "base/block_pool.hpp"
+
+namespace tickloop::detail {
+
+/// One set is enough, because a loop runs one handler at a time. The arrays are here and not on the
+/// stack, so that a loop can run on a thread with a small stack.
+struct IoBuffers {
+  // NOLINTNEXTLINE(*-member-init): leaving the arrays alone keeps their unused pages out of memory.
+  IoBuffers() noexcept {}
+
+  static constexpr std::size_t read_size = std::size_t{64} << 10U;
+
+  BlockPool pool;
+  /// Every read from a socket lands here.
+  std::array<char, read_size> received;
+  /// What a filter makes of `received`, together with a record that an earlier read began.
+  std::array<char, 2 * read_size> decoded;
+  /// The pieces of one `sendmsg`. The kernel takes no more than this many.
+  std::array<iovec, 1024> segments;
+};
+
+}  // namespace tickloop::detail

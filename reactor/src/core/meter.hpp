@@ -1,0 +1,71 @@
+// Measures where a loop's time goes: for its statistics, and to tell when it has stalled.
+#pragma once
+
+#include <algorithm>
+#include <tickloop/stats.hpp>
+#include <tickloop/time.hpp>
+#include <utility>
+
+namespace tickloop::detail {
+
+/// A stretch of time in which the loop did not look at its descriptors.
+struct Stall {
+  TimePoint end;
+  Duration length{};
+};
+
+class Meter {
+ public:
+  explicit Meter(TimePoint now) noexcept : busy_since_(now), polled_at_(now) {}
+
+  /// The counters, for the loop to add to. The timers' figures are kept by the timer set.
+  Stats& stats() noexcept { return stats_; }
+  void reset_stats(TimePoint now) noexcept {
+    stats_ = {};
+    busy_since_ = now;
+  }
+
+  void begin_busy_spell(TimePoint now) noexcept { busy_since_ = now; }
+  void end_busy_spell(TimePoint now) noexcept {
+    const Duration spell = now - std::exchange(busy_since_, now);
+    stats_.busy += spell;
+    stats_.longest_turn = std::max(stats_.longest_turn, spell);
+  }
+
+  /// The loop has polled, without waiting.
+  void polled(TimePoint now) noexcept {
+    remember({now, now - polled_at_});
+    polled_at_ = now;
+  }
+
+  /// The loop has waited from `began` to `now`, and had meant to wake by `wake`.
+  void waited(TimePoint began, TimePoint wake, TimePoint now) noexcept {
+    polled(began);
+    if (now > wake) remember({now, now - wake});  // The process was stopped, or had no processor.
+    stats_.idle += now - began;
+    skip_to(now);
+  }
+
+  /// The time up to `now` was spent neither working nor stalled.
+  void skip_to(TimePoint now) noexcept { busy_since_ = polled_at_ = now; }
+
+  /// The longest recent stall, which may be going on still. A stall stays recent for as long again
+  /// as it lasted, which is time enough for the work that it held up to be done.
+  [[nodiscard]] Stall recent_stall(TimePoint now) const noexcept {
+    return longer_or_newer({now, now - polled_at_});
+  }
+
+ private:
+  [[nodiscard]] Stall longer_or_newer(Stall stall) const noexcept {
+    const bool replaces = stall.length >= stall_.length || stall.end - stall_.end > stall_.length;
+    return replaces ? stall : stall_;
+  }
+  void remember(Stall stall) noexcept { stall_ = longer_or_newer(stall); }
+
+  Stats stats_;
+  TimePoint busy_since_;
+  TimePoint polled_at_;
+  Stall stall_;
+};
+
+}  // namespace tickloop::detail

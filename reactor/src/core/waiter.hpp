@@ -1,0 +1,49 @@
+// How the loop waits: by timeout or by timerfd, asleep or spinning.
+#pragma once
+
+#include <optional>
+#include <tickloop/loop_options.hpp>
+
+#include "core/alarm.hpp"
+#include "core/clock.hpp"
+#include "core/inbox.hpp"
+#include "core/meter.hpp"
+#include "core/poller.hpp"
+
+namespace tickloop::detail {
+
+/// Every wait leaves a batch of events in the poller, and the clock freshly read.
+class Waiter {
+ public:
+  Waiter(const LoopOptions& options, Clock& clock, Poller& poller, Inbox& inbox, Meter& meter);
+
+  /// When to wake for a timer's deadline: the deadline, rounded up to the loop's resolution.
+  [[nodiscard]] TimePoint wake_for(std::optional<TimePoint> deadline) const noexcept;
+
+  /// Fetches the events that are ready now.
+  void poll();
+  /// Waits for an event or a task, until `timer_wake` or `limit`, whichever is first.
+  void wait(TimePoint timer_wake, TimePoint limit);
+
+  /// Whether a timer can make the epoll descriptor readable, which it can in timerfd mode.
+  [[nodiscard]] bool has_alarm() const noexcept { return alarm_.has_value(); }
+  /// Makes the epoll descriptor readable in time for `timer_wake`. This needs an alarm.
+  void set_alarm(TimePoint timer_wake);
+
+  void close() noexcept { alarm_.reset(); }
+
+ private:
+  void sleep_until(TimePoint wake);
+  void spin_until(TimePoint wake);
+  void ring_by(TimePoint time);
+
+  Duration resolution_;
+  Duration spin_;
+  Clock& clock_;
+  Poller& poller_;
+  Inbox& inbox_;
+  Meter& meter_;
+  std::optional<Alarm> alarm_;
+};
+
+}  // namespace tickloop::detail
