@@ -5,6 +5,7 @@ find_package(Threads REQUIRED)
 
 add_library(tickloop
   src/base/block_pool.cpp
+  src/base/handle_impl.cpp
   src/core/core.cpp
   src/core/inbox.cpp
   src/core/poller.cpp
@@ -19,18 +20,23 @@ add_library(tickloop
   src/handles/timer.cpp
   src/handles/timer_thread.cpp
   src/handles/watcher.cpp
+  src/net/acceptor.cpp
   src/net/address.cpp
+  src/net/bound_socket.cpp
   src/net/client.cpp
+  src/net/connection_set.cpp
+  src/net/deadlines.cpp
   src/net/dialer.cpp
   src/net/handlers.cpp
-  src/net/hub.cpp
-  src/net/lifeline.cpp
+  src/net/input_buffer.cpp
+  src/net/output_queue.cpp
   src/net/resolve.cpp
   src/net/server.cpp
-  src/net/socket.cpp
+  src/net/socket_address.cpp
+  src/net/socket_setup.cpp
   src/net/stream.cpp
-  src/net/stream_io.cpp
-  src/net/stream_timeouts.cpp
+  src/net/stream_socket.cpp
+  src/net/transport.cpp
   src/net/udp_socket.cpp)
 add_library(tickloop::tickloop ALIAS tickloop)
 

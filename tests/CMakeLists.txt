@@ -29,6 +29,7 @@ add_suite(net
   net/address_test.cpp
   net/client_test.cpp
   net/destruction_test.cpp
+  net/gather_test.cpp
   net/liveness_test.cpp
   net/random_test.cpp
   net/reading_test.cpp
@@ -37,11 +38,15 @@ add_suite(net
   net/writing_test.cpp)
 add_suite(threads net/programs_test.cpp reactor/threads_test.cpp reactor/timer_thread_test.cpp)
 
-if(NOT BUILD_SHARED_LIBS)  # --wrap reaches only what is linked statically
-  add_suite(faults faults/faults_test.cpp faults/inject.cpp faults/sweep_test.cpp)
+# A shared library exports no private class, and --wrap reaches only what is linked statically.
+if(NOT BUILD_SHARED_LIBS)
+  add_suite(parts parts/buffers_test.cpp parts/deadlines_test.cpp parts/filter_test.cpp parts/ready_test.cpp)
+  target_include_directories(parts_tests PRIVATE ../reactor/src)
+
+  add_suite(faults faults/cost_test.cpp faults/faults_test.cpp faults/inject.cpp faults/sweep_test.cpp)
   foreach(call accept4 bind connect epoll_create1 epoll_ctl epoll_wait eventfd eventfd_write fcntl
                getaddrinfo getpeername getsockname getsockopt ioctl listen recv __recv_chk recvfrom
-               __recvfrom_chk send sendto setsockopt shutdown sigaction socket timerfd_create
+               __recvfrom_chk send sendmsg sendto setsockopt shutdown sigaction socket timerfd_create
                timerfd_settime)
     target_link_options(faults_tests PRIVATE LINKER:--wrap=${call})
   endforeach()

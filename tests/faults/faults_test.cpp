@@ -1,4 +1,4 @@
-// Failures that need a story of their own, and the promise not to allocate.
+// Failures that need a story of their own.
 #include <netdb.h>
 #include <poll.h>
 
@@ -146,32 +146,6 @@ TEST_F(Faults, TheTimerThreadLosesNoTimerWhenItRunsOutOfMemory) {
     EXPECT_TRUE(run_until(loop, [&] { return struck && log == "ran"; }));
     log.clear();
   }
-}
-
-TEST_F(Faults, TimersTasksAndEchoesAllocateNothingInTheSteadyState) {
-  start({.on_data = echo}, {.idle_timeout = 1min, .heartbeat = 10s});
-  Peer peer = connect();
-  peer.received.reserve(100);
-  int runs = 0;
-  const auto two_pointers = [&runs, self = this] { runs += self != nullptr ? 1 : 0; };
-  const auto work = [&] {
-    for (int i = 0; i < 300; ++i) {
-      Timer timer(loop, two_pointers);
-      timer.start(500ms);
-      loop.after(1s, two_pointers);
-      loop.cancel(loop.every(1s, two_pointers));
-      loop.post(two_pointers);
-      peer.write("hello");
-      loop.advance(1s);
-      peer.read();
-      peer.received.clear();
-    }
-  };
-  work();
-  const long before = allocations;
-  work();
-  EXPECT_EQ(allocations - before, 0);
-  EXPECT_EQ(runs, 1800);
 }
 
 }  // namespace

@@ -32,7 +32,9 @@ Fault::Fault(std::string_view call, int error, int nth)
 Fault::~Fault() { current = nullptr; }
 
 bool Fault::strikes(std::string_view call) {
-  if (current == nullptr || current->call_ != call || --current->countdown_ != 0) return false;
+  if (current == nullptr || current->call_ != call) return false;
+  ++current->calls_;
+  if (--current->countdown_ != 0) return false;
   errno = current->error_;
   return true;
 }
@@ -82,6 +84,7 @@ WRAP(int, listen, (int a, int b), (a, b))
 WRAP(ssize_t, recv, (int a, void* b, size_t c, int d), (a, b, test::shortened(c), d))
 WRAP(ssize_t, recvfrom, (int a, void* b, size_t c, int d, sockaddr* e, socklen_t* f), (a, b, c, d, e, f))
 WRAP(ssize_t, send, (int a, const void* b, size_t c, int d), (a, b, test::shortened(c), d))
+WRAP(ssize_t, sendmsg, (int a, const msghdr* b, int c), (a, b, c))
 WRAP(ssize_t, sendto, (int a, const void* b, size_t c, int d, const sockaddr* e, socklen_t f), (a, b, c, d, e, f))
 WRAP(int, setsockopt, (int a, int b, int c, const void* d, socklen_t e), (a, b, c, d, e))
 WRAP(int, shutdown, (int a, int b), (a, b))

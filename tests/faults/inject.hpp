@@ -21,11 +21,14 @@ class Fault {
   /// Whether this call is the one. If so, it sets errno.
   static bool strikes(std::string_view call);
   [[nodiscard]] bool struck() const { return countdown_ <= 0; }
+  /// How many calls of that name there have been.
+  [[nodiscard]] int calls() const { return calls_; }
 
  private:
   std::string_view call_;
   int error_;
   int countdown_;
+  int calls_ = 0;
 };
 
 /// What else a test can change.

@@ -36,7 +36,8 @@ struct End {
     const int choice = random.below(200);
     if (choice < 100) {
       const auto size = static_cast<std::size_t>(random.any_scale(21));
-      if (peer->send(pattern(size, sent))) sent += size;
+      const auto bytes = std::make_shared<const std::string>(pattern(size, sent));
+      if (random.one_in(2) ? peer->send(*bytes) : peer->send_shared(bytes)) sent += size;
     } else if (choice < 130) {
       peer->pause();
     } else if (choice < 196) {
@@ -86,16 +87,18 @@ TEST(RandomStreams, ArriveWholeOrOnCloseSaysWhy) {
     End a;
     End b;
     const bool tcp = !random.one_in(3);
-    const Server server(loop, tcp ? "0" : fmt::format("unix:@tickloop-{}", ::getpid()),
-                        a.handlers(random),
-                        {.high_water = static_cast<std::size_t>(random.any_scale(20))});
-    Client client(loop, server.address(), b.handlers(random));
+    const Server server(
+        loop, tcp ? "0" : fmt::format("unix:@tickloop-{}", ::getpid()), a.handlers(random),
+        {.high_water = static_cast<std::size_t>(random.any_scale(20)), .gather = random.one_in(2)});
+    Client client(loop, server.address(), b.handlers(random), {.gather = random.one_in(2)});
     client.connect();
     ASSERT_TRUE(run_until(loop, [&] { return a.ref.get() != nullptr && b.ref.get() != nullptr; }));
     for (int step = random.below(200); step > 0; --step) {
-      (random.one_in(2) ? a : b).act(random);
+      const auto act = [&] { (random.one_in(2) ? a : b).act(random); };
+      random.one_in(2) ? act() : loop.post(act);  // Only a send from within a run is gathered.
       if (random.one_in(2)) loop.poll();
     }
+    loop.poll();
     ASSERT_TRUE(run_until(loop, [&] {
       a.wind_down();
       b.wind_down();

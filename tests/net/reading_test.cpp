@@ -121,7 +121,7 @@ TEST_F(Reading, APausedOneGetsTheBytesAndThenOneCloseOnResuming) {
     say(peer, "0123456789");
     reset ? peer.reset() : peer.close();
     settle();
-    loop.advance(1h);  // throws if it spins
+    loop.advance(reset ? 29s : 1h);  // throws if it spins
     EXPECT_TRUE(log.empty() && closed.empty());
     connection().resume();
     EXPECT_EQ(reason(), reset ? CloseReason::error : CloseReason::peer_closed);

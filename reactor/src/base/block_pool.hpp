@@ -38,6 +38,7 @@ struct Block {
   Ptr next;
   std::string_view bytes;
   std::size_t capacity = 0;
+  std::size_t searched = 0;  // For input: this many of `bytes` are known to hold no line end.
   std::shared_ptr<const std::string> shared;
 };
 

@@ -47,6 +47,8 @@ void Poller::add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callba
   const Finally undo([&] {
     if (!keep) ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
   });
+  // The table is part of every idle connection's memory, so it grows by an eighth and not by half.
+  if (index(fd) >= watches_.capacity()) watches_.reserve(index(fd) + index(fd) / 8 + 16);
   if (!known) watches_.resize(index(fd) + 1);
   watches_[index(fd)] = {std::move(callback), generation, interest, trigger, true};
   keep = interest != Io::none;

@@ -53,13 +53,15 @@ void TimerSet::release(Owned& timer) noexcept {
   timer.next_free = std::exchange(first_free_, timer.index);
 }
 
-inline void TimerSet::run(TimerState& timer, TimePoint now) {
+inline void TimerSet::run(OneShotTimer& timer, TimePoint now) {
   const TimePoint deadline = timer.deadline();
   if ((tag(timer) & periodic) != 0) {
     // Started again first, so that the callback can stop it, and an exception cannot.
-    const Beat beat = next_beat(timer.due, timer.period, static_cast<Missed>(tag(timer) & 3U), now);
+    auto& repeating = static_cast<TimerState&>(timer);
+    const Beat beat =
+        next_beat(repeating.due, repeating.period, static_cast<Missed>(tag(timer) & 3U), now);
     wheel_.start(timer, std::max(beat.next, clock_.cached()));
-    timer.due = beat.next;
+    repeating.due = beat.next;
     run_ = {&timer, beat.deadline, beat.skipped};
   } else {
     wheel_.stop(timer);
@@ -86,7 +88,7 @@ bool TimerSet::run_due(TimePoint until) {
   for (unsigned count = 1; !closed_; ++count) {
     TimerNode* node = wheel_.first_due(step_start, budget);
     if (node == nullptr || TimerWheel<>::started_since(*node, mark_)) break;
-    auto& timer = static_cast<TimerState&>(*node);
+    auto& timer = static_cast<OneShotTimer&>(*node);
     const bool needs_time = (tag(timer) & periodic) != 0 || until != TimePoint::max();
     if (count > 1 && (needs_time || count <= stride || count % stride == 0)) {
       now = clock_.read();

@@ -23,7 +23,7 @@ class TimerSet {
 
   /// The run whose callback is on the stack.
   struct Run {
-    TimerState* timer = nullptr;  // null if there is none, or if the timer has been destroyed
+    OneShotTimer* timer = nullptr;  // null if there is none, or if the timer has been destroyed
     TimePoint deadline;
     std::uint64_t skipped = 0;
   };
@@ -31,7 +31,7 @@ class TimerSet {
   explicit TimerSet(const Clock& clock) : clock_(clock), wheel_(clock.cached()) {}
 
   /// Moving a past deadline up to the present puts it behind every timer that is due already.
-  void start(TimerState& timer, TimePoint deadline) {
+  void start(OneShotTimer& timer, TimePoint deadline) {
     wheel_.start(timer, std::max(deadline, clock_.cached()));
     tag(timer) = 0;
   }
@@ -41,7 +41,7 @@ class TimerSet {
   static bool runs_once(const TimerState& timer) noexcept { return Access::entry(timer).tag == 0; }
   bool stop(TimerState& timer) noexcept { return wheel_.stop(timer); }
   /// Stops a timer that is about to be destroyed.
-  void forget(TimerState& timer) noexcept {
+  void forget(OneShotTimer& timer) noexcept {
     wheel_.stop(timer);
     if (run_.timer == &timer) run_.timer = nullptr;
   }
@@ -74,8 +74,8 @@ class TimerSet {
     std::uint32_t next_free = 0;
   };
 
-  static std::uint8_t& tag(TimerState& timer) noexcept { return Access::entry(timer).tag; }
-  void run(TimerState& timer, TimePoint now);
+  static std::uint8_t& tag(OneShotTimer& timer) noexcept { return Access::entry(timer).tag; }
+  void run(OneShotTimer& timer, TimePoint now);
   void release(Owned& timer) noexcept;
 
   const Clock& clock_;

@@ -1,10 +1,10 @@
-#include <random>
+// A client is a dialer, a back-off and a set of at most one connection.
 #include <tickloop/net/client.hpp>
 
-#include "base/descriptor.hpp"
 #include "base/errors.hpp"
+#include "net/backoff.hpp"
+#include "net/connection_set.hpp"
 #include "net/dialer.hpp"
-#include "net/hub.hpp"
 
 namespace tickloop {
 namespace {
@@ -12,144 +12,146 @@ namespace {
 using detail::Descriptor;
 using detail::Stream;
 
-class ClientHub final : public detail::Hub {
+class ClientImpl final : public detail::ConnectionSet, private detail::ReadyItem {
  public:
-  ClientHub(Loop& loop, Address address, Handlers handlers,
-            const ConnectionOptions& connection_options, const ClientOptions& options)
-      : Hub(std::move(handlers), connection_options, false),
+  ClientImpl(Loop& loop, Address address, Handlers handlers,
+             const ConnectionOptions& connection_options, const ClientOptions& options)
+      : ConnectionSet(loop, std::move(handlers), connection_options, false),
         address_(std::move(address)),
         options_(options),
-        delay_(detail::positive(options.first_delay, "first_delay")),
-        random_(seed()),
-        timer_(loop, [this] { dial(); }) {
+        backoff_(detail::positive(options.first_delay, "first_delay"),
+                 detail::positive(options.max_delay, "max_delay")),
+        delay_timer_(loop, [this] { schedule(Action::dial); }) {
     if (address_ == Address()) throw std::invalid_argument("the address is empty");
     detail::not_negative(options.connect_timeout, "connect_timeout");
-    detail::positive(options.max_delay, "max_delay");
     detail::not_negative(options.reset_after, "reset_after");
   }
 
-  void connect() {
+  void connect() noexcept {
     if (stream_ != nullptr) {
-      if (stream_->closing()) next_ = Next::connect;
-    } else if (!dialer_ && !timer_.active()) {
+      if (stream_->closing()) afterwards_ = Action::dial;
+    } else if (!dialer_ && !delay_timer_.active() && !ReadyItem::linked()) {
       start_afresh();
     }
   }
 
   void close() noexcept {
-    next_ = Next::rest;
-    timer_.stop();
-    dialer_.reset();
+    stop_connecting();
     if (stream_ != nullptr) stream_->close();
   }
 
   [[nodiscard]] Connection* connection() const noexcept { return stream_; }
 
  private:
-  /// What follows when the attempt or the connection ends.
-  enum class Next : std::uint8_t { rest, back_off, connect };
+  enum class Action : std::uint8_t { none, back_off, dial };
 
-  /// Clients differ even if they start in one nanosecond, and no system call can fail.
-  [[nodiscard]] std::uint_fast32_t seed() const {
-    const auto ticks = std::chrono::steady_clock::now().time_since_epoch().count();
-    std::seed_seq sequence{static_cast<std::uintptr_t>(ticks),
-                           reinterpret_cast<std::uintptr_t>(this),
-                           static_cast<std::uintptr_t>(::getpid())};
-    return std::minstd_rand(sequence)();
+  void start_afresh() noexcept {
+    afterwards_ = options_.reconnect ? Action::back_off : Action::none;
+    backoff_.reset();
+    if (!has_loop()) return;
+    scheduled_ = Action::dial;
+    core().schedule_for_next_turn(*this);
   }
 
-  void start_afresh() {
-    timer_.start(Duration::zero());
-    next_ = options_.reconnect ? Next::back_off : Next::rest;
-    delay_ = options_.first_delay;
+  void stop_connecting() noexcept {
+    afterwards_ = Action::none;
+    ReadyItem::unlink();
+    delay_timer_.stop();
+    dialer_.reset();
   }
 
-  void dial() {
-    timer_.start(delay_);  // stays if the next line throws
-    dialer_ = std::make_unique<detail::Dialer>(
-        *timer_.loop(), address_, options_.connect_timeout,
-        [this](Descriptor socket, const Address& peer) { connected(std::move(socket), peer); },
-        [this](const std::system_error& error) { failed(error); });
-    timer_.stop();
+  /// Both actions can run out of memory. They are done from the ready queue, and not by those who
+  /// ask for them, so that there is one place that tries again.
+  void schedule(Action action) noexcept {
+    scheduled_ = action;
+    core().schedule(*this);
   }
 
-  void connected(Descriptor socket, const Address& peer) {
-    const Guard guard(*this);
+  void on_ready() override {
+    const KeepAlive keep_alive(*this);
     try {
-      set_no_delay(socket.get(), peer);
-      stream_ = &add_stream(*timer_.loop(), socket.get(), peer);
-    } catch (const std::system_error& error) {
-      return failed(error);
+      if (scheduled_ == Action::back_off) return delay_timer_.start(backoff_.next());
+      dialer_ = std::make_unique<detail::Dialer>(
+          *core().loop(), address_, options_.connect_timeout,
+          [this](Descriptor socket, const Address& peer) { on_connected(std::move(socket), peer); },
+          [this](const std::system_error& error) { on_failed(error); });
     } catch (const std::bad_alloc&) {
-      return failed(detail::system_failure(ENOMEM, "connect", to_string(peer)));
+      core().schedule_for_next_turn(*this);
+      throw;
+    }
+    dialer_->start();
+  }
+
+  void on_connected(Descriptor socket, const Address& peer) {
+    const KeepAlive keep_alive(*this);
+    try {
+      configure_socket(socket.get(), peer);
+      stream_ = &add_stream(socket.get(), peer);
+    } catch (const std::system_error& error) {
+      return on_failed(error);
+    } catch (const std::bad_alloc&) {
+      return on_failed(detail::system_failure(ENOMEM, "connect", to_string(peer)));
     }
     socket.release();
     dialer_.reset();
-    opened_at_ = timer_.loop()->now();
+    opened_at_ = core().now();
     stream_->open();
   }
 
-  void failed(const std::system_error& error) {
-    const Guard guard(*this);
+  void on_failed(const std::system_error& error) {
+    const KeepAlive keep_alive(*this);
     dialer_.reset();
-    go_on();
+    schedule_what_follows();
     report(error);
   }
 
-  void stream_ending() override {
-    if (timer_.loop()->now() - opened_at_ >= options_.reset_after.get())
-      delay_ = options_.first_delay;
-    go_on();
+  void on_stream_ended() noexcept override {
+    if (core().now() - opened_at_ >= options_.reset_after.get()) backoff_.reset();
     stream_ = nullptr;
+    schedule_what_follows();
   }
 
-  void go_on() {
-    if (next_ == Next::connect) return start_afresh();
-    if (next_ == Next::rest) return;
-    const Duration limit = options_.max_delay;
-    delay_ = std::min(delay_, limit);
-    std::uniform_int_distribution<Duration::rep> jitter(delay_.count() - delay_.count() / 2,
-                                                        delay_.count());
-    timer_.start(Duration(jitter(random_)));
-    delay_ += std::min(delay_, limit - delay_);
+  void schedule_what_follows() noexcept {
+    if (afterwards_ == Action::dial) return start_afresh();
+    if (afterwards_ == Action::back_off) schedule(Action::back_off);
   }
 
-  void close_sockets() noexcept override {
-    timer_ = {};
-    dialer_.reset();
+  void on_release() noexcept override {
+    stop_connecting();
     stream_ = nullptr;
-    Hub::close_sockets();
+    ConnectionSet::on_release();
   }
 
   Address address_;
   ClientOptions options_;
-  Duration delay_;
-  std::minstd_rand random_;
-  Next next_ = Next::rest;
-  Timer timer_;  // starts the next attempt
+  detail::Backoff backoff_;
+  Action afterwards_ = Action::none;  // What follows when the attempt or the connection ends.
+  Action scheduled_ = Action::none;   // What we are in the ready queue for.
+  Timer delay_timer_;
   std::unique_ptr<detail::Dialer> dialer_;
   Stream* stream_ = nullptr;
   TimePoint opened_at_;
 };
 
-ClientHub& client(const detail::LifelinePtr& hub) { return static_cast<ClientHub&>(*hub); }
+ClientImpl& client(const detail::ImplPtr& impl) { return static_cast<ClientImpl&>(*impl); }
 
 }  // namespace
 
 Client::Client(Loop& loop, const Address& address, Handlers handlers,
                const ConnectionOptions& connection_options, const ClientOptions& client_options)
-    : hub_(new ClientHub(loop, address, std::move(handlers), connection_options, client_options)) {}
+    : impl_(
+          new ClientImpl(loop, address, std::move(handlers), connection_options, client_options)) {}
 
 void Client::connect() {
-  if (hub_) client(hub_).connect();
+  if (impl_) client(impl_).connect();
 }
 
 void Client::close() noexcept {
-  if (hub_) client(hub_).close();
+  if (impl_) client(impl_).close();
 }
 
 Connection* Client::connection() const noexcept {
-  return hub_ ? client(hub_).connection() : nullptr;
+  return impl_ ? client(impl_).connection() : nullptr;
 }
 
 }  // namespace tickloop

@@ -2,7 +2,8 @@
 
 #include "base/errors.hpp"
 #include "base/thread.hpp"
-#include "net/socket.hpp"
+#include "net/socket_address.hpp"
+#include "net/socket_setup.hpp"
 
 namespace tickloop::detail {
 
@@ -12,9 +13,7 @@ Dialer::Dialer(Loop& loop, Address address, Duration timeout, Connected connecte
       connected_(std::move(connected)),
       failed_(std::move(failed)),
       self_(std::make_shared<Dialer*>(this)),
-      timer_(loop, [this] { on_timer(); }) {
-  timer_.start_at(loop.now());
-}
+      timer_(loop, [this] { on_timer(); }) {}
 
 /// Each stage starts with this, so if `bad_alloc` cuts one short, the timer still ends it.
 void Dialer::set_timeout() {
@@ -23,18 +22,17 @@ void Dialer::set_timeout() {
 
 void Dialer::on_timer() {
   set_timeout();
-  if (stage_ == Stage::waiting) return start_lookup();
   if (stage_ == Stage::resolving) {
     *self_ = nullptr;
-    note(system_failure(ETIMEDOUT, "getaddrinfo", address_.host()));
+    record_error(system_failure(ETIMEDOUT, "getaddrinfo", address_.host()));
   } else {
-    note(ETIMEDOUT);
+    record_error(ETIMEDOUT);
   }
   try_next();
 }
 
-void Dialer::start_lookup() {
-  stage_ = Stage::resolving;
+void Dialer::start() {
+  set_timeout();
   if (address_.family() != Address::Family::name || address_.host() == "localhost") {
     return on_lookup({address_.resolve(), {}});
   }
@@ -58,13 +56,13 @@ void Dialer::start_lookup() {
     start_quiet_thread(std::move(look_up)).detach();
     return;
   } catch (const std::system_error& error) {
-    note(error);
+    record_error(error);
   }
   try_next();
 }
 
 void Dialer::on_lookup(Lookup lookup) {
-  if (lookup.error) note(*lookup.error);
+  if (lookup.error) record_error(*lookup.error);
   addresses_ = std::move(lookup.addresses);
   try_next();
 }
@@ -81,13 +79,13 @@ void Dialer::try_next() {
       SocketAddress target(address);
       // EAGAIN, from a Unix socket whose backlog is full, means that nothing is in progress.
       if (::connect(socket_.get(), target.get(), target.size()) < 0 && errno != EINPROGRESS) {
-        note(errno);
+        record_error(errno);
         continue;
       }
       watcher_ = Watcher(*timer_.loop(), socket_.get(), Io::write, [this](Io) { on_ready(); });
       return;
     } catch (const std::system_error& error) {
-      note(error);
+      record_error(error);
     }
   }
   const std::system_error error = *first_error_;
@@ -109,7 +107,7 @@ void Dialer::on_ready() {
     }
     if (error != 0) throw system_failure(error, "connect", to_string(address));
   } catch (const std::system_error& error) {
-    note(error);
+    record_error(error);
     return try_next();
   }
   const Connected connected = std::move(connected_);
@@ -117,12 +115,12 @@ void Dialer::on_ready() {
 }
 
 /// The first address is the best one, so its error says the most.
-void Dialer::note(const std::system_error& error) {
+void Dialer::record_error(const std::system_error& error) {
   if (!first_error_) first_error_ = error;
 }
 
-void Dialer::note(int error) {
-  note(system_failure(error, "connect", to_string(addresses_[tried_ - 1])));
+void Dialer::record_error(int error) {
+  record_error(system_failure(error, "connect", to_string(addresses_[tried_ - 1])));
 }
 
 }  // namespace tickloop::detail

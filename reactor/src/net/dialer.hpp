@@ -24,8 +24,11 @@ class Dialer {
   Dialer& operator=(const Dialer&) = delete;
   ~Dialer() { *self_ = nullptr; }
 
+  /// Begins the attempt. A callback may run before it returns.
+  void start();
+
  private:
-  enum class Stage : std::uint8_t { waiting, resolving, connecting };
+  enum class Stage : std::uint8_t { resolving, connecting };
 
   struct Lookup {
     std::vector<Address> addresses;
@@ -33,19 +36,18 @@ class Dialer {
   };
 
   void on_timer();
-  void start_lookup();
   void on_lookup(Lookup lookup);
   void try_next();
   void on_ready();
   void set_timeout();
-  void note(const std::system_error& error);
-  void note(int error);
+  void record_error(const std::system_error& error);
+  void record_error(int error);
 
   Address address_;
   Duration timeout_;
   Connected connected_;
   Failed failed_;
-  Stage stage_ = Stage::waiting;
+  Stage stage_ = Stage::resolving;
   std::shared_ptr<Dialer*> self_;  // how a look-up that ends late learns that we are gone
   std::vector<Address> addresses_;
   std::size_t tried_ = 0;

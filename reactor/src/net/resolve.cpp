@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "base/finally.hpp"
-#include "net/socket.hpp"
+#include "net/socket_address.hpp"
 
 namespace tickloop {
 namespace {

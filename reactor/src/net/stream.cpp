@@ -1,149 +1,369 @@
-// A connection's life cycle.
 #include "net/stream.hpp"
 
-#include "base/descriptor.hpp"
+#include "base/errors.hpp"
 #include "base/finally.hpp"
-#include "net/hub.hpp"
-#include "net/socket.hpp"
+#include "net/connection_set.hpp"
+#include "net/socket_setup.hpp"
 
 namespace tickloop::detail {
 
-Stream::Stream(Hub& hub, Loop& loop, int fd, Address peer)
-    : hub_(hub),
-      watcher_(loop, fd, Io::read, [this](Io ready) { dispatch(ready, false); }),
-      timer_(loop, [this] { dispatch(Io::none, true); }),
-      liveness_(loop.read_clock(), hub.options().idle_timeout, hub.options().heartbeat),
-      peer_(std::move(peer)) {
-  timer_at_ = loop.now();
-  timer_.start_at(timer_at_);  // for `on_open`
-  fd_ = Descriptor(fd);
+Stream::Stream(ConnectionSet& set, int fd, Address peer)
+    : set_(set),
+      events_(&set.events()),
+      deadlines_(set.core().now(), set.options()),
+      peer_(std::move(peer)),
+      transport_(StreamSocket(set.core().poller(), fd, peer_.family() != Address::Family::local,
+                              [this](Io ready) { dispatch(ready, false); })) {
+  timer_.callback = [this] { dispatch(Io::none, true); };
+  state_.pauses_when_full = *set.options().pause_when_full;
+  deadlines_.restart();
 }
 
-void Stream::open() {
-  timer_.stop();
-  dispatch(Io::none, true);
+bool Stream::alive() const noexcept { return set_.has_loop() && state_.alive(); }
+
+void Stream::touch() noexcept {
+  if (set_.has_loop() && state_.phase() != Phase::closed) set_.settle_later(*this);
 }
 
-bool Stream::complete() const noexcept {
-  return doomed_ || (read_ended_ && (writing_ == Writing::finished || error_ != 0));
+// The program's calls.
+
+bool Stream::send(std::string_view bytes) noexcept { return submit(bytes, nullptr); }
+
+bool Stream::send_shared(SharedBytes bytes) noexcept {
+  return submit(bytes ? *bytes : std::string_view(), &bytes);
 }
 
-Io Stream::interest() const noexcept {
-  if (doomed_) return Io::none;
-  const bool held_back = paused_ || (full_ && error_ == 0 && hub_.pauses_when_full());
-  const bool reading = !read_ended_ && (closing_ || !held_back);
-  const bool writing = queued() > 0 && error_ == 0;
-  return (reading ? Io::read : Io::none) | (writing ? Io::write : Io::none);
-}
-
-void Stream::update() noexcept {
-  if (ended_ || loop() == nullptr) return;
-  const auto watch = [this](Io wanted) {
-    try {
-      if (wanted != watching_) watcher_.set(wanted);
-      watching_ = wanted;
-    } catch (const std::system_error& error) {
-      doom(CloseReason::error, error.code().value());
-    } catch (const std::bad_alloc&) {
-      doom(CloseReason::error, ENOMEM);
-    }
-  };
-  watch(interest());
-  const TimePoint deadline = next_deadline();
-  if (deadline >= timer_at_) return;
-  try {
-    timer_.start_at(deadline);
-    timer_at_ = deadline;
-  } catch (const std::bad_alloc&) {
-    watch(interest() | Io::write);  // brings us back here, to try again
-  }
+inline bool Stream::submit(std::string_view bytes, const SharedBytes* owner) noexcept {
+  if (!alive() || state_.out() != Out::open) return false;
+  if (bytes.empty()) return true;
+  deadlines_.sent();
+  if (!state_.blocked && !set_.gathers(bytes.size())) bytes.remove_prefix(write(bytes));
+  if (!bytes.empty() && !state_.broken()) enqueue(bytes, owner);
+  touch();
+  return state_.alive() && !state_.broken();
 }
 
 void Stream::shutdown() noexcept {
-  if (writing_ != Writing::open || !going()) return;
-  if (error_ == 0 && read_ended_) reason_ = CloseReason::peer_closed;
-  writing_ = Writing::flushing;
-  send_fin_if_flushed();
-  update();
+  if (!alive()) return;
+  state_.begin_flushing();
+  flush();
+  touch();
 }
 
 void Stream::close() noexcept {
-  if (!closing_) close_within(hub_.options().linger, CloseReason::closed);
+  set_.discard_input_of(this);
+  if (!alive() || state_.phase() != Phase::open) return;
+  deadlines_.linger_from(set_.core().read_clock());
+  state_.begin_closing(false);
+  shutdown();
 }
 
-void Stream::close_within(Duration limit, CloseReason reason) noexcept {
-  hub_.discard_input_of(*this);
-  if (!going()) return;
-  close_by_ = std::min(close_by_, later_by(loop()->read_clock(), limit));
-  if (!closing_) {
-    closing_ = true;
-    shutdown();
-    if (reason == CloseReason::shutdown) reason_ = reason;
-  }
-  update();
+void Stream::close_for_shutdown(Duration grace) noexcept {
+  set_.discard_input_of(this);
+  if (!alive()) return;
+  deadlines_.end_by(later_by(set_.core().read_clock(), grace));
+  if (state_.phase() == Phase::open) state_.begin_closing(true);
+  shutdown();
 }
 
 void Stream::abort() noexcept {
-  hub_.discard_input_of(*this);
-  doom(CloseReason::aborted);
-  update();
+  set_.discard_input_of(this);
+  state_.end(CloseReason::aborted);
+  touch();
 }
 
 void Stream::pause() noexcept {
-  paused_ = true;
-  update();
+  state_.paused = true;
+  touch();
 }
 
 void Stream::resume() noexcept {
-  if (!going()) return;
-  if (paused_) liveness_.excuse_until(loop()->read_clock());
-  paused_ = false;
-  redeliver_ = true;
-  update();
+  if (state_.paused && state_.healthy()) deadlines_.restart();
+  state_.paused = false;
+  if (!input_.empty() || set_.is_delivering_to(*this)) state_.reoffer = Reoffer::now;
+  touch();
+}
+
+void Stream::set_idle_timeout(AnyDuration timeout) {
+  deadlines_.set_idle_timeout(not_negative(timeout, "idle_timeout"));
+  if (state_.healthy()) deadlines_.restart();
+  touch();
+}
+
+void Stream::set_heartbeat(AnyDuration interval) {
+  deadlines_.set_heartbeat(not_negative(interval, "heartbeat"));
+  touch();
 }
 
 ConnectionRef Stream::ref() {
-  if (!ref_.anchor_) ref_.anchor_ = std::make_shared<Connection*>(fd_ ? this : nullptr);
+  if (!ref_.anchor_) ref_.anchor_ = std::make_shared<Connection*>(fd() >= 0 ? this : nullptr);
   return ref_;
 }
 
-void Stream::doom(CloseReason reason, int error) noexcept {
-  if (doomed_) return;
-  doomed_ = true;
-  reason_ = reason;
-  if (error_ == 0) error_ = error;
+void Stream::set_filter(std::unique_ptr<Filter> filter) {
+  transport_.set_filter(std::move(filter));
+  const bool in_on_data = set_.is_delivering_to(*this);
+  receive(transport_.decode(set_.buffers(), in_on_data ? set_.take_delivery() : input_.view()));
+  if (!in_on_data) input_.clear(set_.buffers().pool);
+  write_queued();
+  touch();
 }
 
-void Stream::end() {
-  hub_.retire(*this);
-  if (error_ != 0 && reason_ != CloseReason::aborted) reason_ = CloseReason::error;
-  if (cut_short()) reset_on_close(fd());
-  doomed_ = ended_ = true;
-  watcher_ = {};
-  timer_ = {};
-  const Finally release([this] { drop(); });
-  const int error = reason_ == CloseReason::error ? error_ : 0;
-  const auto& on_close = hub_.handlers().on_close;
-  if (on_close) {
-    on_close(*this, reason_,
-             error == 0 ? std::error_code() : std::error_code(error, std::system_category()));
+// Writing.
+
+/// Writes the queue and then `extra`, and returns how much of `extra` has gone.
+inline std::size_t Stream::write(std::string_view extra) noexcept {
+  const Transport::Written written = transport_.write(set_.buffers(), extra);
+  state_.blocked = written.blocked;
+  deadlines_.wrote(written.to_kernel);
+  if (write_budget_.spend(set_.core().turn_number(), written.to_kernel,
+                          set_.options().high_water)) {
+    state_.full = true;
+  }
+  if (written.error != 0) break_output(written.error);
+  return written.of_extra;
+}
+
+void Stream::enqueue(std::string_view bytes, const SharedBytes* owner) noexcept {
+  if (queued() + bytes.size() > set_.options().max_output) {
+    return state_.end(CloseReason::output_overflow);
+  }
+  if (!transport_.queue().append(set_.buffers().pool, bytes, owner)) {
+    return state_.end(CloseReason::error, ENOMEM);
+  }
+  if (queued() > set_.options().high_water) state_.full = true;
+}
+
+void Stream::write_queued() noexcept {
+  if (state_.may_write() && transport_.has_output()) write({});
+}
+
+void Stream::flush() noexcept {
+  write_queued();
+  if (!state_.alive() || state_.out() != Out::flushing || queued() > 0 || transport_.handshaking())
+    return;
+  transport_.finish_filter();
+  write_queued();
+  if (transport_.has_output() || state_.broken()) return;
+  state_.finish_output();
+  if (const int error = transport_.socket().send_fin(); error != 0) break_output(error);
+}
+
+/// What the peer sent before it went is still delivered, within `linger`.
+void Stream::break_output(int error) noexcept {
+  state_.break_output(error);
+  deadlines_.end_by(later_by(set_.core().read_clock(), set_.options().linger));
+}
+
+// Running handlers. Each may close the connection, or destroy its owner or the loop, which is why
+// `alive` is asked again before the next.
+
+void Stream::dispatch(Io ready, bool timer_ran) {
+  const HandleImpl::KeepAlive keep_alive(set_);
+  touch();
+  if (!state_.announced && !transport_.handshaking()) deliver_open();
+  if (alive() && (ready & Io::write)) {
+    state_.blocked = false;
+    flush();
+  }
+  if (alive() && owes_drain()) deliver_drain();
+  if (alive() && state_.owes_input()) deliver({});
+  if (alive() && state_.should_read(ready)) {
+    // One read an event is enough. The watch is level-triggered, so the rest comes in the next
+    // turn, after the other connections have had theirs.
+    const std::size_t most =
+        state_.phase() == Phase::open
+            ? set_.input_window() - std::min(input_.size(), set_.options().max_input)
+            : IoBuffers::read_size;
+    receive(transport_.read(set_.buffers(), most));
+  }
+  if (alive() && state_.owes_end()) deliver_end();
+  if (alive() && (ready & (Io::error | Io::hangup)) && !state_.wants_input()) check_hang_up();
+  if (alive() && timer_ran) check_deadlines();
+  if (state_.both_directions_over()) state_.end_cleanly();
+  if (set_.has_loop() && state_.phase() == Phase::ending) deliver_close();
+}
+
+void Stream::deliver_open() {
+  state_.announced = true;
+  events_->on_open(*this);
+}
+
+void Stream::deliver_drain() {
+  state_.full = false;
+  if (state_.reoffer == Reoffer::after_drain) state_.reoffer = Reoffer::now;
+  if (state_.phase() == Phase::open) events_->on_drain(*this);
+}
+
+inline void Stream::receive(const Transport::Received& received) {
+  if (received.heard) deadlines_.heard();
+  if (received.error != 0) {
+    if (transport_.filter_failure())
+      write_queued();  // The filter may have a last word for the peer.
+    break_output(received.error);
+  }
+  // After an error, what the kernel does not have already will never come.
+  if (received.ended || received.error != 0 || (state_.broken() && !received.heard)) {
+    state_.reach_end_of_input();
+  }
+  if (received.bytes.empty() || state_.phase() != Phase::open) return;
+  if (state_.announced) return deliver(received.bytes);
+  // These bytes came with the end of a handshake, and must wait for `on_open`.
+  state_.reoffer = Reoffer::now;
+  if (!input_.append(set_.buffers().pool, received.bytes)) state_.end(CloseReason::error, ENOMEM);
+}
+
+/// Gives `on_data` what it left before, followed by `fresh`, and keeps what it leaves this time.
+inline void Stream::deliver(std::string_view fresh) {
+  state_.reoffer = Reoffer::never;
+  const bool in_place = input_.empty() && fresh.size() <= set_.input_window();
+  if (!in_place && !input_.append(set_.buffers().pool, fresh)) {
+    return state_.end(CloseReason::error, ENOMEM);
+  }
+  Input input(in_place ? fresh : input_.view().substr(0, set_.input_window()));
+  if (!in_place) input_.skip_searched(input);
+  const std::size_t offered = input.size();
+  set_.set_delivery(this, &input);
+  const Finally keep_the_rest([&] {
+    set_.set_delivery(nullptr, nullptr);
+    if (!in_place || !input.empty() || state_.reoffer != Reoffer::never)
+      keep_leftover(input, offered);
+  });
+  try {
+    events_->on_data(*this, input);
+  } catch (...) {
+    state_.reoffer = Reoffer::now;  // It has not dealt with the rest.
+    throw;
   }
 }
 
-void Stream::drop() noexcept {
-  if (!ended_ && cut_short() && !hub_.forked()) reset_on_close(fd());
-  doomed_ = ended_ = true;
-  watcher_ = {};
-  timer_ = {};
-  if (ref_.anchor_) *ref_.anchor_ = nullptr;
-  fd_ = {};
+void Stream::keep_leftover(const Input& input, std::size_t offered) noexcept {
+  const bool more_to_offer = input_.size() > offered;
+  if (!input_.keep_rest(set_.buffers().pool, input, offered))
+    state_.end(CloseReason::error, ENOMEM);
+  if (state_.phase() != Phase::open) input_.clear(set_.buffers().pool);
+  state_.plan_reoffer(input.size() < offered, !input_.empty(), more_to_offer);
+  if (input.size() > set_.options().max_input && !state_.input_will_be_taken()) {
+    state_.end(CloseReason::input_overflow);
+  }
 }
 
-/// Whether a FIN would let the peer take part of a stream for the whole.
-bool Stream::cut_short() const noexcept {
-  if (queued() > 0) return true;
-  // An idle peer is owed nothing, unless it has finished its request and is waiting for the reply.
-  return reason_ == CloseReason::idle_timeout ? read_ended_ : !is_clean(reason_);
+void Stream::deliver_end() {
+  state_.end_input();
+  // Once the connection has failed, the end of its input is not a clean one.
+  if (state_.broken() || state_.phase() != Phase::open) return;
+  Input input(input_.view());
+  events_->on_end(*this, input);
+  if (input.empty()) input_.clear(set_.buffers().pool);
+}
+
+/// The peer has gone while we were not reading. Input is kept for a paused program.
+void Stream::check_hang_up() noexcept {
+  if (const int error = take_socket_error(fd()); error != 0) break_output(error);
+  if (!input_.empty() || transport_.socket().has_unread_bytes()) return;
+  if (state_.broken()) return state_.end(CloseReason::error);
+  // This is a clean end, so the program gets some time to resume and hear of it.
+  deadlines_.end_by(later_by(set_.core().read_clock(), set_.options().linger));
+}
+
+Deadlines::Situation Stream::situation() const noexcept {
+  return {set_.options(), state_.healthy(), state_.paused, state_.in() != In::open};
+}
+
+void Stream::check_deadlines() {
+  write_queued();
+  const StreamSocket& socket = transport_.socket();
+  const TimePoint now =
+      set_.core().read_clock();  // An earlier timer of this step may have stalled.
+  const Stall stall = set_.core().meter().recent_stall(now);
+  deadlines_.record(now, stall);
+  if (deadlines_.needs_probe(now, situation())) {
+    deadlines_.probed(now, situation(), socket.kernel_output());
+  }
+  if (state_.healthy() && events_->uses_heartbeats()) deadlines_.allow_for_late_heartbeat(now);
+
+  Deadlines::Verdict verdict = deadlines_.judge(now, situation(), stall);
+  if (verdict == Deadlines::Verdict::idle && socket.has_unread_bytes()) {
+    deadlines_.excuse_until(now);
+    verdict = deadlines_.judge(now, situation(), stall);
+  }
+  switch (verdict) {
+    case Deadlines::Verdict::nothing:
+      return;
+    case Deadlines::Verdict::heartbeat: {
+      deadlines_.set_in_heartbeat(true);
+      const Finally done([this] { deadlines_.set_in_heartbeat(false); });
+      return events_->on_heartbeat(*this);
+    }
+    case Deadlines::Verdict::idle:
+      state_.cut_short = state_.in() != In::open || deadlines_.still_sending(now);
+      return state_.end(CloseReason::idle_timeout);
+    case Deadlines::Verdict::send_timeout:
+      return state_.end(CloseReason::send_timeout);
+    case Deadlines::Verdict::out_of_time:
+      // With nothing unsent, all that is missing is the peer's FIN, and nothing is lost.
+      if (queued() == 0 && (!socket.is_tcp() || socket.unsent_bytes() == 0)) state_.end_cleanly();
+      return state_.end(CloseReason::linger_timeout);
+  }
+}
+
+// Ending.
+
+void Stream::deliver_close() {
+  leave_loop();
+  set_.retire(*this);
+  const Finally release([this] { drop(); });
+  std::error_code error;
+  if (state_.error() != 0) {
+    error = transport_.filter_failure();
+    if (!error) error = {state_.error(), std::system_category()};
+  }
+  events_->on_close(*this, state_.reason(), error);
+}
+
+void Stream::drop() noexcept {
+  if (state_.phase() != Phase::closed) leave_loop();
+  if (ref_.anchor_) *ref_.anchor_ = nullptr;
+  transport_.socket().close();
+}
+
+void Stream::leave_loop() noexcept {
+  if (set_.owns_sockets()) {
+    write_queued();
+    // A FIN would let the peer take part of a stream for the whole.
+    if (queued() > 0 || state_.calls_for_reset()) reset_on_close(fd());
+  }
+  state_.close();
+  ListLink<TouchedStreams>::unlink();
+  ReadyItem::unlink();
+  if (!set_.has_loop()) return;
+  set_.core().poller().remove(fd());
+  set_.core().timers().forget(timer_);
+}
+
+// Making the poller, the timer and the ready queue match the state.
+
+void Stream::settle(TimePoint now) noexcept {
+  Core& core = set_.core();
+  try {
+    deadlines_.record(now, core.meter().recent_stall(now));
+    if (state_.blocked != deadlines_.blocked()) {
+      deadlines_.set_blocked(state_.blocked, now,
+                             state_.blocked ? transport_.socket().unsent_bytes() : 0);
+    }
+    if (state_.alive()) transport_.socket().watch(core.poller(), state_.interest());
+    const TimePoint deadline = deadlines_.next(now, situation());
+    if (deadline < (timer_.active() ? timer_.deadline() : TimePoint::max())) {
+      core.timers().start(timer_, deadline);
+      core.timer_started();
+    }
+  } catch (const std::system_error& error) {
+    state_.end(CloseReason::error, error.code().value());
+  } catch (const std::bad_alloc&) {
+    state_.end(CloseReason::error, ENOMEM);
+  }
+  const bool owes_open = !state_.announced && !transport_.handshaking();
+  if (owes_open || owes_drain() || state_.needs_dispatch()) core.schedule(*this);
 }
 
 }  // namespace tickloop::detail

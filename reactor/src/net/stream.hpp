@@ -1,129 +1,132 @@
-// The one implementation of Connection.
+// The one implementation of Connection: a state machine over parts that do not know it.
 //
-// A method only changes the state and calls `update`, which sets the watcher and the timer to
-// match. Handlers run only from those two, through `dispatch`. The timer is lazy: traffic moves
-// deadlines later without touching it, and it works out what is really due when it fires.
+//     Transport   the socket, the output queue, and a filter if there is one
+//     InputBuffer what `on_data` has left
+//     Deadlines   the arithmetic of timeouts
+//     StreamState where the connection is in its life; its header has the diagram
 //
-// stream.cpp has the life cycle, stream_io.cpp the events, and stream_timeouts.cpp the deadlines.
+// There are three kinds of function here:
+//
+// - The program's calls change the state, may write, and never run a handler.
+// - `dispatch` runs whichever handlers the state calls for. The loop calls it for an event on the
+//   socket, for the stream's timer, and from the ready queue.
+// - `settle` makes the poller, the timer and the ready queue match the state. The other two `touch`
+//   the stream, which has it settled once, at the end of the loop's step. So a connection that is
+//   paused and resumed within a step costs no system call, and no message costs a clock reading.
+//
+// The timer is lazy. Traffic moves deadlines later without touching it, and when it runs it works
+// out what is really due.
 #pragma once
 
-#include <list>
-#include <memory>
-#include <tickloop/net/handlers.hpp>
-#include <tickloop/timer.hpp>
-#include <tickloop/watcher.hpp>
+#include <tickloop/detail/ready_item.hpp>
+#include <tickloop/detail/timer_state.hpp>
+#include <tickloop/net/connection.hpp>
 
-#include "base/descriptor.hpp"
-#include "net/backlog.hpp"
-#include "net/liveness.hpp"
+#include "net/deadlines.hpp"
+#include "net/input_buffer.hpp"
+#include "net/stream_events.hpp"
+#include "net/stream_state.hpp"
+#include "net/transport.hpp"
+#include "net/write_budget.hpp"
 
 namespace tickloop::detail {
 
-class Hub;
+class ConnectionSet;
 
-class Stream final : public Connection {
+/// Tags for the two lists that a `ConnectionSet` keeps.
+struct AllStreams;
+struct TouchedStreams;
+
+class Stream final : public Connection,
+                     public ListLink<AllStreams>,
+                     public ListLink<TouchedStreams>,
+                     private ReadyItem {
  public:
-  /// Takes `fd` only if it succeeds.
-  Stream(Hub& hub, Loop& loop, int fd, Address peer);
-  ~Stream() override { state_.reset(); }  // while its destructor can still call us
+  /// Owns `fd`, unless this throws. The set's loop must exist.
+  Stream(ConnectionSet& set, int fd, Address peer);
+  // The program's state goes first, while its destructor can still call us.
+  ~Stream() override { user_state_.reset(); }
 
   bool send(std::string_view bytes) noexcept override;
+  bool send_shared(SharedBytes bytes) noexcept override;
   void shutdown() noexcept override;
   void close() noexcept override;
   void abort() noexcept override;
   void pause() noexcept override;
   void resume() noexcept override;
-  [[nodiscard]] std::size_t queued() const noexcept override {
-    return backlog_ ? backlog_->queue.view().size() : 0;
-  }
-  [[nodiscard]] bool full() const noexcept override { return full_; }
-  [[nodiscard]] bool closing() const noexcept override {
-    return closing_ || doomed_ || error_ != 0;
-  }
-  [[nodiscard]] const Address& peer() const noexcept override { return peer_; }
-  [[nodiscard]] int fd() const noexcept override { return fd_.get(); }
-  [[nodiscard]] ConnectionRef ref() override;
   void set_idle_timeout(AnyDuration timeout) override;
   void set_heartbeat(AnyDuration interval) override;
 
-  /// Runs `on_open` now, and not on the next turn.
-  void open();
-  void close_within(Duration limit, CloseReason reason) noexcept;
+  [[nodiscard]] std::size_t queued() const noexcept override { return transport_.queued(); }
+  [[nodiscard]] bool full() const noexcept override { return state_.full; }
+  [[nodiscard]] bool closing() const noexcept override { return !state_.healthy(); }
+  [[nodiscard]] const Address& peer() const noexcept override { return peer_; }
+  [[nodiscard]] int fd() const noexcept override { return transport_.socket().fd(); }
+  [[nodiscard]] ConnectionRef ref() override;
+
+  // For the stream's owner.
+
+  /// Whether it is between the start of `on_open` and the start of `on_close`.
+  [[nodiscard]] bool is_open() const noexcept {
+    return state_.announced && state_.phase() != Phase::closed;
+  }
+  /// Runs `on_open` now. Without this call it runs from the ready queue, after a `touch`.
+  void open() { dispatch(Io::none, false); }
+  /// Has the stream settled at the end of this step, or now if the loop is not running.
+  void touch() noexcept;
+  /// Closes as `close` does, but with `grace` as a hard limit in place of `linger`.
+  void close_for_shutdown(Duration grace) noexcept;
   /// Closes the socket with no handler, because the owner is being destroyed.
   void drop() noexcept;
-
-  /// Between the start of `on_open` and the start of `on_close`.
-  [[nodiscard]] bool is_open() const noexcept { return opened_ && !ended_; }
+  /// Writes what is queued, unless the socket is known to have no room, and then any FIN that is
+  /// due.
+  void flush() noexcept;
+  void settle(TimePoint now) noexcept;
+  /// Puts a filter between the program and the socket, and begins its handshake. Input that has not
+  /// been taken goes to the filter, and never to the program as it is. Throws `std::bad_alloc`.
+  void set_filter(std::unique_ptr<Filter> filter);
 
  private:
-  friend Hub;
-  enum class Writing : std::uint8_t { open, flushing, finished };
+  using Phase = StreamState::Phase;
+  using In = StreamState::In;
+  using Out = StreamState::Out;
+  using Reoffer = StreamState::Reoffer;
 
-  [[nodiscard]] Loop* loop() const noexcept { return timer_.loop(); }
-  /// False once there is nothing left to do but end, or nobody left to tell.
-  [[nodiscard]] bool going() const noexcept { return !doomed_ && loop() != nullptr; }
-  [[nodiscard]] bool tcp() const noexcept { return peer_.family() != Address::Family::local; }
+  /// False once there is nothing left to do but run `on_close`, or no loop to run it.
+  [[nodiscard]] bool alive() const noexcept;
+  [[nodiscard]] bool owes_drain() const noexcept { return state_.full && queued() == 0; }
+  [[nodiscard]] Deadlines::Situation situation() const noexcept;
 
-  void dispatch(Io ready, bool timer_fired);
-  void update() noexcept;
-  [[nodiscard]] Io interest() const noexcept;
-  [[nodiscard]] bool complete() const noexcept;
-  void doom(CloseReason reason, int error = 0) noexcept;
-  void end();
-  [[nodiscard]] bool cut_short() const noexcept;
-
-  [[nodiscard]] bool owes_input() const noexcept {
-    return redeliver_ && leftover_ && !paused_ && !closing_;
-  }
-  // A system call wipes the processor's record of return addresses, so each frame that is open
-  // across one costs a misprediction. That is why these three are inlined.
-  [[gnu::always_inline]] inline void read();
-  [[gnu::always_inline]] inline void deliver(std::string_view fresh);
-  [[gnu::always_inline]] inline std::size_t write(std::string_view bytes) noexcept;
-
-  void keep_the_rest(std::string_view rest, std::size_t offered) noexcept;
-  void keep_input(std::string_view bytes) noexcept;
-  void deliver_end();
-  void enqueue(std::string_view bytes);
-  void flush();
+  [[gnu::always_inline]] inline bool submit(std::string_view bytes,
+                                            const SharedBytes* owner) noexcept;
+  [[gnu::always_inline]] inline std::size_t write(std::string_view extra) noexcept;
+  void enqueue(std::string_view bytes, const SharedBytes* owner) noexcept;
+  void write_queued() noexcept;
   void break_output(int error) noexcept;
-  void send_fin_if_flushed() noexcept;
 
-  [[nodiscard]] TimePoint next_deadline() const noexcept;
-  [[nodiscard]] TimePoint next_probe() const noexcept;
-  [[nodiscard]] TimePoint send_deadline() const noexcept;
-  [[nodiscard]] bool may_idle() const noexcept { return !paused_ && !closing(); }
+  void on_ready() override { dispatch(Io::none, false); }
+  void dispatch(Io ready, bool timer_ran);
+  [[gnu::always_inline]] inline void receive(const Transport::Received& received);
+  [[gnu::always_inline]] inline void deliver(std::string_view fresh);
+  void keep_leftover(const Input& input, std::size_t offered) noexcept;
+  void deliver_open();
+  void deliver_drain();
+  void deliver_end();
+  void check_hang_up() noexcept;
   void check_deadlines();
-  void probe_backlog(TimePoint now) noexcept;
-  bool watch_for_kernel_backlog(std::size_t written);
+  void deliver_close();
+  void leave_loop() noexcept;
 
-  Hub& hub_;
-  std::list<Stream>::iterator position_;  // in the hub's lists
-  Stream* next_ended_ = nullptr;
-  Descriptor fd_;
-  int error_ = 0;  // set once writing has failed
-  Watcher watcher_;
-  Timer timer_;
-  TimePoint timer_at_ = TimePoint::max();
-  TimePoint close_by_ = TimePoint::max();
-  Liveness liveness_;
+  ConnectionSet& set_;
+  StreamEvents* events_;
+  StreamState state_;
+  WriteBudget write_budget_;
+  InputBuffer input_;
+  Deadlines deadlines_;
+  OneShotTimer timer_;
   Address peer_;
-  std::unique_ptr<ByteQueue> leftover_;  // these two are null when there is nothing in them
-  std::unique_ptr<Backlog> backlog_;
   ConnectionRef ref_;
-  std::uint32_t unanswered_ = 0;  // bytes written since we last heard from the peer
-  CloseReason reason_ = CloseReason::closed;
-  Writing writing_ = Writing::open;
-  Io watching_ = Io::read;
-  bool opened_ : 1 = false;
-  bool paused_ : 1 = false;
-  bool full_ : 1 = false;
-  bool redeliver_ : 1 = false;  // `on_data` is owed the leftover input
-  bool read_ended_ : 1 = false;
-  bool beating_ : 1 = false;  // `on_heartbeat` is running
-  bool closing_ : 1 = false;
-  bool doomed_ : 1 = false;  // it ends at the next dispatch
-  bool ended_ : 1 = false;
+  Transport transport_;  // This is last, so that nothing can throw once it owns the descriptor.
 };
 
 }  // namespace tickloop::detail

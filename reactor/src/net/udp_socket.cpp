@@ -3,14 +3,15 @@
 #include <tickloop/watcher.hpp>
 
 #include "base/errors.hpp"
-#include "net/lifeline.hpp"
-#include "net/socket.hpp"
+#include "base/handle_impl.hpp"
+#include "net/bound_socket.hpp"
+#include "net/socket_address.hpp"
 
 namespace tickloop {
 
 namespace {
 
-class Receiver final : public detail::Lifeline {
+class Receiver final : public detail::HandleImpl {
  public:
   Receiver(Loop& loop, const Address& address, UdpHandlers handlers, const UdpOptions& options)
       : socket_(std::in_place, address, SOCK_DGRAM,
@@ -26,14 +27,14 @@ class Receiver final : public detail::Lifeline {
   // The kernel allocates a datagram in one piece, and cannot make one of this size.
   static constexpr std::size_t max_capacity = std::size_t{16} << 20U;
 
-  void close_sockets() noexcept override {
+  void on_release() noexcept override {
     watcher_ = {};
     socket_.reset();
   }
 
   void receive_some() {
     constexpr int batch = 32;  // so that a flood leaves time for the other descriptors
-    const Guard guard(*this);
+    const KeepAlive keep_alive(*this);
     for (int i = 0; i < batch && watcher_.loop() != nullptr; ++i) {
       detail::SocketAddress from;
       // With MSG_TRUNC the result is the datagram's real length.
@@ -64,7 +65,7 @@ class Receiver final : public detail::Lifeline {
   Watcher watcher_;
 };
 
-const detail::BoundSocket& socket_of(const detail::LifelinePtr& receiver) {
+const detail::BoundSocket& socket_of(const detail::ImplPtr& receiver) {
   return static_cast<Receiver&>(*receiver).socket();
 }
 
@@ -72,7 +73,7 @@ const detail::BoundSocket& socket_of(const detail::LifelinePtr& receiver) {
 
 UdpSocket::UdpSocket(Loop& loop, const Address& address, UdpHandlers handlers,
                      const UdpOptions& options)
-    : receiver_(new Receiver(loop, address, std::move(handlers), options)) {}
+    : impl_(new Receiver(loop, address, std::move(handlers), options)) {}
 
 std::error_code UdpSocket::send_to(std::string_view bytes, const Address& to) {
   if (to == Address()) return {EDESTADDRREQ, std::system_category()};
@@ -85,9 +86,9 @@ std::error_code UdpSocket::send_to(std::string_view bytes, const Address& to) {
 }
 
 Address UdpSocket::address() const noexcept {
-  return receiver_ ? socket_of(receiver_).address() : Address();
+  return impl_ ? socket_of(impl_).address() : Address();
 }
 
-int UdpSocket::fd() const noexcept { return receiver_ ? socket_of(receiver_).fd() : -1; }
+int UdpSocket::fd() const noexcept { return impl_ ? socket_of(impl_).fd() : -1; }
 
 }  // namespace tickloop

@@ -5,9 +5,13 @@
 
 namespace tickloop::detail {
 
-/// A timer as the core sees it. What a one-shot timer never touches comes last.
-struct TimerState : TimerNode {
+/// All that the core needs of a timer that is never periodic.
+struct OneShotTimer : TimerNode {
   Task callback;
+};
+
+/// A timer as the core sees it.
+struct TimerState : OneShotTimer {
   Duration period{};
   TimePoint due;  // a periodic timer's next run, which stays in the past while it catches up
 };

@@ -5,7 +5,7 @@
 //   client.connect();
 #pragma once
 
-#include <tickloop/detail/lifeline_ptr.hpp>
+#include <tickloop/detail/impl_ptr.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/connection_options.hpp>
 #include <tickloop/net/handlers.hpp>
@@ -49,7 +49,7 @@ class Client {
   [[nodiscard]] Connection* connection() const noexcept;
 
  private:
-  detail::LifelinePtr hub_;
+  detail::ImplPtr impl_;
 };
 
 }  // namespace tickloop

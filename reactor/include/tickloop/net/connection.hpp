@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 #include <tickloop/net/address.hpp>
 #include <tickloop/net/connection_ref.hpp>
@@ -22,10 +23,13 @@ class Connection {
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
 
-  /// Writes what the kernel will take now, and queues a copy of the rest. False, once the
-  /// connection is shut down, closing or broken. A byte that it accepts reaches the kernel, or else
-  /// `on_close` says why not.
+  /// Writes what the kernel will take now, and queues a copy of the rest. With the option `gather`,
+  /// the write waits for the end of the loop's step. False, once the connection is shut down,
+  /// closing or broken. A byte that it accepts reaches the kernel, or else `on_close` says why not.
   virtual bool send(std::string_view bytes) noexcept = 0;
+  /// The same, but what must wait is held by reference, so any number of connections can share one
+  /// copy. The string must not change while they hold it. Null counts as no bytes.
+  virtual bool send_shared(std::shared_ptr<const std::string> bytes) noexcept = 0;
   /// Half closes: flushes, sends FIN, and keeps reading. It closes once the peer finishes too.
   virtual void shutdown() noexcept = 0;
   /// Flushes, sends FIN, and discards input until the peer finishes, all within `linger`. Like
@@ -67,7 +71,7 @@ class Connection {
   T& emplace_state(Args&&... args) {
     auto fresh = std::make_unique<StateOf<T>>(std::in_place, std::forward<Args>(args)...);
     T& value = fresh->value;
-    state_ = std::move(fresh);
+    user_state_ = std::move(fresh);
     return value;
   }
 
@@ -75,7 +79,7 @@ class Connection {
   /// is of another type, or if it has none and `T` cannot be default-constructed.
   template <class T>
   [[nodiscard]] T& state() {
-    if (State* state = state_.get()) {
+    if (State* state = user_state_.get()) {
       if (typeid(*state) == typeid(StateOf<T>)) return static_cast<StateOf<T>*>(state)->value;
       throw std::logic_error("the connection's state is of another type");
     }
@@ -111,7 +115,7 @@ class Connection {
   Connection() = default;
   virtual ~Connection() = default;
 
-  std::unique_ptr<State> state_;
+  std::unique_ptr<State> user_state_;
 };
 
 }  // namespace tickloop

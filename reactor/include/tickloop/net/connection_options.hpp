@@ -31,6 +31,13 @@ struct ConnectionOptions {
   std::optional<bool> pause_when_full{};
   /// Sets TCP_NODELAY.
   bool no_delay = true;
+  /// Whether `send` queues its bytes, so that all that a connection is sent during one step of the
+  /// loop goes out in one system call. By default it does not, for a `Server` or a `Client`.
+  /// A `send` of 32 KiB or more, or one made while the loop is not running, still writes at once.
+  std::optional<bool> gather{};
+  /// Whether your own sends, heartbeats aside, also put off `idle_timeout`, for as long as the peer
+  /// acknowledges them. Set it for downloads, feeds and proxies, where the peer only reads.
+  bool idle_counts_sends = false;
 };
 
 }  // namespace tickloop

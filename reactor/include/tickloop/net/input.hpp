@@ -8,12 +8,17 @@
 
 namespace tickloop {
 
+namespace detail {
+class InputBuffer;
+}  // namespace detail
+
 /// Take what makes a whole message and leave the rest: it comes again with the next bytes, or on
 /// `resume`. Views last until the handler returns. For that handler's thread. Never throws.
 class Input {
  public:
   /// Input over `bytes`, which must outlive it. This lets a parser be tested without a socket.
-  constexpr explicit Input(std::string_view bytes) noexcept : rest_(bytes) {}
+  constexpr explicit Input(std::string_view bytes) noexcept
+      : rest_(bytes), unsearched_(bytes.size()) {}
   Input(const Input&) = delete;  // a handler that took a copy would consume nothing
   Input& operator=(const Input&) = delete;
   ~Input() = default;
@@ -35,8 +40,11 @@ class Input {
 
   /// Takes a line and returns it without its LF or CRLF, or takes nothing if no line is complete.
   constexpr std::optional<std::string_view> take_line() noexcept {
-    const std::size_t end = rest_.find('\n');
-    if (end == std::string_view::npos) return std::nullopt;
+    const std::size_t end = rest_.find('\n', size() > unsearched_ ? size() - unsearched_ : 0);
+    if (end == std::string_view::npos) {
+      unsearched_ = 0;
+      return std::nullopt;
+    }
     std::string_view line(rest_.data(), end);
     rest_.remove_prefix(end + 1);
     if (line.ends_with('\r')) line.remove_suffix(1);
@@ -47,7 +55,10 @@ class Input {
   constexpr std::string_view take_all() noexcept { return std::exchange(rest_, {}); }
 
  private:
+  friend detail::InputBuffer;
+
   std::string_view rest_;
+  std::size_t unsearched_;  // Only this many bytes at the end of `rest_` can hold a line end.
 };
 
 }  // namespace tickloop

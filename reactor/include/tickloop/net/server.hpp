@@ -6,7 +6,7 @@
 #pragma once
 
 #include <cstddef>
-#include <tickloop/detail/lifeline_ptr.hpp>
+#include <tickloop/detail/impl_ptr.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/connection_options.hpp>
 #include <tickloop/net/handlers.hpp>
@@ -67,7 +67,7 @@ class Server {
   void shutdown(AnyDuration grace, Task done = {});
 
  private:
-  detail::LifelinePtr hub_;
+  detail::ImplPtr impl_;
 };
 
 }  // namespace tickloop

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string_view>
 #include <system_error>
-#include <tickloop/detail/lifeline_ptr.hpp>
+#include <tickloop/detail/impl_ptr.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/address.hpp>
 
@@ -52,7 +52,7 @@ class UdpSocket {
   [[nodiscard]] int fd() const noexcept;
 
  private:
-  detail::LifelinePtr receiver_;
+  detail::ImplPtr impl_;
 };
 
 }  // namespace tickloop

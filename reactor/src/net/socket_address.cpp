@@ -1,4 +1,4 @@
-#include "net/socket.hpp"
+#include "net/socket_address.hpp"
 
 #include <netinet/in.h>
 #include <sys/un.h>
@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <cstring>
 
-#include "base/descriptor.hpp"
 #include "base/errors.hpp"
 
 namespace tickloop::detail {
@@ -21,19 +20,6 @@ To copy_as(const From& from) noexcept {
   To to{};
   std::memcpy(&to, &from, std::min(sizeof(to), sizeof(from)));
   return to;
-}
-
-/// Removes a socket file that nobody is bound to. A refused connect alone would not do: a regular
-/// file refuses too.
-void remove_if_stale(const Address& address, int type) {
-  const std::string path = address.host();
-  struct stat file {};
-  if (::lstat(path.c_str(), &file) < 0 || !S_ISSOCK(file.st_mode)) return;
-  SocketAddress target(address);
-  const Descriptor probe = open_socket(address, type);
-  if (::connect(probe.get(), target.get(), target.size()) < 0 && errno == ECONNREFUSED) {
-    ::unlink(path.c_str());
-  }
 }
 
 }  // namespace
@@ -103,59 +89,6 @@ Address SocketAddress::peer_of(int fd) {
   SocketAddress peer;
   checked(::getpeername(fd, peer.get(), &peer.size()), "getpeername", subject);
   return peer.address();
-}
-
-Descriptor open_socket(const Address& address, int type) {
-  const std::string subject = to_string(address);
-  const int domain = SocketAddress(address).domain();
-  return Descriptor(
-      checked(::socket(domain, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket", subject));
-}
-
-void set_option(int fd, int level, int name, int value, const Address& subject) {
-  if (::setsockopt(fd, level, name, &value, sizeof(value)) == 0) return;
-  const int error = errno;
-  throw system_failure(error, "setsockopt", to_string(subject));
-}
-
-bool is_connected_to_itself(int fd) {
-  SocketAddress peer;  // this fails if the peer has reset already, which the first read reports
-  return ::getpeername(fd, peer.get(), &peer.size()) == 0 &&
-         peer.address() == SocketAddress::local_to(fd);
-}
-
-void reset_on_close(int fd) noexcept {
-  const linger at_once{.l_onoff = 1, .l_linger = 0};
-  ::setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
-}
-
-BoundSocket::BoundSocket(const Address& wanted, int type, const BindOptions& options)
-    : address_(wanted.resolve().front()) {
-  const bool local = address_.family() == Family::local;
-  if (local && options.reuse_port) {
-    throw std::invalid_argument("reuse_port needs an IP address, not " + to_string(address_));
-  }
-  fd_ = open_socket(address_, type);
-  // On UDP, SO_REUSEADDR would let a second socket take the port without an error.
-  if (!local && type == SOCK_STREAM) set_option(fd(), SOL_SOCKET, SO_REUSEADDR, 1, address_);
-  if (options.reuse_port) set_option(fd(), SOL_SOCKET, SO_REUSEPORT, 1, address_);
-  if (address_.family() == Family::ipv6) {
-    set_option(fd(), IPPROTO_IPV6, IPV6_V6ONLY, options.ipv6_only ? 1 : 0, address_);
-  }
-  if (local && !address_.host().starts_with('@')) path_ = address_.host();
-  if (!path_.empty() && options.remove_stale) remove_if_stale(address_, type);
-
-  const std::string subject = to_string(address_);
-  SocketAddress target(address_);
-  checked(::bind(fd(), target.get(), target.size()), "bind", subject);
-  if (!path_.empty()) ::lstat(path_.c_str(), &file_);
-  if (!local) address_ = SocketAddress::local_to(fd());
-}
-
-BoundSocket::~BoundSocket() {
-  struct stat file {};
-  if (path_.empty() || fork_.forked() || ::lstat(path_.c_str(), &file) < 0) return;
-  if (file.st_dev == file_.st_dev && file.st_ino == file_.st_ino) ::unlink(path_.c_str());
 }
 
 }  // namespace tickloop::detail

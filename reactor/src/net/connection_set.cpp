@@ -1,0 +1,85 @@
+#include "net/connection_set.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <limits>
+
+#include "base/errors.hpp"
+#include "net/socket_setup.hpp"
+
+namespace tickloop::detail {
+
+ConnectionSet::ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOptions& options,
+                             bool pauses_by_default)
+    : core_(Core::of(loop)),
+      buffers_(core_->io_buffers()),
+      events_(std::move(handlers)),
+      options_(options) {
+  not_negative(options.idle_timeout, "idle_timeout");
+  not_negative(options.heartbeat, "heartbeat");
+  not_negative(options.send_timeout, "send_timeout");
+  not_negative(options.linger, "linger");
+  options_.pause_when_full = options.pause_when_full.value_or(pauses_by_default);
+  options_.gather = options.gather.value_or(false);
+  // No buffer can be larger than this, and adding one to it does not overflow.
+  constexpr auto no_limit = static_cast<std::size_t>(std::numeric_limits<std::ptrdiff_t>::max());
+  for (std::size_t* limit : {&options_.max_input, &options_.max_output}) {
+    if (*limit == 0 || *limit > no_limit) *limit = no_limit;
+  }
+}
+
+ConnectionSet::~ConnectionSet() {
+  while (Stream* stream = streams_.pop_front()) delete stream;
+}
+
+Stream& ConnectionSet::add_stream(int fd, Address peer) {
+  auto* stream = new Stream(*this, fd, std::move(peer));
+  streams_.push_front(*stream);
+  ++size_;
+  return *stream;
+}
+
+void ConnectionSet::configure_socket(int fd, const Address& address) const {
+  if (address.family() == Address::Family::local) return;
+  if (options_.no_delay) set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1, address);
+}
+
+void ConnectionSet::retire(Stream& stream) noexcept {
+  ended_.push_back(stream);
+  --size_;
+  free_garbage_later();
+  on_stream_ended();
+}
+
+void ConnectionSet::free_garbage() noexcept {
+  while (Stream* stream = ended_.pop_front()) {
+    stream->ListLink<AllStreams>::unlink();  // The program's state may walk the list as it goes.
+    delete stream;
+  }
+}
+
+void ConnectionSet::on_release() noexcept {
+  discard_input_of(delivery_.stream);
+  for_each_stream([](Stream& stream) { stream.drop(); });
+  size_ = 0;
+}
+
+void ConnectionSet::flush() noexcept {
+  const KeepAlive keep_alive(*this);  // Releasing a shared string may run the program's deleter.
+  for (Stream* item = touched_.first(); item != nullptr; item = touched_.after(*item)) {
+    item->flush();
+    if (!item->ListLink<TouchedStreams>::linked()) return;  // That deleter has destroyed our owner.
+  }
+}
+
+void ConnectionSet::on_step_end(TimePoint now) noexcept {
+  while (Stream* stream = touched_.pop_front()) stream->settle(now);
+}
+
+void ConnectionSet::on_loop_destroyed() noexcept {
+  discard_input_of(delivery_.stream);
+  if (owns_sockets()) flush();
+}
+
+}  // namespace tickloop::detail

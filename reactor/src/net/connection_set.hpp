@@ -1,0 +1,110 @@
+// The connections of one server or client, with the options and handlers that they share.
+#pragma once
+
+#include <tickloop/net/connection_options.hpp>
+
+#include "base/fork.hpp"
+#include "base/handle_impl.hpp"
+#include "core/core.hpp"
+#include "net/handler_events.hpp"
+#include "net/stream.hpp"
+
+namespace tickloop::detail {
+
+/// A stream that has ended stays in the list until no handler is running. So a handler's
+/// `Connection&` stays valid, and a walk over the list never loses its place.
+class ConnectionSet : public HandleImpl, private StepListener {
+ public:
+  /// `pauses_by_default` stands in for `pause_when_full` if that is not set.
+  ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOptions& options,
+                bool pauses_by_default);
+  ~ConnectionSet() override;
+
+  /// The streams that have not reached their `on_close`.
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+
+  // For the streams.
+
+  [[nodiscard]] bool has_loop() const noexcept { return Core::live(core_) != nullptr; }
+  /// The core stays valid after its loop is destroyed, but its poller and timers do not.
+  [[nodiscard]] Core& core() const noexcept { return *core_.get(); }
+  [[nodiscard]] IoBuffers& buffers() const noexcept { return buffers_; }
+  [[nodiscard]] StreamEvents& events() noexcept { return events_; }
+  /// Every optional in these is set, and "no limit" is the largest size and not zero.
+  [[nodiscard]] const ConnectionOptions& options() const noexcept { return options_; }
+  /// The most that `on_data` is shown at once. It is one byte more than may be left, which makes
+  /// `max_input` the same limit however the bytes were split.
+  [[nodiscard]] std::size_t input_window() const noexcept { return options_.max_input + 1; }
+  /// Whether a `send` of this size should wait for the end of the step. Copying a large one would
+  /// cost more than the system call that it might save.
+  [[nodiscard]] bool gathers(std::size_t size) const noexcept {
+    return *options_.gather && size < (std::size_t{32} << 10U) && core().running();
+  }
+  /// False in a forked child, where writing to a socket or resetting it would harm the parent.
+  [[nodiscard]] bool owns_sockets() const noexcept { return !fork_.forked(); }
+
+  /// Has the stream write and settle at the end of this step, or now if the loop is not running.
+  void settle_later(Stream& stream) noexcept {
+    if (stream.ListLink<TouchedStreams>::linked()) return;
+    if (!core().running()) return stream.settle(core().read_clock());
+    touched_.push_back(stream);
+    core().call_at_step_end(*this);
+  }
+
+  /// Says whose `on_data` is running, and on what. Handlers do not nest, so one pair is enough.
+  void set_delivery(const Stream* stream, Input* input) noexcept { delivery_ = {stream, input}; }
+  [[nodiscard]] bool is_delivering_to(const Stream& stream) const noexcept {
+    return delivery_.stream == &stream;
+  }
+  std::string_view take_delivery() const noexcept { return delivery_.input->take_all(); }
+  /// Empties the `Input` of the stream's `on_data`, if that is running.
+  void discard_input_of(const Stream* stream) const noexcept {
+    if (stream != nullptr && delivery_.stream == stream) take_delivery();
+  }
+
+  /// A stream calls this just before its `on_close`.
+  void retire(Stream& stream) noexcept;
+
+ protected:
+  /// Owns `fd`, unless this throws. The caller must then `open` or `touch` the stream.
+  Stream& add_stream(int fd, Address peer);
+  /// Visits every stream, newest first, and none that is added meanwhile.
+  template <class Visit>
+  void for_each_stream(Visit visit) {
+    const KeepAlive keep_alive(*this);
+    for (Stream* item = streams_.first(); item != nullptr; item = streams_.after(*item))
+      visit(*item);
+  }
+  /// Applies the options that belong to the socket. Sockets inherit them from their listener.
+  void configure_socket(int fd, const Address& address) const;
+  void report(const std::system_error& error) const { events_.on_error(error); }
+  void on_release() noexcept override;
+
+ private:
+  struct Delivery {
+    const Stream* stream = nullptr;
+    Input* input = nullptr;
+  };
+
+  /// A stream has ended, and its `on_close` is about to run. This may run no handler.
+  virtual void on_stream_ended() noexcept = 0;
+
+  void free_garbage() noexcept override;
+  void flush() noexcept override;
+  void on_step_end(TimePoint now) noexcept override;
+  void on_loop_destroyed() noexcept override;
+
+  CoreRef core_;
+  IoBuffers& buffers_;
+  HandlerEvents events_;
+  ConnectionOptions options_;
+  ForkDetector fork_;
+  IntrusiveList<Stream, AllStreams> streams_;  // The set owns these.
+  IntrusiveList<Stream, TouchedStreams> touched_;
+  IntrusiveList<Stream, TouchedStreams>
+      ended_;  // An ended stream is never touched, so it has a link free.
+  Delivery delivery_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace tickloop::detail

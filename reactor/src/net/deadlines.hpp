@@ -1,0 +1,127 @@
+// When a connection times out, and when its heartbeat is due. This is arithmetic only: it does no
+// I/O and reads no clock, so that a table of cases can test it.
+//
+// The rule behind it all is that a peer is charged only for silence that is its own fault. We keep
+// the time since which we have been waiting for the peer, and whatever excuses it moves that on.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <tickloop/net/connection_options.hpp>
+
+#include "core/meter.hpp"
+#include "net/kernel_output.hpp"
+
+namespace tickloop::detail {
+
+class Deadlines {
+ public:
+  /// What the connection is doing, which decides the timeouts that apply.
+  struct Situation {
+    const ConnectionOptions& options;
+    bool open = true;  // It is neither closing nor broken.
+    bool paused = false;
+    bool peer_ended = false;
+  };
+
+  enum class Verdict : std::uint8_t { nothing, heartbeat, idle, send_timeout, out_of_time };
+
+  Deadlines(TimePoint now, const ConnectionOptions& options) noexcept;
+
+  void set_idle_timeout(Duration timeout) noexcept { idle_timeout_ = timeout; }
+  void set_heartbeat(Duration interval) noexcept { heartbeat_ = interval; }
+
+  // What has happened.
+
+  /// The peer has sent something. This and the next three get their time from the next `record`.
+  void heard() noexcept {
+    heard_lately_ = reply_owed_ = true;
+    if (!lingering_) unverified_ = 0;
+  }
+  /// The program has sent something. What it sends from its heartbeat handler does not count.
+  void sent() noexcept {
+    if (in_heartbeat_) return;
+    sent_lately_ = true;
+    reply_owed_ = false;
+  }
+  void set_in_heartbeat(bool running) noexcept { in_heartbeat_ = running; }
+  /// The peer's silence so far does not count against it.
+  void restart() noexcept { restarted_lately_ = true; }
+  /// The kernel has taken `count` bytes. If they had been waiting, the peer has made progress.
+  void wrote(std::size_t count) noexcept;
+  /// Gives what has happened lately the time `now`. This is after the handlers that dealt with it
+  /// have returned, so the time that they took is not counted against the peer.
+  void record(TimePoint now, Stall recent) noexcept;
+
+  /// Whether `set_blocked` was last given true.
+  [[nodiscard]] bool blocked() const noexcept { return backlog_ && backlog_->blocked; }
+  /// Our queue has begun or ceased to wait for the kernel, which holds `unsent` bytes if it has
+  /// begun. Throws `std::bad_alloc`.
+  void set_blocked(bool blocked, TimePoint now, std::size_t unsent);
+  /// The peer's silence up to `time` does not count against it.
+  void excuse_until(TimePoint time) noexcept { waiting_since_ = std::max(waiting_since_, time); }
+  /// We are closing. The peer has `linger` from now, and again from each sign of progress.
+  void linger_from(TimePoint now) noexcept;
+  /// The connection ends by `time`, whatever the peer does.
+  void end_by(TimePoint time) noexcept { end_by_ = std::min(end_by_, time); }
+
+  // What is due.
+
+  /// When to call `judge` next.
+  [[nodiscard]] TimePoint next(TimePoint now, const Situation& situation) const noexcept;
+  /// Whether `judge` needs to be told what the kernel holds, which costs system calls.
+  [[nodiscard]] bool needs_probe(TimePoint now, const Situation& situation) const noexcept;
+  /// Takes the kernel's answer into account. Throws `std::bad_alloc`.
+  void probed(TimePoint now, const Situation& situation, const KernelOutput& kernel);
+  /// If our own stall has made the first heartbeat of this silence late, the peer still gets its
+  /// usual time to answer. Later heartbeats earn it nothing, or they would keep a dead peer alive.
+  void allow_for_late_heartbeat(TimePoint now) noexcept;
+  /// The most urgent thing that is due. A heartbeat is reported once.
+  Verdict judge(TimePoint now, const Situation& situation, Stall recent) noexcept;
+  /// Whether the program has sent so lately that it is probably in the middle of a stream.
+  [[nodiscard]] bool still_sending(TimePoint now) const noexcept;
+
+ private:
+  /// Output that is waiting for the peer to make room, in our queue or in the kernel's. A socket is
+  /// writable again only when a third of its buffer is free, which can take a slow reader a long
+  /// time. So we probe: we ask the kernel from time to time how much it still holds.
+  struct Backlog {
+    TimePoint progress_at;
+    TimePoint probed_at;
+    std::size_t unsent = 0;  // What the last probe found, plus what has been written since.
+    bool blocked = false;    // Some of it is in our queue.
+    bool has_progressed = false;
+  };
+
+  void excuse_stall(Stall recent) noexcept {
+    if (recent.length > idle_timeout_ / 8 && !lingering_) excuse_until(recent.end);
+  }
+  void progressed(TimePoint now) noexcept;
+  void probe_backlog(TimePoint now, const KernelOutput& kernel) noexcept;
+  [[nodiscard]] bool may_have_backlog(const Situation& situation) const noexcept;
+  [[nodiscard]] bool sends_excuse_peer(TimePoint now, const Situation& situation) const noexcept;
+  [[nodiscard]] Duration probe_interval(const Situation& situation) const noexcept;
+  [[nodiscard]] TimePoint idle_at(const Situation& situation) const noexcept;
+  [[nodiscard]] TimePoint heartbeat_at() const noexcept;
+  [[nodiscard]] TimePoint send_timeout_at(const Situation& situation) const noexcept;
+  [[nodiscard]] TimePoint out_of_time_at(const Situation& situation) const noexcept;
+
+  Duration idle_timeout_;
+  Duration heartbeat_;
+  TimePoint waiting_since_;  // The idle timeout counts from here, and so does `linger`.
+  TimePoint heard_;
+  TimePoint sent_;
+  TimePoint beat_;
+  TimePoint end_by_ = TimePoint::max();
+  std::unique_ptr<Backlog> backlog_;
+  std::uint32_t unverified_ = 0;  // Bytes written since we last heard from the peer or probed.
+  bool heard_lately_ : 1 = false;
+  bool sent_lately_ : 1 = false;
+  bool progressed_lately_ : 1 = false;
+  bool restarted_lately_ : 1 = false;
+  bool in_heartbeat_ : 1 = false;
+  bool reply_owed_ : 1 = false;  // The peer has spoken last, so it may be waiting for us.
+  bool lingering_ : 1 = false;
+};
+
+}  // namespace tickloop::detail

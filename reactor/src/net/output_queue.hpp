@@ -1,0 +1,49 @@
+// The output that a connection has accepted and the kernel has not.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/block_pool.hpp"
+
+namespace tickloop::detail {
+
+using SharedBytes = std::shared_ptr<const std::string>;
+
+/// A chain of segments. Each is a pooled block of copied bytes, or a reference to a shared string.
+/// Queued bytes never move, and an empty queue holds no memory.
+///
+///     first_ -> [ copied ] -> [ shared ] -> [ copied | room ] <- last_
+class OutputQueue {
+ public:
+  [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  /// The first segment's bytes. The queue must not be empty.
+  [[nodiscard]] std::string_view front() const noexcept { return first_->bytes; }
+
+  /// Queues `bytes`: by reference if they lie within the string `*owner`, and else as a copy. False
+  /// if memory ran out, perhaps with some of them queued.
+  [[nodiscard]] bool append(BlockPool& pool, std::string_view bytes,
+                            const SharedBytes* owner = nullptr) noexcept;
+
+  /// Describes the front of the queue in `segments`, for one `sendmsg`, and returns those it used.
+  /// `extra` comes last, if all of the queue fits before it.
+  std::span<iovec> describe(std::span<iovec> segments, std::string_view extra) const noexcept;
+  /// Drops the first `count` bytes.
+  void consume(BlockPool& pool, std::size_t count) noexcept;
+
+ private:
+  void copy_in(BlockPool& pool, std::string_view bytes);
+  void push(Block::Ptr block) noexcept;
+
+  Block::Ptr first_;
+  Block* last_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,30 @@
+// The kernel's form of an address.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <tickloop/net/address.hpp>
+
+namespace tickloop::detail {
+
+class SocketAddress {
+ public:
+  /// Room for a system call to fill.
+  SocketAddress() noexcept = default;
+  /// Throws `std::invalid_argument` for a name or no address.
+  explicit SocketAddress(const Address& address);
+
+  static Address local_to(int fd);
+  static Address peer_of(int fd);
+
+  [[nodiscard]] sockaddr* get() noexcept { return reinterpret_cast<sockaddr*>(&storage_); }
+  [[nodiscard]] socklen_t& size() noexcept { return size_; }
+  [[nodiscard]] int domain() const noexcept { return storage_.ss_family; }
+  [[nodiscard]] Address address() const;
+
+ private:
+  sockaddr_storage storage_{};
+  socklen_t size_ = sizeof(storage_);
+};
+
+}  // namespace tickloop::detail

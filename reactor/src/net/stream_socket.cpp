@@ -1,0 +1,66 @@
+#include "net/stream_socket.hpp"
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+
+#include "net/socket_setup.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+std::size_t count_bytes(int fd, unsigned long request) noexcept {
+  int bytes = 0;
+  return ::ioctl(fd, request, &bytes) == 0 ? static_cast<std::size_t>(bytes) : 0;
+}
+
+}  // namespace
+
+StreamSocket::StreamSocket(Poller& poller, int fd, bool tcp, Callback<void(Io)> on_event)
+    : tcp_(tcp) {
+  poller.add(fd, watching_, Poller::Trigger::level, std::move(on_event));
+  fd_ = Descriptor(fd);
+}
+
+Transfer StreamSocket::write(std::span<iovec> segments) const noexcept {
+  // The kernel does less work for `send`, as it has no header and array to copy in.
+  if (segments.size() == 1) {
+    return write(std::string_view(static_cast<char*>(segments[0].iov_base), segments[0].iov_len));
+  }
+  msghdr message{};
+  message.msg_iov = segments.data();
+  message.msg_iovlen = segments.size();
+  return Transfer(::sendmsg(fd(), &message, MSG_NOSIGNAL));
+}
+
+int StreamSocket::send_fin() const noexcept {
+  if (::shutdown(fd(), SHUT_WR) == 0) return 0;
+  // ENOTCONN only says that the connection has ended. The socket knows whether that was a reset.
+  return errno == ENOTCONN ? take_socket_error(fd()) : errno;
+}
+
+bool StreamSocket::has_unread_bytes() const noexcept { return count_bytes(fd(), FIONREAD) > 0; }
+
+std::size_t StreamSocket::unsent_bytes() const noexcept {
+  // A Unix socket has no "not yet sent", so there we count what the peer has not read.
+  return count_bytes(fd(), tcp_ ? SIOCOUTQNSD : SIOCOUTQ);
+}
+
+KernelOutput StreamSocket::kernel_output() const noexcept {
+  KernelOutput output{.unsent = unsent_bytes()};
+  tcp_info info{};
+  socklen_t size = sizeof(info);
+  if (!tcp_ || ::getsockopt(fd(), IPPROTO_TCP, TCP_INFO, &info, &size) < 0) return output;
+  output.unacknowledged = info.tcpi_unacked > 0;
+  // A peer with no room answers retransmissions and window probes, so it is not silent. Both times
+  // count back from now. One unanswered probe may only be on its way, so we ask for two.
+  const bool retransmits_in_vain =
+      info.tcpi_retransmits > 0 && info.tcpi_last_data_sent < info.tcpi_last_ack_recv;
+  if (retransmits_in_vain || info.tcpi_probes >= 2) {
+    output.unanswered_for = std::chrono::milliseconds(info.tcpi_last_ack_recv);
+  }
+  return output;
+}
+
+}  // namespace tickloop::detail

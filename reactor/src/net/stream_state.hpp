@@ -1,0 +1,162 @@
+// The state of a connection, and the rules for changing it. It does no I/O.
+//
+//   phase:  open --close()--> closing --both directions are over--> ending --on_close--> closed
+//             \                  \                                    ^
+//              `------------------`---abort, timeout, overflow -------'
+//
+//   in:     open --the peer's end is read--> at_end --on_end--> ended
+//
+//   out:    open --shutdown(), close()--> flushing --all is written, and FIN--> finished
+//             \                              \                                     /
+//              `------------------------------`---- an error ----> broken <-------'
+//
+// An open connection also goes to `ending` once both directions are over. After an error, what the
+// peer sent before it is still delivered. A filter's handshake is not a phase, because it can also
+// begin on an open connection and go on in a closing one.
+#pragma once
+
+#include <cstdint>
+#include <tickloop/io.hpp>
+#include <tickloop/net/handlers.hpp>
+
+namespace tickloop::detail {
+
+class StreamState {
+ public:
+  enum class Phase : std::uint8_t { open, closing, ending, closed };
+  enum class In : std::uint8_t { open, at_end, ended };
+  enum class Out : std::uint8_t { open, flushing, finished, broken };
+  /// When `on_data` is to be offered the input that it left, if no more arrives first.
+  enum class Reoffer : std::uint8_t { never, now, after_drain };
+
+  [[nodiscard]] Phase phase() const noexcept { return phase_; }
+  [[nodiscard]] In in() const noexcept { return in_; }
+  [[nodiscard]] Out out() const noexcept { return out_; }
+  /// Whether there is anything left to do but run `on_close`.
+  [[nodiscard]] bool alive() const noexcept { return phase_ < Phase::ending; }
+  [[nodiscard]] bool both_directions_over() const noexcept {
+    return in_ == In::ended && out_ >= Out::finished;
+  }
+  /// Whether it has not been closed and has not failed.
+  [[nodiscard]] bool healthy() const noexcept { return phase_ == Phase::open && !broken(); }
+  [[nodiscard]] bool broken() const noexcept { return out_ == Out::broken; }
+  /// These two are final once the phase is `ending`.
+  [[nodiscard]] CloseReason reason() const noexcept { return reason_; }
+  [[nodiscard]] int error() const noexcept { return reason_ == CloseReason::error ? error_ : 0; }
+
+  /// Whether input may be read and delivered. A closing connection reads in order to discard.
+  [[nodiscard]] bool takes_input() const noexcept { return !paused || phase_ == Phase::closing; }
+  [[nodiscard]] bool wants_input() const noexcept { return in_ == In::open && takes_input(); }
+  /// Whether reading waits for `on_drain`, so that a peer cannot ask for replies without end.
+  [[nodiscard]] bool held_back() const noexcept { return full && pauses_when_full && healthy(); }
+
+  /// Whether `on_data` is to be offered what it left.
+  [[nodiscard]] bool owes_input() const noexcept {
+    return reoffer == Reoffer::now && !paused && phase_ == Phase::open;
+  }
+  /// Whether the end of the input is to be dealt with. It waits until all before it has been.
+  [[nodiscard]] bool owes_end() const noexcept {
+    return in_ == In::at_end && takes_input() &&
+           (reoffer == Reoffer::never || phase_ != Phase::open);
+  }
+
+  /// Whether to read now. After a failed write no event may come, so then we read unasked. While we
+  /// are held back but not blocked, the drain is about to come, and we only skip this event.
+  [[nodiscard]] bool should_read(Io ready) const noexcept {
+    return ((ready & Io::read) || broken()) && wants_input() && !held_back() && !owes_input();
+  }
+  /// Whether there is something to do that no event will announce.
+  [[nodiscard]] bool needs_dispatch() const noexcept {
+    return !alive() || both_directions_over() || owes_input() || owes_end() ||
+           should_read(Io::none);
+  }
+  /// Whether to try a write without waiting for an event. Once the connection is ending, gathered
+  /// output still goes, as it would have without `gather`; only an abort drops it.
+  [[nodiscard]] bool may_write() const noexcept {
+    return !blocked && !broken() && phase_ != Phase::closed && reason_ != CloseReason::aborted;
+  }
+  /// Whether the peer must not see a clean end, even if none of our output is left.
+  [[nodiscard]] bool calls_for_reset() const noexcept {
+    // After these two the kernel goes on delivering what it holds, which may be the whole stream.
+    if (reason_ == CloseReason::idle_timeout || reason_ == CloseReason::linger_timeout)
+      return cut_short;
+    return !is_clean(reason_);
+  }
+
+  /// What to watch the socket for. If that is nothing, we still want to hear of a reset.
+  [[nodiscard]] Io interest() const noexcept {
+    const Io wanted = (wants_input() && !(held_back() && blocked) ? Io::read : Io::none) |
+                      (blocked ? Io::write : Io::none);
+    return wanted ? wanted : Io::error;
+  }
+
+  /// Decides, after `on_data`, when it is next offered input. `reoffer` is `now` on entry if the
+  /// handler threw or resumed. One that took nothing would only do the same again.
+  void plan_reoffer(bool took_some, bool some_left, bool some_unseen) noexcept {
+    const bool again = some_left && took_some && (reoffer == Reoffer::now || some_unseen);
+    reoffer = again                            ? Reoffer::now
+              : some_left && full && !broken() ? Reoffer::after_drain
+                                               : Reoffer::never;
+  }
+  /// Whether `on_data` gets another chance before more is read, so what it left is no overflow yet.
+  [[nodiscard]] bool input_will_be_taken() const noexcept {
+    return paused || reoffer == Reoffer::now || held_back();
+  }
+
+  void reach_end_of_input() noexcept { in_ = In::at_end; }
+  void end_input() noexcept { in_ = In::ended; }
+
+  /// No more output is accepted. Whoever finishes first gives a clean end its reason.
+  void begin_flushing() noexcept {
+    if (out_ != Out::open) return;
+    out_ = Out::flushing;
+    reason_ = in_ == In::open ? CloseReason::closed : CloseReason::peer_closed;
+  }
+  void finish_output() noexcept { out_ = Out::finished; }
+  /// The kernel reports a reset only once, so it is the first error that we keep.
+  void break_output(int error) noexcept {
+    out_ = Out::broken;
+    blocked = false;
+    if (reoffer == Reoffer::after_drain) reoffer = Reoffer::now;  // No drain is to come.
+    keep_first(error);
+  }
+
+  void begin_closing(bool by_server_shutdown) noexcept {
+    phase_ = Phase::closing;
+    begin_flushing();
+    if (by_server_shutdown) reason_ = CloseReason::shutdown;
+  }
+
+  /// This is the one place that decides why a connection ended. The first call counts, and an
+  /// earlier error outranks any reason but an abort.
+  void end(CloseReason reason, int error = 0) noexcept {
+    if (!alive()) return;
+    phase_ = Phase::ending;
+    keep_first(error);
+    reason_ = error_ != 0 && reason != CloseReason::aborted ? CloseReason::error : reason;
+  }
+  /// Ends with nothing lost.
+  void end_cleanly() noexcept { end(reason_); }
+  void close() noexcept { phase_ = Phase::closed; }
+
+  Reoffer reoffer = Reoffer::never;
+  bool announced : 1 = false;         // `on_open` has begun.
+  bool paused : 1 = false;            // The program has paused reading.
+  bool full : 1 = false;              // `on_drain` is to come.
+  bool blocked : 1 = false;           // Output is waiting for the socket to be writable.
+  bool cut_short : 1 = false;         // A timeout came while the program still had more to send.
+  bool pauses_when_full : 1 = false;  // This is the option, and never changes.
+
+ private:
+  void keep_first(int error) noexcept {
+    if (error_ == 0) error_ = static_cast<std::uint16_t>(error);
+  }
+
+  Phase phase_ = Phase::open;
+  In in_ = In::open;
+  Out out_ = Out::open;
+  CloseReason reason_ = CloseReason::peer_closed;
+  std::uint16_t error_ = 0;
+};
+
+}  // namespace tickloop::detail

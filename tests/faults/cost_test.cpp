@@ -1,0 +1,79 @@
+// The promises about allocations and system calls, with and without `gather`.
+#include <climits>
+
+#include "faults/inject.hpp"
+#include "support/peer.hpp"
+
+namespace test {
+namespace {
+
+class Cost : public ServerTest, public testing::WithParamInterface<bool> {
+ protected:
+  /// How often `action` makes the named call.
+  static int count(std::string_view call, const std::function<void()>& action) {
+    const Fault never(call, 0, INT_MAX);
+    action();
+    return never.calls();
+  }
+};
+
+TEST_P(Cost, TimersTasksAndEchoesAllocateNothingInTheSteadyState) {
+  start({.on_data = echo}, {.idle_timeout = 1min, .heartbeat = 10s, .gather = GetParam()});
+  Peer peer = connect();
+  peer.received.reserve(100);
+  int runs = 0;
+  const auto two_pointers = [&runs, self = this] { runs += self != nullptr ? 1 : 0; };
+  const auto work = [&] {
+    for (int i = 0; i < 300; ++i) {
+      Timer timer(loop, two_pointers);
+      timer.start(500ms);
+      loop.after(1s, two_pointers);
+      loop.cancel(loop.every(1s, two_pointers));
+      loop.post(two_pointers);
+      peer.write("hello");
+      loop.advance(1s);
+      peer.read();
+      peer.received.clear();
+    }
+  };
+  work();
+  const long before = allocations;
+  work();
+  EXPECT_EQ(allocations - before, 0);
+  EXPECT_EQ(runs, 1800);
+}
+
+TEST_P(Cost, GatheringWritesOnceToEachSubscriberHoweverManyMessagesThereAre) {
+  start({}, {.gather = GetParam()});
+  std::array peers{connect(), connect(), connect()};
+  const auto message = std::make_shared<const std::string>(pattern(200));
+  const auto publish = [&] {
+    loop.post([&] {
+      for (int i = 0; i < 50; ++i) server.for_each([&](Connection& c) { c.send_shared(message); });
+    });
+    loop.poll();
+  };
+  EXPECT_EQ(count("send", publish), GetParam() ? 0 : 150);
+  EXPECT_EQ(count("sendmsg", publish), GetParam() ? 3 : 0);
+  for (Peer& peer : peers)
+    EXPECT_TRUE(peer.read_until([&] { return peer.received.size() == 20'000; }));
+}
+
+TEST_P(Cost, PausingAndResumingWithinAStepMakesNoSystemCall) {
+  start({.on_data =
+             [](Connection& peer, Input& in) {
+               peer.pause();
+               echo(peer, in);
+               peer.resume();
+             }},
+        {.gather = GetParam()});
+  Peer peer = connect();
+  EXPECT_EQ(count("epoll_ctl", [&] { say(peer, "hello"); }), 0);
+  EXPECT_TRUE(peer.read_until("hello"));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Cost, testing::Bool(),
+                         [](auto& gather) { return gather.param ? "gathered" : "direct"; });
+
+}  // namespace
+}  // namespace test

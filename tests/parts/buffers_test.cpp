@@ -1,0 +1,74 @@
+// The input buffer and the output queue, each against a plain string.
+#include "net/input_buffer.hpp"
+#include "net/output_queue.hpp"
+#include "support/peer.hpp"
+#include "support/seeds.hpp"
+
+namespace test {
+namespace {
+
+TEST(OutputQueues, GiveBackWhatWentInWhetherCopiedOrShared) {
+  for_each_seed(50, [](Random& random) {
+    detail::BlockPool pool;
+    detail::OutputQueue queue;
+    std::size_t in = 0;
+    std::size_t out = 0;
+    for (int step = 0; step < 200; ++step) {
+      const auto size = static_cast<std::size_t>(random.any_scale(18)) + 1;
+      const auto bytes = std::make_shared<const std::string>(pattern(size, in));
+      ASSERT_TRUE(queue.append(pool, *bytes, random.one_in(3) ? &bytes : nullptr));
+      in += size;
+      if (random.one_in(2)) continue;
+
+      std::array<iovec, 4> room{};
+      std::string front;
+      for (const iovec& segment : queue.describe(room, {})) {
+        front.append(static_cast<const char*>(segment.iov_base), segment.iov_len);
+      }
+      ASSERT_TRUE(front == pattern(front.size(), out));
+      const std::size_t taken = random.one_in(2) ? front.size() : random.below(front.size());
+      queue.consume(pool, taken);
+      out += taken;
+      ASSERT_EQ(queue.size(), in - out);
+    }
+  });
+}
+
+TEST(OutputQueues, NeverPutExtraBytesAheadOfQueuedOnes) {
+  detail::BlockPool pool;
+  detail::OutputQueue queue;
+  ASSERT_TRUE(queue.append(pool, pattern(3 * detail::BlockPool::largest)));
+  std::array<iovec, 4> room{};
+  EXPECT_EQ(queue.describe(room, "extra").back().iov_len, 5U);
+  EXPECT_EQ(queue.describe(std::span(room).first(2), "extra").back().iov_len, 65536U);
+}
+
+TEST(InputBuffers, FindEveryLineHoweverTheBytesArriveAndAreTaken) {
+  for_each_seed(50, [](Random& random) {
+    detail::BlockPool pool;
+    detail::InputBuffer buffer;
+    std::string model;
+    for (int step = 0; step < 200; ++step) {
+      std::string piece(static_cast<std::size_t>(random.any_scale(19)) + 1, 'x');
+      if (random.one_in(3)) piece[random.below(piece.size())] = '\n';
+      ASSERT_TRUE(buffer.append(pool, piece));
+      model += piece;
+
+      Input input(buffer.view());
+      Input expected(model);
+      buffer.skip_searched(input);
+      for (int takes = random.below(4); takes > 0; --takes) {
+        const auto count = static_cast<std::size_t>(random.any_scale(12));
+        ASSERT_TRUE(random.one_in(3) ? input.take(count) == expected.take(count)
+                                     : input.take_line() == expected.take_line());
+      }
+      ASSERT_TRUE(buffer.keep_rest(pool, input, model.size()));
+      model.erase(0, model.size() - expected.size());
+      ASSERT_TRUE(buffer.view() == model);
+      ASSERT_EQ(buffer.empty(), model.empty());
+    }
+  });
+}
+
+}  // namespace
+}  // namespace test
