@@ -20,7 +20,7 @@ struct Worker {
                       peer.send(in.take_all());
                     },
                 .on_error = example::report_failure},
-               {.idle_timeout = idle_timeout}, {.reuse_port = shared_port}) {}
+               {.idle_timeout = idle_timeout, .gather = true}, {.reuse_port = shared_port}) {}
 
   Loop loop;
   Server server;

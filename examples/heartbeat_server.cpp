@@ -30,26 +30,26 @@ int main(int argc, char** argv) try {
   std::uint64_t pings = 0;
   std::uint64_t dropped = 0;
   Loop loop({.wake = wake});
-  Server server(loop, address,
-                {.on_open = [&](Connection&) { ++connections; },
-                 .on_data =
-                     [](Connection& peer, Input& in) {
-                       std::string reply;  // one write for all the lines that came together
-                       while (const auto line = in.take_line()) reply += answer(*line);
-                       peer.send(reply);
-                     },
-                 .on_end =
-                     [](Connection& peer, Input& in) {
-                       if (!in.empty()) peer.send(answer(in.take_all()));  // a line with no LF
-                       peer.close();
-                     },
-                 .on_heartbeat = [&](Connection& peer) { pings += peer.send("PING\n") ? 1U : 0U; },
-                 .on_close =
-                     [&](Connection&, CloseReason reason, std::error_code) {
-                       if (reason == CloseReason::idle_timeout) ++dropped;
-                     },
-                 .on_error = example::report_failure},
-                {.idle_timeout = timeout, .heartbeat = interval, .max_input = 65536});
+  Server server(
+      loop, address,
+      {.on_open = [&](Connection&) { ++connections; },
+       .on_data =
+           [](Connection& peer, Input& in) {
+             while (const auto line = in.take_line()) peer.send(answer(*line));
+           },
+       .on_end =
+           [](Connection& peer, Input& in) {
+             // What is left is a last line that has no line feed.
+             if (!in.empty()) peer.send(answer(in.take_all()));
+             peer.close();
+           },
+       .on_heartbeat = [&](Connection& peer) { pings += peer.send("PING\n") ? 1U : 0U; },
+       .on_close =
+           [&](Connection&, CloseReason reason, std::error_code) {
+             if (reason == CloseReason::idle_timeout) ++dropped;
+           },
+       .on_error = example::report_failure},
+      {.idle_timeout = timeout, .heartbeat = interval, .max_input = 65536, .gather = true});
   const example::ShutdownOnSignal shutdown(loop, server);
   example::announce(server.address());
   loop.run();
