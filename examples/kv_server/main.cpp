@@ -1,25 +1,26 @@
 // A small cache that speaks the Redis protocol. Try it with `redis-cli -p 7379`.
 #include "common/program.hpp"
+#include "kv_server/pubsub.hpp"
 #include "kv_server/store.hpp"
 
 using namespace tickloop;
 
-/// Answers all the requests that came together in one write. A short request can have a huge reply,
-/// so while the client's queue is full, the rest of its input waits for `on_drain`.
-void serve(kv::Store& store, Connection& client, Input& in) {
-  std::string replies;
+/// Answers each request that has arrived. A short request can have a huge reply, so we pause
+/// while the client's queue is full. `on_drain` resumes, which offers the rest of the input again.
+void serve(kv::Store& store, kv::PubSub& pubsub, Connection& client, Input& in) {
   try {
     while (!client.full()) {
       auto request = kv::take_request(in);
       if (!request) break;
-      if (!request->empty()) replies += store.execute(std::move(*request));
-      if (replies.size() >= 65536 && !client.send(std::exchange(replies, {})))
-        return client.close();
+      if (request->empty()) continue;
+      const std::string reply = pubsub.handles(client, *request)
+                                    ? pubsub.execute(client, *request)
+                                    : store.execute(std::move(*request));
+      if (!client.send(reply)) return client.close();
     }
-    client.send(replies);
     if (client.full()) client.pause();
   } catch (const kv::ProtocolError& error) {
-    client.send(replies + kv::error_reply(std::string("Protocol error: ") + error.what()));
+    client.send(kv::error_reply(std::string("Protocol error: ") + error.what()));
     client.close();
   }
 }
@@ -32,24 +33,37 @@ void finish(Connection& client, Input& rest) {
 
 int main(int argc, char** argv) try {
   Address address = "127.0.0.1:7379";
+  Duration idle_timeout{};
   example::Flags flags(
       "A Redis-protocol cache: PING, ECHO, GET, SET [EX|PX], DEL, EXPIRE, PEXPIRE, TTL, PTTL,\n"
-      "PERSIST and DBSIZE. A request may hold 8 MiB and 16,384 words; an inline one, 64 KiB.\n"
-      "A client with over 4 MiB of replies queued is not read until it takes them.");
+      "PERSIST, DBSIZE, SUBSCRIBE, UNSUBSCRIBE and PUBLISH.\n"
+      "A request may hold 8 MiB and 16,384 words; an inline one, 64 KiB.\n"
+      "A client with over 4 MiB of replies queued is not read until it takes them.\n"
+      "A subscriber is dropped once over 32 MiB would be queued for it, or when it has taken\n"
+      "none of its queue for 60 s. It may have 1,024 channels, with names of up to 1,024 bytes.");
   flags.add("--listen", address, "HOST:PORT, PORT or unix:PATH");
+  flags.add("--idle-timeout", idle_timeout,
+            "Drop a client that is silent this long, unless it is a subscriber; 0 is never");
   if (!flags.parse(argc, argv)) return 0;
   example::allow_many_descriptors();
 
   Loop loop;
   kv::Store store(loop);
+  kv::PubSub pubsub(idle_timeout);
   std::uint64_t connections = 0;
-  Server server(loop, address,
-                {.on_open = [&](Connection&) { ++connections; },
-                 .on_data = [&](Connection& client, Input& in) { serve(store, client, in); },
-                 .on_end = finish,
-                 .on_drain = [](Connection& client) { client.resume(); },
-                 .on_error = example::report_failure},
-                {.max_input = kv::max_unfinished, .high_water = 4 << 20});
+  Server server(
+      loop, address,
+      {.on_open = [&](Connection&) { ++connections; },
+       .on_data = [&](Connection& client, Input& in) { serve(store, pubsub, client, in); },
+       .on_end = finish,
+       .on_drain = [](Connection& client) { client.resume(); },
+       .on_close = [&](Connection& client, CloseReason, std::error_code) { pubsub.remove(client); },
+       .on_error = example::report_failure},
+      {.idle_timeout = idle_timeout,
+       .max_input = kv::max_unfinished,
+       .high_water = 4 << 20,
+       .max_output = kv::max_queued,
+       .gather = true});
   const example::ShutdownOnSignal shutdown(loop, server);
   example::announce(server.address());
   loop.run();

@@ -1,4 +1,5 @@
 #include "examples/process.hpp"
+#include "kv_server/pubsub.hpp"
 #include "kv_server/store.hpp"
 
 namespace test {
@@ -113,6 +114,158 @@ TEST_F(KvServer, WorksWithRedisCliAndRedisBenchmark) {
   for (const char* name : {"PING_INLINE", "PING_MBULK", "SET", "GET"})
     EXPECT_TRUE(contains(report, name));
   EXPECT_EQ(cli("DBSIZE"), "1\n");
+}
+
+/// Writes all of `requests`, and returns what comes back once there are `size` bytes of it.
+std::string replies_to(Peer& peer, std::string_view requests, std::size_t size) {
+  peer.read_until([&] {
+    while (const std::size_t count = peer.write(requests)) requests.remove_prefix(count);
+    return requests.empty() && peer.received.size() >= size;
+  });
+  return std::exchange(peer.received, {});
+}
+
+void expect_replies(Peer& peer, std::string_view requests, const std::string& replies) {
+  EXPECT_EQ(replies_to(peer, requests, replies.size()), replies) << requests.substr(0, 100);
+}
+
+std::string bulk(std::string_view text) { return fmt::format("${}\r\n{}\r\n", text.size(), text); }
+
+std::string confirmed(std::string_view command, std::string_view channel, std::size_t count) {
+  return fmt::format("*3\r\n{}{}:{}\r\n", bulk(command), bulk(channel), count);
+}
+
+std::string published(std::string_view channel, std::string_view text) {
+  return "*3\r\n" + bulk("message") + bulk(channel) + bulk(text);
+}
+
+TEST_F(KvServer, AMessageReachesEachSubscriberOfItsChannelOnceAndInOrder) {
+  Peer both(address);
+  Peer one(address);
+  Peer publisher(address);
+  expect_replies(both, "SUBSCRIBE a b a\n",
+                 confirmed("subscribe", "a", 1) + confirmed("subscribe", "b", 2) +
+                     confirmed("subscribe", "a", 2));
+  expect_replies(one, "SubScribe b\n", confirmed("subscribe", "b", 1));
+  expect_replies(publisher, "publish a 1\nPUBLISH b 2\npublish A 3\npublish a ''\n",
+                 ":1\r\n:2\r\n:0\r\n:1\r\n");
+  expect_replies(both, "", published("a", "1") + published("b", "2") + published("a", ""));
+  expect_replies(one, "unsubscribe b\n", published("b", "2") + confirmed("unsubscribe", "b", 0));
+  expect_replies(publisher, "publish b 4\n", ":1\r\n");
+  expect_replies(one, "ping\n", "+PONG\r\n");
+}
+
+TEST_F(KvServer, ChannelsAndMessagesMayHoldAnyBytes) {
+  Peer subscriber(address);
+  Peer publisher(address);
+  const std::string channel("a\0\r\n\xff", 5);
+  const std::string text = pattern(100'000);
+  expect_replies(subscriber, "*3\r\n" + bulk("subscribe") + bulk(channel) + bulk(""),
+                 confirmed("subscribe", channel, 1) + confirmed("subscribe", "", 2));
+  expect_replies(publisher, "publish a x\n*3\r\n" + bulk("publish") + bulk(channel) + bulk(text),
+                 ":0\r\n:1\r\n");
+  expect_replies(subscriber, "", published(channel, text));
+}
+
+TEST_F(KvServer, UnsubscribeConfirmsEveryNameAndWithNoneLeavesEveryChannel) {
+  Peer peer(address);
+  expect_replies(peer, "unsubscribe\n", "*3\r\n$11\r\nunsubscribe\r\n$-1\r\n:0\r\n");
+  expect_replies(peer, "unsubscribe x\n", confirmed("unsubscribe", "x", 0));
+  expect_replies(peer, "subscribe a b\nunsubscribe x\nUNSUBSCRIBE\npublish a 1\n",
+                 confirmed("subscribe", "a", 1) + confirmed("subscribe", "b", 2) +
+                     confirmed("unsubscribe", "x", 2) + confirmed("unsubscribe", "a", 1) +
+                     confirmed("unsubscribe", "b", 0) + ":0\r\n");
+}
+
+TEST_F(KvServer, ASubscriberMayOnlyPingAndChangeItsChannels) {
+  Peer peer(address);
+  expect_replies(peer, "subscribe a\n", confirmed("subscribe", "a", 1));
+  expect_replies(peer, "PING\nping hi\n",
+                 "*2\r\n" + bulk("pong") + bulk("") + "*2\r\n" + bulk("pong") + bulk("hi"));
+  const std::string why = "': only SUBSCRIBE / UNSUBSCRIBE / PING are allowed in this context\r\n";
+  expect_replies(peer, "SET k v\npublish a 1\n",
+                 "-ERR Can't execute 'set" + why + "-ERR Can't execute 'publish" + why);
+  expect_replies(peer, "unsubscribe\nget k\n", confirmed("unsubscribe", "a", 0) + "$-1\r\n");
+}
+
+TEST_F(KvServer, APubSubCommandWithTheWrongNumberOfArgumentsIsAnError) {
+  const auto wrong = [](std::string_view name) {
+    return fmt::format("-ERR wrong number of arguments for '{}' command\r\n", name);
+  };
+  Peer peer(address);
+  expect_replies(peer, "SUBSCRIBE\npublish a\npublish a b c\nsubscribe a\nping a b\n",
+                 wrong("subscribe") + wrong("publish") + wrong("publish") +
+                     confirmed("subscribe", "a", 1) + wrong("ping"));
+}
+
+TEST_F(KvServer, ASubscribeThatWouldPassALimitJoinsNoChannel) {
+  Peer peer(address);
+  std::string request = "subscribe";
+  std::string replies;
+  for (std::size_t i = 1; i < kv::max_channels; ++i) {
+    request += fmt::format(" {}", i);
+    replies += confirmed("subscribe", std::to_string(i), i);
+  }
+  expect_replies(peer, request + "\n", replies);
+  const std::string longest(kv::max_channel_name, 'n');
+  expect_replies(peer, "subscribe x y\nsubscribe " + longest + "n\n",
+                 "-ERR a client may subscribe to at most 1024 channels\r\n"
+                 "-ERR a channel's name may have at most 1024 bytes\r\n");
+  const std::string last = confirmed("subscribe", longest, kv::max_channels);
+  expect_replies(peer, fmt::format("subscribe {0} {0} 1\n", longest),
+                 last + last + confirmed("subscribe", "1", kv::max_channels));
+}
+
+TEST_F(KvServer, AClientThatHasGoneLeavesNoSubscriptionBehind) {
+  Peer publisher(address);
+  for (int round = 0; round < 20; ++round) {
+    // A later connection is likely to be given the memory of an earlier one.
+    Peer peer(address);
+    expect_replies(peer, "publish a 1\nsubscribe a\n", ":0\r\n" + confirmed("subscribe", "a", 1));
+    round % 2 == 0 ? peer.close() : peer.reset();
+    const TimePoint end = real_time() + patience;
+    while (replies_to(publisher, "publish a 2\n", 4) != ":0\r\n") ASSERT_LT(real_time(), end);
+  }
+}
+
+TEST_F(KvServer, ASubscriberThatDoesNotReadIsDroppedAtTheLimitAndOthersGoOn) {
+  Peer stalled(address, 4096);
+  Peer reader(address);
+  Peer publisher(address);
+  for (Peer* peer : {&stalled, &reader})
+    expect_replies(*peer, "subscribe a\n", confirmed("subscribe", "a", 1));
+
+  const std::string text = pattern(1 << 20);
+  const std::string request = "*3\r\n" + bulk("publish") + bulk("a") + bulk(text);
+  const std::string message = published("a", text);
+  std::size_t sent = 0;
+  for (std::string count; count != ":1\r\n"; sent += message.size()) {
+    ASSERT_LT(sent, 2 * kv::max_queued);
+    count = replies_to(publisher, request, 4);
+    ASSERT_TRUE(replies_to(reader, "", message.size()) == message);
+  }
+  EXPECT_GT(sent, kv::max_queued);
+  EXPECT_TRUE(stalled.read_until([&] { return stalled.ended; }));
+  EXPECT_EQ(stalled.error, ECONNRESET);
+}
+
+TEST(KvIdleTimeout, SparesAClientOnlyWhileItIsSubscribed) {
+  Process server({"kv_server", "--listen", "0", "--idle-timeout", "1s"});
+  Peer subscriber(server.address());
+  expect_replies(subscriber, "subscribe a\n", confirmed("subscribe", "a", 1));
+  Peer silent(server.address());
+  EXPECT_TRUE(silent.read_until([&] { return silent.ended; }));
+  expect_replies(subscriber, "unsubscribe\n", confirmed("unsubscribe", "a", 0));
+  EXPECT_TRUE(subscriber.read_until([&] { return subscriber.ended; }));
+}
+
+TEST_F(KvServer, RedisCliSubscribesAndPublishes) {
+  if (!installed("redis-cli")) GTEST_SKIP() << "needs redis-tools";
+  const std::string port = std::to_string(address.port());
+  Process subscriber({"redis-cli", "-h", "127.0.0.1", "-p", port, "SUBSCRIBE", "news"});
+  ASSERT_TRUE(subscriber.out.read_until("subscribe\nnews\n1\n"));
+  EXPECT_EQ(shell("redis-cli -h 127.0.0.1 -p " + port + " PUBLISH news 'hello there'"), "1\n");
+  EXPECT_TRUE(subscriber.out.read_until("message\nnews\nhello there\n"));
 }
 
 }  // namespace
