@@ -1,25 +1,39 @@
 find_package(benchmark REQUIRED)
 find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
 
+add_executable(line_server line_server.cpp)
+target_link_libraries(line_server PRIVATE tickloop::tickloop)
+
 add_executable(tickloop_bench
+  child.cpp
   connections.cpp
+  counters.cpp
   echo.cpp
+  kv.cpp
   lateness.cpp
   main.cpp
   operations.cpp
   plot.cpp
+  publish.cpp
+  short_connections.cpp
+  stream.cpp
   summary.cpp
+  system_calls.cpp
   threads.cpp
   workloads.cpp
   subjects/asio.cpp
+  subjects/epoll.cpp
   subjects/libev.cpp
   subjects/libevent.cpp
   subjects/libuv.cpp
   subjects/queues.cpp
-  subjects/tickloop.cpp)
+  subjects/tickloop.cpp
+  subjects/tickloop_servers.cpp)
 target_include_directories(tickloop_bench PRIVATE .)
 target_include_directories(tickloop_bench SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
-target_compile_definitions(tickloop_bench PRIVATE TICKLOOP_EXAMPLES="${PROJECT_BINARY_DIR}/examples")
+target_compile_definitions(tickloop_bench PRIVATE TICKLOOP_EXAMPLES="${PROJECT_BINARY_DIR}/examples"
+                           TICKLOOP_LINE_SERVER="$<TARGET_FILE:line_server>")
+add_dependencies(tickloop_bench heartbeat_client heartbeat_server kv_server line_server)
 # libev also exports libevent's names, as an emulation, so the real libevent has to come first.
 target_link_libraries(tickloop_bench PRIVATE tickloop::tickloop benchmark::benchmark event_core ev uv
                       ${CMAKE_DL_LIBS})

@@ -50,6 +50,10 @@ void add_workloads();
 void add_threads();
 void add_lateness();
 void add_echo();
+void add_stream();
+void add_publish();
+void add_kv();
+void add_short_connections();
 void add_connections();
 
 /// The medians, by benchmark.

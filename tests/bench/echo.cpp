@@ -1,111 +1,74 @@
-// The server's time for each round trip of 64 bytes over loopback TCP.
-//
-// Clients and servers share one thread, and the servers take turns: the clients write, one turn of
-// a server is timed, and the clients read. So every server sees the same batches, and the scheduler
-// adds no noise.
+// The server's time for each packet that it echoes, and the allocations that it makes meanwhile.
+// "gather" and "plain" are tickloop with and without that option.
 #include <fmt/format.h>
-#include <sys/epoll.h>
 
-#include <algorithm>
-#include <array>
-#include <deque>
-#include <random>
-
-#include "sockets.hpp"
-#include "subjects/subjects.hpp"
+#include "contest.hpp"
+#include "counters.hpp"
 
 namespace bench {
 namespace {
 
-class BareEpoll final : public EchoServer {
- public:
-  ~BareEpoll() override { std::for_each(fds_.begin(), fds_.end(), ::close); }
-
-  void adopt(int fd) override {
-    epoll_event event{.events = EPOLLIN, .data = {.fd = fd}};
-    ::epoll_ctl(fds_[0], EPOLL_CTL_ADD, fd, &event);
-    fds_.push_back(fd);
+/// Every client sends `packet` and reads it back. Returns the server's time for each client.
+double round_trip(const Contestant& contestant, std::string_view packet) {
+  for (const Socket& client : contestant.clients) client.send(packet);
+  double time = contestant.turn();
+  for (const Socket& client : contestant.clients) {
+    for (std::size_t got = client.drain(); got < packet.size(); got += client.drain()) {
+      time += contestant.turn();
+      require(time < 10e9, "a server did not echo all that it was sent");
+    }
   }
-  void poll() override {
-    const int ready = ::epoll_wait(fds_[0], events_.data(), static_cast<int>(events_.size()), 0);
-    std::for_each_n(events_.begin(), ready, [this](const epoll_event& event) {
-      const ssize_t count = ::recv(event.data.fd, buffer_.data(), buffer_.size(), 0);
-      if (count > 0)
-        ::send(event.data.fd, buffer_.data(), static_cast<std::size_t>(count), MSG_NOSIGNAL);
+  return time / static_cast<double>(contestant.clients.size());
+}
+
+void add_round_trips(const std::string& name, const std::vector<Entrant>& entrants,
+                     std::size_t connections, std::size_t packet_size) {
+  add(name, 15, [=, packet = std::string(packet_size, 'x')] {
+    return run_contest(entrants, connections, [&](const Contestant& contestant) {
+      return round_trip(contestant, packet);
     });
-  }
+  });
+}
 
- private:
-  std::vector<int> fds_{::epoll_create1(EPOLL_CLOEXEC)};
-  std::array<epoll_event, 1024> events_{};
-  std::array<char, 65536> buffer_{};
-};
-
-struct Contestant {
-  Contestant(std::string its_name, std::unique_ptr<EchoServer> its_server, std::size_t connections)
-      : name(std::move(its_name)), server(std::move(its_server)) {
-    const int listener = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    sockaddr_in local{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
-    socklen_t size = sizeof(local);
-    const int on = 1;
-    ::setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-    require(::bind(listener, reinterpret_cast<sockaddr*>(&local), size) == 0 &&
-                ::listen(listener, 1) == 0,
-            "cannot listen");
-    ::getsockname(listener, reinterpret_cast<sockaddr*>(&local), &size);
-    while (clients.size() < connections) {
-      clients.emplace_back(ntohs(local.sin_port));
-      server->adopt(::accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-    }
-    ::close(listener);
-  }
-
-  void round_trip() {
-    static const std::string message(64, 'x');
-    for (const Socket& client : clients) client.send(message);
-    const auto turn = [this] { return nanoseconds_for([this] { server->poll(); }); };
-    double time = turn();
-    for (const Socket& client : clients) {
-      while (client.receive(message.size(), MSG_DONTWAIT) < 0) time += turn();
-    }
-    times.push_back(time / static_cast<double>(clients.size()));
-  }
-
-  std::string name;
-  std::unique_ptr<EchoServer> server;
-  std::deque<Socket> clients;
-  std::vector<double> times;
-};
-
-Figures measure_echo(std::size_t connections) {
-  std::vector<std::pair<std::string, std::unique_ptr<EchoServer> (*)()>> entries{
-      {"tickloop", ours.echo},
-      {"epoll", make<EchoServer, BareEpoll>},
-      {"libev", libev.echo},
-      {"libuv", libuv.echo},
-      {"Asio", asio_library.echo}};
-  std::shuffle(entries.begin(), entries.end(), std::random_device());
-  std::deque<Contestant> contestants;
-  for (const auto& [name, create] : entries) contestants.emplace_back(name, create(), connections);
-
-  for (const TimePoint end = steady_now() + 500ms; steady_now() < end;) {
-    for (Contestant& contestant : contestants) {
-      for (int i = 0; i < 10; ++i) contestant.round_trip();
-    }
-  }
-  Figures figures;
-  for (const Contestant& contestant : contestants)
-    figures[contestant.name] = percentile(contestant.times, 0.5);
-  return figures;
+double allocations_in_echo(Gather gather) {
+  const std::string packet(request_size, 'x');
+  const std::size_t at_first = allocations();
+  const Contestant contestant(our_echo(gather), 64);
+  for (int i = 0; i < 10; ++i) round_trip(contestant, packet);
+  const std::size_t when_warm = allocations();
+  require(when_warm > at_first, "allocations are not being counted");
+  for (int i = 0; i < 1000; ++i) round_trip(contestant, packet);
+  return static_cast<double>(allocations() - when_warm);
 }
 
 }  // namespace
 
 void add_echo() {
+  const Entrant gather{"gather", [] { return our_echo(Gather::on); }};
+  const Entrant plain{"plain", [] { return our_echo(Gather::off); }};
+  const Entrant epoll{"epoll", epoll_echo};
   for (const std::size_t connections : {1U, 64U}) {
-    add(fmt::format("echo/{} at once", connections), 15,
-        [connections] { return measure_echo(connections); });
+    add_round_trips(fmt::format("echo/{} at once", connections),
+                    {gather,
+                     plain,
+                     epoll,
+                     {"libev", libev.echo},
+                     {"libuv", libuv.echo},
+                     {"Asio", asio_library.echo}},
+                    connections, request_size);
   }
+  add_round_trips("echo/bulk/64 KiB", {gather, plain, epoll}, 1, piece_size);
+  // Bare epoll returns the whole packet with one send, and the others make a call for each request.
+  add_round_trips("echo/pipelined/16 a packet",
+                  {{"gather", [] { return our_responder(Gather::on); }},
+                   {"plain", [] { return our_responder(Gather::off); }},
+                   epoll,
+                   {"libevent", libevent_responder}},
+                  64, 16 * request_size);
+  add("echo/allocations/in 64000 echoes", 1, [] {
+    return Figures{{"gather", allocations_in_echo(Gather::on)},
+                   {"plain", allocations_in_echo(Gather::off)}};
+  });
 }
 
 }  // namespace bench

@@ -108,6 +108,10 @@ int main(int argc, char** argv) {
   bench::add_threads();
   bench::add_lateness();
   bench::add_echo();
+  bench::add_stream();
+  bench::add_publish();
+  bench::add_kv();
+  bench::add_short_connections();
   bench::add_connections();
   bench::Collector collector;
   if (benchmark::RunSpecifiedBenchmarks(&collector) == 0) return 1;

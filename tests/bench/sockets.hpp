@@ -1,4 +1,4 @@
-// Plain blocking clients on loopback.
+// Plain blocking clients on loopback, and a listener for them.
 #pragma once
 
 #include <netinet/in.h>
@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <string_view>
 
 #include "bench.hpp"
@@ -14,7 +15,11 @@ namespace bench {
 
 class Socket {
  public:
-  explicit Socket(std::uint16_t port) {
+  /// A `receive_buffer` of zero leaves its size to the kernel.
+  explicit Socket(std::uint16_t port, int receive_buffer = 0) {
+    if (receive_buffer > 0) {
+      ::setsockopt(fd_, SOL_SOCKET, SO_RCVBUF, &receive_buffer, sizeof(receive_buffer));
+    }
     const sockaddr_in target{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
     require(::connect(fd_, reinterpret_cast<const sockaddr*>(&target), sizeof(target)) == 0,
             "cannot connect; this needs a limit of 16,000 descriptors");
@@ -37,9 +42,40 @@ class Socket {
   ssize_t receive(std::size_t count, int flags) const {
     return ::recv(fd_, nullptr, count, flags | MSG_TRUNC);
   }
+  /// Reads and discards all that has arrived, without waiting, and returns how much that was.
+  std::size_t drain() const {
+    return static_cast<std::size_t>(std::max<ssize_t>(receive(1U << 30U, MSG_DONTWAIT), 0));
+  }
 
  private:
   int fd_ = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+};
+
+/// Listens on a free port. The sockets that it accepts are non-blocking, with TCP_NODELAY.
+class Listener {
+ public:
+  Listener() {
+    const int on = 1;
+    ::setsockopt(fd_, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+    auto* address = reinterpret_cast<sockaddr*>(&local_);
+    socklen_t size = sizeof(local_);
+    require(::bind(fd_, address, size) == 0 && ::listen(fd_, 1) == 0, "cannot listen");
+    ::getsockname(fd_, address, &size);
+  }
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  ~Listener() { ::close(fd_); }
+
+  [[nodiscard]] std::uint16_t port() const { return ntohs(local_.sin_port); }
+  [[nodiscard]] int accept() const {
+    const int fd = ::accept4(fd_, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    require(fd >= 0, "cannot accept");
+    return fd;
+  }
+
+ private:
+  int fd_ = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  sockaddr_in local_{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
 };
 
 }  // namespace bench

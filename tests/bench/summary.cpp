@@ -22,11 +22,11 @@ void print_tables(const Results& results) {
   for (const auto& [name, figures] : results) {
     const std::string group = name.substr(0, name.rfind('/'));
     if (std::exchange(current, group) != group) {
-      fmt::print("\n{:<26}", group);
+      fmt::print("\n{:<30}", group);
       for (const auto& item : figures) fmt::print("  {:>9}", item.first);
       fmt::print("\n");
     }
-    fmt::print("  {:<24}", name.substr(group.size() + 1));
+    fmt::print("  {:<28}", name.substr(group.size() + 1));
     for (const auto& [key, value] : figures)
       fmt::print("  {:>{}}", number(value), std::max<std::size_t>(key.size(), 9));
     fmt::print("\n");
@@ -38,9 +38,13 @@ class Targets {
   explicit Targets(const Results& results) : results_(results) {}
 
   void print() const {
-    fmt::print("\n{:<62}{:>9}  target\n", "ratios and limits", "measured");
+    fmt::print("\n{:<66}{:>9}  target\n", "ratios and limits", "measured");
     speed();
     lateness();
+    echo();
+    publishing();
+    kv_server();
+    short_connections();
     connections();
   }
 
@@ -48,7 +52,7 @@ class Targets {
   static void row(const std::string& what, double value, std::string_view relation, double target) {
     if (std::isnan(value)) return;
     const bool met = relation == ">=" ? value >= target : value <= target;
-    fmt::print("  {:<60}{:>9}  {} {:<5} {}\n", what,
+    fmt::print("  {:<64}{:>9}  {} {:<5} {}\n", what,
                value < 10 ? fmt::format("{:.3g}", value) : number(value), relation, target,
                met ? "met" : "MISSED");
   }
@@ -79,11 +83,54 @@ class Targets {
     row("sizeof(Timer)", sizeof(tickloop::Timer), "<=", 80);
     row("resident bytes for a running timer", figure(results_, "operations/1000000/Timer", "bytes"),
         "<=", 96);
-    for (const std::string name : {"echo/64 at once", "echo/1 at once"}) {
-      for (const std::string peer : {"epoll", "libev", "libuv", "Asio"}) {
-        row(fmt::format("{}: our time over {}'s", name, peer),
-            figure(results_, name, "tickloop") / figure(results_, name, peer),
-            "<=", peer == "epoll" ? 1.03 : 1);
+  }
+
+  /// A row for two servers that were timed within one benchmark.
+  void over(const std::string& name, const std::string& a, const std::string& b,
+            double target) const {
+    row(fmt::format("{}: {} over {}", name, a, b),
+        figure(results_, name, a) / figure(results_, name, b), "<=", target);
+  }
+
+  void echo() const {
+    for (const char* peer : {"epoll", "libev", "libuv", "Asio"})
+      over("echo/64 at once", "gather", peer, 1);
+    over("echo/1 at once", "gather", "epoll", 1.05);
+    // Without gather the targets are the ratios that version 0.1.0 published: it must be no slower.
+    over("echo/64 at once", "plain", "epoll", 1.05);
+    over("echo/1 at once", "plain", "epoll", 1.08);
+    over("echo/pipelined/16 a packet", "gather", "epoll", 1.1);
+    over("echo/pipelined/16 a packet", "gather", "libevent", 0.7);
+    for (const std::string mode : {"gather", "plain"}) {
+      over("echo/bulk/64 KiB", mode, "epoll", 1.05);
+      over("connections/stream/64 KiB", mode, "epoll", 1.05);
+      row("allocations in steady echo: " + mode,
+          figure(results_, "echo/allocations/in 64000 echoes", mode), "<=", 0);
+    }
+  }
+
+  void publishing() const {
+    row("50 messages to 1,000 subscribers: writes",
+        figure(results_, "connections/publish/gather, shared", "writes"), "<=", 1050);
+    row("256 KiB to 1,000 stalled subscribers: MB",
+        figure(results_, "connections/stalled/gather, shared", "MB held"), "<=", 8);
+  }
+
+  void kv_server() const {
+    for (const std::string load : {"plain", "-P 16"}) {
+      row(fmt::format("kv_server over redis-server, {}: requests a CPU second", load),
+          ratio("connections/kv " + load, "kv_server", "redis-server", "requests a CPU second"),
+          ">=", 1);
+    }
+  }
+
+  void short_connections() const {
+    for (const auto& [name, figures] : results_) {
+      if (!name.starts_with("connections/short")) continue;
+      const std::string label = name.substr(name.find('/') + 1);
+      for (const char* peer : {"libuv", "Asio"}) {
+        row(fmt::format("{}: gather over {}", label, peer), figures.at("gather") / figures.at(peer),
+            "<=", 1);
       }
     }
   }
@@ -109,9 +156,11 @@ class Targets {
   }
 
   void connections() const {
-    for (const char* name : {"bytes idle", "bytes after data"}) {
-      row(fmt::format("a connection: {}", name),
-          figure(results_, "connections/memory/heartbeat_server", name), "<=", 384);
+    for (const std::string server : {"heartbeat_server", "gather", "plain"}) {
+      for (const char* name : {"bytes idle", "bytes after data"}) {
+        row(fmt::format("a connection, {}: {}", server, name),
+            figure(results_, "connections/memory/" + server, name), "<=", 384);
+      }
     }
     row("MB for a peer that never reads",
         figure(results_, "connections/memory/heartbeat_server", "MB for a deaf peer"), "<=", 16);

@@ -14,6 +14,7 @@ namespace {
 
 using Executor = asio::io_context::executor_type;
 using AsioTimer = asio::steady_timer::rebind_executor<Executor>::other;
+using AsioSocket = asio::ip::tcp::socket::rebind_executor<Executor>::other;
 
 class AsioTimers final : public Timers {
  public:
@@ -96,7 +97,7 @@ class AsioLoop final : public EventLoop {
   std::deque<Descriptor> descriptors_;
 };
 
-class AsioEcho final : public EchoServer {
+class AsioEcho final : public SocketServer {
  public:
   void adopt(int fd) override {
     read(sessions_.emplace_back(Session{{context_, asio::ip::tcp::v4(), fd}}));
@@ -105,7 +106,7 @@ class AsioEcho final : public EchoServer {
 
  private:
   struct Session {
-    asio::ip::tcp::socket::rebind_executor<Executor>::other socket;
+    AsioSocket socket;
     std::array<char, 1024> buffer{};
   };
 
@@ -122,9 +123,60 @@ class AsioEcho final : public EchoServer {
   std::deque<Session> sessions_;
 };
 
+class AsioShortServer final : public ShortServer {
+ public:
+  explicit AsioShortServer(Closer closer) : closer_(closer) {
+    // Accepted sockets inherit TCP_NODELAY, which saves a call for each.
+    acceptor_.set_option(asio::ip::tcp::no_delay(true));
+    accept();
+  }
+
+  [[nodiscard]] std::uint16_t port() const override { return acceptor_.local_endpoint().port(); }
+  void poll() override { context_.poll(); }
+  [[nodiscard]] std::size_t size() const override { return size_; }
+
+ private:
+  struct Session {
+    explicit Session(AsioSocket accepted) : socket(std::move(accepted)) {}
+
+    AsioSocket socket;
+    std::array<char, request_size> buffer{};
+  };
+
+  void accept() {
+    acceptor_.async_accept([this](std::error_code error, AsioSocket socket) {
+      if (error) return;
+      ++size_;
+      read(std::make_unique<Session>(std::move(socket)));
+      accept();
+    });
+  }
+  /// The pending handler owns the session, so the socket is closed when no further read is started.
+  void read(std::unique_ptr<Session> owner) {
+    Session& session = *owner;
+    session.socket.async_read_some(
+        asio::buffer(session.buffer),
+        [this, owner = std::move(owner)](std::error_code error, std::size_t count) mutable {
+          if (!error) owner->socket.write_some(asio::buffer(owner->buffer, count));
+          if (!error && closer_ == Closer::client) return read(std::move(owner));
+          --size_;
+        });
+  }
+
+  Closer closer_;
+  std::size_t size_ = 0;
+  asio::io_context context_{ASIO_CONCURRENCY_HINT_UNSAFE};
+  asio::basic_socket_acceptor<asio::ip::tcp, Executor> acceptor_{
+      context_, {asio::ip::address_v4::loopback(), 0}};
+};
+
 }  // namespace
 
+std::unique_ptr<ShortServer> asio_short_server(Closer closer) {
+  return std::make_unique<AsioShortServer>(closer);
+}
+
 const Library asio_library{make<Timers, AsioTimers>, make<EventLoop, AsioLoop>,
-                           make<EchoServer, AsioEcho>};
+                           make<SocketServer, AsioEcho>};
 
 }  // namespace bench

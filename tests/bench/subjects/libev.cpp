@@ -85,7 +85,7 @@ class EvLoop final : public EventLoop {
   EvHandle loop_ = new_ev_loop();
 };
 
-class EvEcho final : public EchoServer {
+class EvEcho final : public SocketServer {
  public:
   ~EvEcho() override {
     for (const ev_io& watcher : watchers_) ::close(watcher.fd);
@@ -112,6 +112,6 @@ class EvEcho final : public EchoServer {
 
 }  // namespace
 
-const Library libev{make<Timers, EvTimers>, make<EventLoop, EvLoop>, make<EchoServer, EvEcho>};
+const Library libev{make<Timers, EvTimers>, make<EventLoop, EvLoop>, make<SocketServer, EvEcho>};
 
 }  // namespace bench

@@ -83,7 +83,12 @@ class UvLoop final : public EventLoop {
   UvHandle loop_;
 };
 
-class UvEcho final : public EchoServer {
+void lend_buffer(uv_handle_t* /*socket*/, std::size_t /*suggested*/, uv_buf_t* buffer) {
+  static std::array<char, 65536> bytes;
+  *buffer = {bytes.data(), bytes.size()};
+}
+
+class UvEcho final : public SocketServer {
  public:
   void adopt(int fd) override {
     uv_tcp_t& socket = sockets_.emplace_back();
@@ -94,10 +99,6 @@ class UvEcho final : public EchoServer {
   void poll() override { uv_run(&loop_, UV_RUN_NOWAIT); }
 
  private:
-  static void lend_buffer(uv_handle_t* /*socket*/, std::size_t /*suggested*/, uv_buf_t* buffer) {
-    static std::array<char, 65536> bytes;
-    *buffer = {bytes.data(), bytes.size()};
-  }
   static void on_read(uv_stream_t* socket, ssize_t count, const uv_buf_t* buffer) {
     const uv_buf_t reply{buffer->base, static_cast<std::size_t>(count)};
     if (count > 0) uv_try_write(socket, &reply, 1);
@@ -107,8 +108,61 @@ class UvEcho final : public EchoServer {
   UvHandle loop_;
 };
 
+class UvShortServer final : public ShortServer {
+ public:
+  explicit UvShortServer(Closer closer) : closer_(closer) {
+    loop_.data = this;
+    uv_tcp_init(&loop_, &listener_);
+    uv_ip4_addr("127.0.0.1", 0, &local_);
+    auto* address = reinterpret_cast<sockaddr*>(&local_);
+    int size = sizeof(local_);
+    // Accepted sockets inherit TCP_NODELAY, which saves a call for each.
+    require(uv_tcp_bind(&listener_, address, 0) == 0 && uv_tcp_nodelay(&listener_, 1) == 0 &&
+                uv_listen(reinterpret_cast<uv_stream_t*>(&listener_), SOMAXCONN, on_accept) == 0,
+            "libuv cannot listen");
+    uv_tcp_getsockname(&listener_, address, &size);
+  }
+
+  [[nodiscard]] std::uint16_t port() const override { return ntohs(local_.sin_port); }
+  void poll() override { uv_run(&loop_, UV_RUN_NOWAIT); }
+  [[nodiscard]] std::size_t size() const override { return size_; }
+
+ private:
+  static UvShortServer& owner(uv_loop_t* loop) { return *static_cast<UvShortServer*>(loop->data); }
+
+  static void on_accept(uv_stream_t* listener, int status) {
+    if (status != 0) return;
+    auto* socket = new uv_tcp_t;
+    uv_tcp_init(listener->loop, socket);
+    uv_accept(listener, reinterpret_cast<uv_stream_t*>(socket));
+    uv_read_start(reinterpret_cast<uv_stream_t*>(socket), lend_buffer, on_read);
+    ++owner(listener->loop).size_;
+  }
+  static void on_read(uv_stream_t* socket, ssize_t count, const uv_buf_t* buffer) {
+    const uv_buf_t reply{buffer->base, static_cast<std::size_t>(count)};
+    if (count > 0) uv_try_write(socket, &reply, 1);
+    if (count < 0 || (count > 0 && owner(socket->loop).closer_ == Closer::server)) {
+      uv_close(reinterpret_cast<uv_handle_t*>(socket), on_close);
+    }
+  }
+  static void on_close(uv_handle_t* socket) {
+    --owner(socket->loop).size_;
+    delete reinterpret_cast<uv_tcp_t*>(socket);
+  }
+
+  Closer closer_;
+  std::size_t size_ = 0;
+  sockaddr_in local_{};
+  uv_tcp_t listener_{};
+  UvHandle loop_;
+};
+
 }  // namespace
 
-const Library libuv{make<Timers, UvTimers>, make<EventLoop, UvLoop>, make<EchoServer, UvEcho>};
+std::unique_ptr<ShortServer> libuv_short_server(Closer closer) {
+  return std::make_unique<UvShortServer>(closer);
+}
+
+const Library libuv{make<Timers, UvTimers>, make<EventLoop, UvLoop>, make<SocketServer, UvEcho>};
 
 }  // namespace bench

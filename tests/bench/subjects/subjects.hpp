@@ -42,20 +42,48 @@ class EventLoop {
   virtual void watch(int fd, std::function<void()>& readable) = 0;
 };
 
-/// Echoes on the connected sockets that it is given, and closes them.
-class EchoServer {
+/// Serves the connected sockets that it is given, and closes them.
+class SocketServer {
  public:
-  virtual ~EchoServer() = default;
+  virtual ~SocketServer() = default;
 
   virtual void adopt(int fd) = 0;
   /// One turn, without waiting.
   virtual void poll() = 0;
 };
 
+/// A server that sends the same messages to all its sockets.
+class Publisher : public SocketServer {
+ public:
+  /// Runs one turn, in which a callback publishes `message` to every socket, `count` times over.
+  virtual void publish(const std::shared_ptr<const std::string>& message, int count) = 0;
+  /// The bytes that have been published and that the kernel has not taken, over all the sockets.
+  [[nodiscard]] virtual std::size_t queued() = 0;
+};
+
+/// Which end of a short connection closes first, once the reply has been sent.
+enum class Closer { server, client };
+
+/// Listens on loopback, with TCP_NODELAY, and echoes one request on each connection.
+class ShortServer {
+ public:
+  virtual ~ShortServer() = default;
+
+  [[nodiscard]] virtual std::uint16_t port() const = 0;
+  /// One turn, without waiting.
+  virtual void poll() = 0;
+  /// The connections that it has accepted and not yet released.
+  [[nodiscard]] virtual std::size_t size() const = 0;
+};
+
+/// The size of one request to an echo server, and of one piece of a bulk stream.
+constexpr std::size_t request_size = 64;
+constexpr std::size_t piece_size = 65536;
+
 struct Library {
   std::unique_ptr<Timers> (*timers)(std::size_t count);
   std::unique_ptr<EventLoop> (*loop)();
-  std::unique_ptr<EchoServer> (*echo)();
+  std::unique_ptr<SocketServer> (*echo)();
 };
 
 template <class Base, class Kind, class... Args>
@@ -64,6 +92,24 @@ std::unique_ptr<Base> make(Args... args) {
 }
 
 extern const Library ours, libev, libuv, libevent, asio_library;
+
+// An `echo` returns whatever it has read with one send. A `responder` makes a send for each
+// request. A `source` sends pieces without end, as fast as its sockets take them.
+std::unique_ptr<SocketServer> epoll_echo();
+std::unique_ptr<SocketServer> epoll_source();
+std::unique_ptr<SocketServer> libevent_responder();
+std::unique_ptr<Publisher> libevent_publisher();
+std::unique_ptr<ShortServer> libuv_short_server(Closer closer);
+std::unique_ptr<ShortServer> asio_short_server(Closer closer);
+
+// These are ours, each with an idle timeout.
+enum class Gather { off, on };
+enum class Sending { copies, shared };
+std::unique_ptr<SocketServer> our_echo(Gather gather);
+std::unique_ptr<SocketServer> our_responder(Gather gather);
+std::unique_ptr<SocketServer> our_source(Gather gather);
+std::unique_ptr<Publisher> our_publisher(Gather gather, Sending sending);
+std::unique_ptr<ShortServer> our_short_server(Gather gather, Closer closer);
 
 struct TimerSubject {
   std::string name;

@@ -29,22 +29,8 @@ class OurTimers final : public Timers {
   std::vector<tickloop::Timer> timers_;
 };
 
-class OurEcho final : public EchoServer {
- public:
-  void adopt(int fd) override { server_.adopt(fd); }
-  void poll() override { loop_.poll(); }
-
- private:
-  tickloop::Loop loop_;
-  tickloop::Server server_ = tickloop::Server::without_listener(
-      loop_,
-      {.on_data = [](tickloop::Connection& peer,
-                     tickloop::Input& in) { peer.send(in.take_all()); }},
-      {.idle_timeout = 60s});
-};
-
 }  // namespace
 
-const Library ours{make<Timers, OurTimers>, make<EventLoop, OurLoop>, make<EchoServer, OurEcho>};
+const Library ours{make<Timers, OurTimers>, make<EventLoop, OurLoop>, nullptr};
 
 }  // namespace bench
