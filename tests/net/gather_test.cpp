@@ -162,6 +162,15 @@ TEST_F(Gathering, APumpEndsInEachTurnEvenIfThePeerKeepsUp) {
   }
 }
 
+TEST_F(Gathering, APumpEndsOnAConnectionThatRefusesItsBytes) {
+  start();
+  connect().reset();
+  for (const TimePoint end = real_time() + patience; !connection().full(); connection().send("x")) {
+    ASSERT_LT(real_time(), end);
+  }
+  EXPECT_EQ(reason(), CloseReason::error);
+}
+
 TEST_F(Gathering, AnOuterLoopIsWokenForWhatACallOutsideARunHasMadeReady) {
   start();
   const Peer peer = connect();

@@ -76,6 +76,16 @@ TEST_F(Reading, AHandlerThatYieldsAfterEachLineGetsThemAllBeforeTheEnd) {
   EXPECT_EQ(log, "abcdef");
 }
 
+TEST_F(Reading, NoDataFollowsTheEnd) {
+  start({.on_data = [this](Connection&, Input&) { log += "data "; },
+         .on_end = [](Connection& peer, Input&) { peer.resume(); }});
+  Peer peer = connect();
+  say(peer, "left");
+  peer.half_close();
+  settle();
+  EXPECT_EQ(log, "data ");
+}
+
 TEST_F(Reading, AnExceptionFromOnEndAbortsTheConnection) {
   start({.on_end = [](Connection&, Input&) { throw std::runtime_error("end"); }});
   connect().close();

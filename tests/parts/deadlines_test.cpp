@@ -34,7 +34,7 @@ class Timeouts : public testing::TestWithParam<Row> {
     if (event == 'v') vanished_at = now;
     if (event == 'z') stall = {now, 5s};
     if (event == 'c') deadlines.linger_from(now);
-    if (event == 'c') situation.open = false;
+    if (event == 'c') situation.healthy = false;
     deadlines.record(now, stall);
   }
 
@@ -86,6 +86,7 @@ INSTANTIATE_TEST_SUITE_P(
         {"ABacklogGetsThreeTimeouts", "b", idle, Verdict::idle, 24s},
         {"FromItsLastProgress", "b...p", idle, Verdict::idle, 28s},
         {"AlsoInTheKernel", "k...p", idle, Verdict::idle, 28s},
+        {"AlsoIfThePeerHasSpokenSince", "kh..p", idle, Verdict::idle, 28s},
         {"ButNotASilentOne", "b.pv", idle, Verdict::idle, 10s},
         {"AStallBeforeOurReply", "h.....zs", idle, Verdict::idle, 14s},
         {"AStallWhileAReplyIsOwedCountsOnce", "h......z......z", idle, Verdict::idle, 15s},

@@ -65,6 +65,26 @@ TEST_F(Filters, TheHandshakeComesBeforeOnOpenAndBothDirectionsAreTranslated) {
   EXPECT_EQ(reason(), CloseReason::peer_closed);
 }
 
+TEST_F(Filters, AnEndThatComesWithTheHandshakeFollowsOnOpenAndAFailedOneIsAnError) {
+  start({.on_error = [this](const std::system_error& error) { log += error.what(); }});
+  Peer brief = adopt_filtered();
+  say(brief, "!$");
+  adopt_filtered().close();
+  settle();
+  EXPECT_EQ(opened.size(), 1U);
+  EXPECT_EQ(closed.size(), 1U);
+  EXPECT_TRUE(contains(log, "handshake with unix:"));
+}
+
+TEST_F(Filters, AFullQueueDoesNotHoldUpTheHandshake) {
+  start({}, {.high_water = 1});
+  Peer peer = connect();
+  add_filter(connection());
+  connection().send("early");
+  say(peer, "!");
+  EXPECT_TRUE(peer.read_until("!EARLY"));
+}
+
 TEST_F(Filters, ALongQueueIsCountedInPlainBytesAndArrivesWhole) {
   start();
   Peer peer = adopt_filtered();

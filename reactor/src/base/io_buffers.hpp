@@ -19,7 +19,7 @@ struct IoBuffers {
 
   BlockPool pool;
   /// Every read from a socket lands here.
-  std::array<char, read_size> received;
+  alignas(64) std::array<char, read_size> received;
   /// What a filter makes of `received`, together with a record that an earlier read began.
   std::array<char, 2 * read_size> decoded;
   /// The pieces of one `sendmsg`. The kernel takes no more than this many.

@@ -92,13 +92,11 @@ void Core::finish_step() {
 }
 
 void Core::flush_step() noexcept {
-  IntrusiveList<StepListener> flushed;
-  while (StepListener* listener = step_listeners_.pop_front()) {
-    flushed.push_back(*listener);
-    listener->flush();
+  for (auto* item = step_listeners_.first(); item != nullptr; item = step_listeners_.after(*item)) {
+    item->flush();
   }
   const TimePoint now = clock_.refresh();
-  while (StepListener* listener = flushed.pop_front()) listener->on_step_end(now);
+  while (StepListener* listener = step_listeners_.pop_front()) listener->on_step_end(now);
 }
 
 TimePoint Core::end_of_slice() const noexcept {

@@ -32,7 +32,8 @@ TimePoint Waiter::wake_for(std::optional<TimePoint> deadline) const noexcept {
 
 void Waiter::poll() {
   poller_.fetch(0);
-  meter_.polled(clock_.refresh());
+  // The poll took no time to speak of, and the step that handles its events reads the clock anyway.
+  meter_.polled(poller_.has_events() ? clock_.cached() : clock_.refresh());
 }
 
 void Waiter::wait(TimePoint timer_wake, TimePoint limit) {

@@ -12,7 +12,7 @@
 
 namespace tickloop::detail {
 
-/// Every wait leaves a batch of events in the poller, and the clock freshly read.
+/// Every wait leaves a batch of events in the poller.
 class Waiter {
  public:
   Waiter(const LoopOptions& options, Clock& clock, Poller& poller, Inbox& inbox, Meter& meter);

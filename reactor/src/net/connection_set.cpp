@@ -65,13 +65,7 @@ void ConnectionSet::on_release() noexcept {
   size_ = 0;
 }
 
-void ConnectionSet::flush() noexcept {
-  const KeepAlive keep_alive(*this);  // Releasing a shared string may run the program's deleter.
-  for (Stream* item = touched_.first(); item != nullptr; item = touched_.after(*item)) {
-    item->flush();
-    if (!item->ListLink<TouchedStreams>::linked()) return;  // That deleter has destroyed our owner.
-  }
-}
+void ConnectionSet::flush() noexcept { Stream::flush_all(touched_); }
 
 void ConnectionSet::on_step_end(TimePoint now) noexcept {
   while (Stream* stream = touched_.pop_front()) stream->settle(now);
@@ -80,6 +74,7 @@ void ConnectionSet::on_step_end(TimePoint now) noexcept {
 void ConnectionSet::on_loop_destroyed() noexcept {
   discard_input_of(delivery_.stream);
   if (owns_sockets()) flush();
+  touched_.clear();
 }
 
 }  // namespace tickloop::detail

@@ -40,13 +40,15 @@ class ConnectionSet : public HandleImpl, private StepListener {
   [[nodiscard]] bool gathers(std::size_t size) const noexcept {
     return *options_.gather && size < (std::size_t{32} << 10U) && core().running();
   }
+  /// The most that a queue can hold with no consequence: it is neither full nor overflowing.
+  [[nodiscard]] std::size_t quiet_queue_size() const noexcept {
+    return std::min(options_.high_water, options_.max_output);
+  }
   /// False in a forked child, where writing to a socket or resetting it would harm the parent.
   [[nodiscard]] bool owns_sockets() const noexcept { return !fork_.forked(); }
 
-  /// Has the stream write and settle at the end of this step, or now if the loop is not running.
-  void settle_later(Stream& stream) noexcept {
-    if (stream.ListLink<TouchedStreams>::linked()) return;
-    if (!core().running()) return stream.settle(core().read_clock());
+  /// Has the stream flushed and settled at the end of this step.
+  void settle_at_step_end(Stream& stream) noexcept {
     touched_.push_back(stream);
     core().call_at_step_end(*this);
   }
@@ -64,6 +66,7 @@ class ConnectionSet : public HandleImpl, private StepListener {
 
   /// A stream calls this just before its `on_close`.
   void retire(Stream& stream) noexcept;
+  void report(const std::system_error& error) const { events_.on_error(error); }
 
  protected:
   /// Owns `fd`, unless this throws. The caller must then `open` or `touch` the stream.
@@ -77,7 +80,6 @@ class ConnectionSet : public HandleImpl, private StepListener {
   }
   /// Applies the options that belong to the socket. Sockets inherit them from their listener.
   void configure_socket(int fd, const Address& address) const;
-  void report(const std::system_error& error) const { events_.on_error(error); }
   void on_release() noexcept override;
 
  private:
@@ -101,8 +103,7 @@ class ConnectionSet : public HandleImpl, private StepListener {
   ForkDetector fork_;
   IntrusiveList<Stream, AllStreams> streams_;  // The set owns these.
   IntrusiveList<Stream, TouchedStreams> touched_;
-  IntrusiveList<Stream, TouchedStreams>
-      ended_;  // An ended stream is never touched, so it has a link free.
+  IntrusiveList<Stream, TouchedStreams> ended_;
   Delivery delivery_;
   std::size_t size_ = 0;
 };

@@ -19,7 +19,7 @@ class Deadlines {
   /// What the connection is doing, which decides the timeouts that apply.
   struct Situation {
     const ConnectionOptions& options;
-    bool open = true;  // It is neither closing nor broken.
+    bool healthy = true;  // It is neither closing nor broken.
     bool paused = false;
     bool peer_ended = false;
   };
@@ -34,10 +34,7 @@ class Deadlines {
   // What has happened.
 
   /// The peer has sent something. This and the next three get their time from the next `record`.
-  void heard() noexcept {
-    heard_lately_ = reply_owed_ = true;
-    if (!lingering_) unverified_ = 0;
-  }
+  void heard() noexcept { heard_lately_ = reply_owed_ = true; }
   /// The program has sent something. What it sends from its heartbeat handler does not count.
   void sent() noexcept {
     if (in_heartbeat_) return;
@@ -54,7 +51,7 @@ class Deadlines {
   void record(TimePoint now, Stall recent) noexcept;
 
   /// Whether `set_blocked` was last given true.
-  [[nodiscard]] bool blocked() const noexcept { return backlog_ && backlog_->blocked; }
+  [[nodiscard]] bool blocked() const noexcept { return pending_ && pending_->blocked; }
   /// Our queue has begun or ceased to wait for the kernel, which holds `unsent` bytes if it has
   /// begun. Throws `std::bad_alloc`.
   void set_blocked(bool blocked, TimePoint now, std::size_t unsent);
@@ -85,7 +82,7 @@ class Deadlines {
   /// Output that is waiting for the peer to make room, in our queue or in the kernel's. A socket is
   /// writable again only when a third of its buffer is free, which can take a slow reader a long
   /// time. So we probe: we ask the kernel from time to time how much it still holds.
-  struct Backlog {
+  struct PendingOutput {
     TimePoint progress_at;
     TimePoint probed_at;
     std::size_t unsent = 0;  // What the last probe found, plus what has been written since.
@@ -93,12 +90,13 @@ class Deadlines {
     bool has_progressed = false;
   };
 
+  /// Only a stall of more than an eighth of the timeout counts, or every busy turn would.
   void excuse_stall(Stall recent) noexcept {
     if (recent.length > idle_timeout_ / 8 && !lingering_) excuse_until(recent.end);
   }
   void progressed(TimePoint now) noexcept;
-  void probe_backlog(TimePoint now, const KernelOutput& kernel) noexcept;
-  [[nodiscard]] bool may_have_backlog(const Situation& situation) const noexcept;
+  void probe_pending(TimePoint now, const KernelOutput& kernel) noexcept;
+  [[nodiscard]] bool may_be_pending(const Situation& situation) const noexcept;
   [[nodiscard]] bool sends_excuse_peer(TimePoint now, const Situation& situation) const noexcept;
   [[nodiscard]] Duration probe_interval(const Situation& situation) const noexcept;
   [[nodiscard]] TimePoint idle_at(const Situation& situation) const noexcept;
@@ -109,12 +107,12 @@ class Deadlines {
   Duration idle_timeout_;
   Duration heartbeat_;
   TimePoint waiting_since_;  // The idle timeout counts from here, and so does `linger`.
-  TimePoint heard_;
-  TimePoint sent_;
-  TimePoint beat_;
+  TimePoint last_heard_at_;
+  TimePoint last_sent_at_;
+  TimePoint last_beat_at_;
   TimePoint end_by_ = TimePoint::max();
-  std::unique_ptr<Backlog> backlog_;
-  std::uint32_t unverified_ = 0;  // Bytes written since we last heard from the peer or probed.
+  std::unique_ptr<PendingOutput> pending_;
+  std::uint32_t unprobed_ = 0;  // Bytes written since the last probe, up to `always_fits`.
   bool heard_lately_ : 1 = false;
   bool sent_lately_ : 1 = false;
   bool progressed_lately_ : 1 = false;

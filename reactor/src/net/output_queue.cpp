@@ -5,12 +5,12 @@
 
 namespace tickloop::detail {
 
-bool OutputQueue::append(BlockPool& pool, std::string_view bytes,
-                         const SharedBytes* owner) noexcept {
+bool OutputQueue::append(BlockPool& pool, std::string_view bytes, const SharedBytes* owner,
+                         std::size_t expected) noexcept {
   try {
     // A reference takes a block of its own, so one to only a few bytes would cost more than a copy.
     if (owner == nullptr || bytes.size() <= sizeof(Block) + BlockPool::smallest) {
-      copy_in(pool, bytes);
+      copy_in(pool, bytes, expected);
     } else {
       push(pool.take(0));
       last_->shared = *owner;
@@ -23,11 +23,11 @@ bool OutputQueue::append(BlockPool& pool, std::string_view bytes,
   }
 }
 
-void OutputQueue::copy_in(BlockPool& pool, std::string_view bytes) {
+void OutputQueue::copy_in(BlockPool& pool, std::string_view bytes, std::size_t expected) {
   while (!bytes.empty()) {
     if (last_ == nullptr || last_->room() == 0) {
       // Blocks grow, so that a few bytes take little memory and many small sends take few segments.
-      const std::size_t grown = last_ != nullptr ? 4 * last_->capacity : 0;
+      const std::size_t grown = last_ != nullptr ? 4 * last_->capacity : expected;
       push(pool.take(std::min(std::max(bytes.size(), grown), BlockPool::largest)));
     }
     const std::size_t count = last_->append(bytes);

@@ -26,10 +26,19 @@ class OutputQueue {
   /// The first segment's bytes. The queue must not be empty.
   [[nodiscard]] std::string_view front() const noexcept { return first_->bytes; }
 
-  /// Queues `bytes`: by reference if they lie within the string `*owner`, and else as a copy. False
-  /// if memory ran out, perhaps with some of them queued.
+  /// Queues `bytes`: by reference if they lie within the string `*owner`, and else as a copy. A new
+  /// block for a copy has room for at least `expected` bytes. False if memory ran out, perhaps with
+  /// some of them queued.
   [[nodiscard]] bool append(BlockPool& pool, std::string_view bytes,
-                            const SharedBytes* owner = nullptr) noexcept;
+                            const SharedBytes* owner = nullptr, std::size_t expected = 0) noexcept;
+  /// Copies `bytes` in if they fit in the last block, and leave the queue no larger than `limit`.
+  bool append_in_place(std::string_view bytes, std::size_t limit) noexcept {
+    if (last_ == nullptr || bytes.size() > last_->room() || size_ + bytes.size() > limit)
+      return false;
+    size_ += bytes.size();
+    last_->append(bytes);
+    return true;
+  }
 
   /// Describes the front of the queue in `segments`, for one `sendmsg`, and returns those it used.
   /// `extra` comes last, if all of the queue fits before it.
@@ -38,7 +47,7 @@ class OutputQueue {
   void consume(BlockPool& pool, std::size_t count) noexcept;
 
  private:
-  void copy_in(BlockPool& pool, std::string_view bytes);
+  void copy_in(BlockPool& pool, std::string_view bytes, std::size_t expected);
   void push(Block::Ptr block) noexcept;
 
   Block::Ptr first_;

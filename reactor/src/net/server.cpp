@@ -58,7 +58,7 @@ class ServerImpl final : public detail::ConnectionSet,
     checked(::fcntl(fd, F_SETFL, flags | O_NONBLOCK), "fcntl", subject);
     checked(::fcntl(fd, F_SETFD, FD_CLOEXEC), "fcntl", subject);
     Stream& stream = add_stream(fd, std::move(peer));
-    stream.touch();
+    stream.open_later();
     return stream;
   }
 

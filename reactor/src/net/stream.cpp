@@ -3,7 +3,6 @@
 #include "base/errors.hpp"
 #include "base/finally.hpp"
 #include "net/connection_set.hpp"
-#include "net/socket_setup.hpp"
 
 namespace tickloop::detail {
 
@@ -13,34 +12,50 @@ Stream::Stream(ConnectionSet& set, int fd, Address peer)
       deadlines_(set.core().now(), set.options()),
       peer_(std::move(peer)),
       transport_(StreamSocket(set.core().poller(), fd, peer_.family() != Address::Family::local,
-                              [this](Io ready) { dispatch(ready, false); })) {
-  timer_.callback = [this] { dispatch(Io::none, true); };
+                              [this](Io ready) { dispatch(ready, Cause::event); })) {
+  timer_.callback = [this] { dispatch(Io::none, Cause::timer); };
   state_.pauses_when_full = *set.options().pause_when_full;
   deadlines_.restart();
 }
 
-bool Stream::alive() const noexcept { return set_.has_loop() && state_.alive(); }
+inline bool Stream::alive() const noexcept { return set_.has_loop() && state_.alive(); }
 
-void Stream::touch() noexcept {
-  if (set_.has_loop() && state_.phase() != Phase::closed) set_.settle_later(*this);
+inline void Stream::touch() noexcept {
+  if (is_touched() || !set_.has_loop() || state_.phase() == Phase::closed) return;
+  if (set_.core().running()) return set_.settle_at_step_end(*this);
+  settle(set_.core().read_clock());
 }
+
+void Stream::open_later() noexcept { touch(); }
 
 // The program's calls.
 
-bool Stream::send(std::string_view bytes) noexcept { return submit(bytes, nullptr); }
+bool Stream::send(std::string_view bytes) noexcept {
+  // This is the short way for a further small reply within a step. Without it, a packet of 16
+  // requests costs a tenth more.
+  if (is_touched() && state_.accepts_output() && set_.gathers(bytes.size()) && !bytes.empty() &&
+      transport_.queue().append_in_place(bytes, set_.quiet_queue_size())) {
+    deadlines_.sent();
+    return true;
+  }
+  return submit(bytes, nullptr);
+}
 
 bool Stream::send_shared(SharedBytes bytes) noexcept {
   return submit(bytes ? *bytes : std::string_view(), &bytes);
 }
 
-inline bool Stream::submit(std::string_view bytes, const SharedBytes* owner) noexcept {
-  if (!alive() || state_.out() != Out::open) return false;
-  if (bytes.empty()) return true;
-  deadlines_.sent();
-  if (!state_.blocked && !set_.gathers(bytes.size())) bytes.remove_prefix(write(bytes));
-  if (!bytes.empty() && !state_.broken()) enqueue(bytes, owner);
-  touch();
-  return state_.alive() && !state_.broken();
+bool Stream::submit(std::string_view bytes, const SharedBytes* owner) noexcept {
+  if (state_.accepts_output() && set_.has_loop()) {
+    if (bytes.empty()) return true;
+    deadlines_.sent();
+    if (!state_.blocked && !set_.gathers(bytes.size())) bytes.remove_prefix(write(bytes));
+    if (!bytes.empty() && !state_.broken()) enqueue(bytes, owner);
+    touch();
+    if (state_.alive() && !state_.broken()) return true;
+  }
+  state_.refused = true;
+  return false;
 }
 
 void Stream::shutdown() noexcept {
@@ -61,7 +76,7 @@ void Stream::close() noexcept {
 void Stream::close_for_shutdown(Duration grace) noexcept {
   set_.discard_input_of(this);
   if (!alive()) return;
-  deadlines_.end_by(later_by(set_.core().read_clock(), grace));
+  end_within(grace);
   if (state_.phase() == Phase::open) state_.begin_closing(true);
   shutdown();
 }
@@ -101,11 +116,13 @@ ConnectionRef Stream::ref() {
 }
 
 void Stream::set_filter(std::unique_ptr<Filter> filter) {
-  transport_.set_filter(std::move(filter));
   const bool in_on_data = set_.is_delivering_to(*this);
-  receive(transport_.decode(set_.buffers(), in_on_data ? set_.take_delivery() : input_.view()));
+  const int error =
+      transport_.set_filter(std::move(filter), in_on_data ? set_.take_delivery() : input_.view());
   if (!in_on_data) input_.clear(set_.buffers().pool);
+  state_.handshaking = transport_.handshaking();
   write_queued();
+  if (error != 0) state_.end(CloseReason::error, error);
   touch();
 }
 
@@ -120,7 +137,7 @@ inline std::size_t Stream::write(std::string_view extra) noexcept {
                           set_.options().high_water)) {
     state_.full = true;
   }
-  if (written.error != 0) break_output(written.error);
+  if (written.error != 0) fail(written.error);
   return written.of_extra;
 }
 
@@ -128,9 +145,10 @@ void Stream::enqueue(std::string_view bytes, const SharedBytes* owner) noexcept 
   if (queued() + bytes.size() > set_.options().max_output) {
     return state_.end(CloseReason::output_overflow);
   }
-  if (!transport_.queue().append(set_.buffers().pool, bytes, owner)) {
-    return state_.end(CloseReason::error, ENOMEM);
-  }
+  // A reply is often followed by more, so it gets a block with room for them.
+  const std::size_t expected = set_.is_delivering_to(*this) ? 2048 : 0;
+  if (!transport_.queue().append(set_.buffers().pool, bytes, owner, expected))
+    return end_for_lack_of_memory();
   if (queued() > set_.options().high_water) state_.full = true;
 }
 
@@ -138,50 +156,64 @@ void Stream::write_queued() noexcept {
   if (state_.may_write() && transport_.has_output()) write({});
 }
 
-void Stream::flush() noexcept {
-  write_queued();
-  if (!state_.alive() || state_.out() != Out::flushing || queued() > 0 || transport_.handshaking())
-    return;
+inline void Stream::flush() noexcept {
+  if (state_.may_write() && transport_.has_output()) write({});
+  if (state_.out() == Out::flushing) finish_if_flushed();
+}
+
+void Stream::flush_all(IntrusiveList<Stream, TouchedStreams>& streams) noexcept {
+  for (Stream* item = streams.first(); item != nullptr; item = streams.after(*item)) item->flush();
+}
+
+void Stream::finish_if_flushed() noexcept {
+  if (!state_.alive() || queued() > 0 || state_.handshaking) return;
   transport_.finish_filter();
   write_queued();
   if (transport_.has_output() || state_.broken()) return;
   state_.finish_output();
-  if (const int error = transport_.socket().send_fin(); error != 0) break_output(error);
+  if (const int error = transport_.socket().send_fin(); error != 0) fail(error);
 }
 
-/// What the peer sent before it went is still delivered, within `linger`.
-void Stream::break_output(int error) noexcept {
-  state_.break_output(error);
-  deadlines_.end_by(later_by(set_.core().read_clock(), set_.options().linger));
+/// Nothing more can be sent. What the peer sent before it went is still delivered, within `linger`.
+void Stream::fail(int error) noexcept {
+  state_.fail(error);
+  end_within(set_.options().linger);
+}
+
+void Stream::end_within(Duration limit) noexcept {
+  deadlines_.end_by(later_by(set_.core().read_clock(), limit));
 }
 
 // Running handlers. Each may close the connection, or destroy its owner or the loop, which is why
 // `alive` is asked again before the next.
 
-void Stream::dispatch(Io ready, bool timer_ran) {
+void Stream::dispatch(Io ready, Cause cause) {
   const HandleImpl::KeepAlive keep_alive(set_);
   touch();
-  if (!state_.announced && !transport_.handshaking()) deliver_open();
-  if (alive() && (ready & Io::write)) {
-    state_.blocked = false;
-    flush();
-  }
-  if (alive() && owes_drain()) deliver_drain();
-  if (alive() && state_.owes_input()) deliver({});
-  if (alive() && state_.should_read(ready)) {
-    // One read an event is enough. The watch is level-triggered, so the rest comes in the next
-    // turn, after the other connections have had theirs.
-    const std::size_t most =
-        state_.phase() == Phase::open
-            ? set_.input_window() - std::min(input_.size(), set_.options().max_input)
-            : IoBuffers::read_size;
-    receive(transport_.read(set_.buffers(), most));
-  }
-  if (alive() && state_.owes_end()) deliver_end();
-  if (alive() && (ready & (Io::error | Io::hangup)) && !state_.wants_input()) check_hang_up();
-  if (alive() && timer_ran) check_deadlines();
+  if (state_.owes_open()) deliver_open();
+  if ((ready & Io::write) && alive()) on_writable();
+  if (owes_drain() && alive()) deliver_drain();
+  if (state_.owes_input() && alive()) deliver_again();
+  // One read an event is enough. The watch is level-triggered, so the rest comes in the next turn,
+  // after the other connections have had theirs.
+  if (state_.should_read(ready) && alive()) receive(transport_.read(set_.buffers(), read_size()));
+  if (state_.owes_end() && alive()) deliver_end();
+  if ((ready & (Io::error | Io::hangup)) && !state_.wants_input() && alive()) check_hang_up();
+  if (cause == Cause::timer && alive()) check_deadlines();
   if (state_.both_directions_over()) state_.end_cleanly();
-  if (set_.has_loop() && state_.phase() == Phase::ending) deliver_close();
+  if (state_.phase() == Phase::ending && set_.has_loop()) deliver_close();
+}
+
+void Stream::on_writable() noexcept {
+  state_.blocked = false;
+  flush();
+}
+
+/// We read no more than `on_data` can be shown, but never zero bytes, which would look like the
+/// end.
+inline std::size_t Stream::read_size() const noexcept {
+  if (state_.phase() != Phase::open) return IoBuffers::read_size;
+  return set_.input_window() - std::min(input_.size(), set_.options().max_input);
 }
 
 void Stream::deliver_open() {
@@ -197,10 +229,11 @@ void Stream::deliver_drain() {
 
 inline void Stream::receive(const Transport::Received& received) {
   if (received.heard) deadlines_.heard();
+  if (state_.handshaking) state_.handshaking = transport_.handshaking();
   if (received.error != 0) {
-    if (transport_.filter_failure())
-      write_queued();  // The filter may have a last word for the peer.
-    break_output(received.error);
+    // A filter that has failed may have a last word for the peer.
+    if (transport_.filter_failure()) write_queued();
+    fail(received.error);
   }
   // After an error, what the kernel does not have already will never come.
   if (received.ended || received.error != 0 || (state_.broken() && !received.heard)) {
@@ -210,39 +243,49 @@ inline void Stream::receive(const Transport::Received& received) {
   if (state_.announced) return deliver(received.bytes);
   // These bytes came with the end of a handshake, and must wait for `on_open`.
   state_.reoffer = Reoffer::now;
-  if (!input_.append(set_.buffers().pool, received.bytes)) state_.end(CloseReason::error, ENOMEM);
+  if (!input_.append(set_.buffers().pool, received.bytes)) end_for_lack_of_memory();
 }
 
 /// Gives `on_data` what it left before, followed by `fresh`, and keeps what it leaves this time.
 inline void Stream::deliver(std::string_view fresh) {
   state_.reoffer = Reoffer::never;
   const bool in_place = input_.empty() && fresh.size() <= set_.input_window();
-  if (!in_place && !input_.append(set_.buffers().pool, fresh)) {
-    return state_.end(CloseReason::error, ENOMEM);
-  }
+  if (!in_place && !input_.append(set_.buffers().pool, fresh)) return end_for_lack_of_memory();
   Input input(in_place ? fresh : input_.view().substr(0, set_.input_window()));
   if (!in_place) input_.skip_searched(input);
   const std::size_t offered = input.size();
   set_.set_delivery(this, &input);
-  const Finally keep_the_rest([&] {
-    set_.set_delivery(nullptr, nullptr);
-    if (!in_place || !input.empty() || state_.reoffer != Reoffer::never)
-      keep_leftover(input, offered);
-  });
   try {
     events_->on_data(*this, input);
   } catch (...) {
-    state_.reoffer = Reoffer::now;  // It has not dealt with the rest.
+    state_.reoffer = Reoffer::now;  // The handler has not dealt with the rest.
+    keep_leftover(input, offered);
     throw;
   }
+  // Usually the handler has taken everything straight from the loop's buffer.
+  if (!in_place || !input.empty() || state_.reoffer != Reoffer::never) {
+    return keep_leftover(input, offered);
+  }
+  set_.set_delivery(nullptr, nullptr);
 }
 
+void Stream::deliver_again() { deliver({}); }
+
 void Stream::keep_leftover(const Input& input, std::size_t offered) noexcept {
-  const bool more_to_offer = input_.size() > offered;
-  if (!input_.keep_rest(set_.buffers().pool, input, offered))
-    state_.end(CloseReason::error, ENOMEM);
+  set_.set_delivery(nullptr, nullptr);
+  const bool some_unseen = input_.size() > offered;
+  if (!input_.keep_rest(set_.buffers().pool, input, offered)) end_for_lack_of_memory();
   if (state_.phase() != Phase::open) input_.clear(set_.buffers().pool);
-  state_.plan_reoffer(input.size() < offered, !input_.empty(), more_to_offer);
+
+  // A handler that took nothing would only do the same again if it were offered the rest at once.
+  const bool threw_or_resumed = state_.reoffer == Reoffer::now;
+  if (!input_.empty() && input.size() < offered && (threw_or_resumed || some_unseen)) {
+    state_.reoffer = Reoffer::now;
+  } else if (!input_.empty() && state_.full && !state_.broken()) {
+    state_.reoffer = Reoffer::after_drain;
+  } else {
+    state_.reoffer = Reoffer::never;
+  }
   if (input.size() > set_.options().max_input && !state_.input_will_be_taken()) {
     state_.end(CloseReason::input_overflow);
   }
@@ -259,11 +302,11 @@ void Stream::deliver_end() {
 
 /// The peer has gone while we were not reading. Input is kept for a paused program.
 void Stream::check_hang_up() noexcept {
-  if (const int error = take_socket_error(fd()); error != 0) break_output(error);
+  if (const int error = transport_.socket().take_error(); error != 0) fail(error);
   if (!input_.empty() || transport_.socket().has_unread_bytes()) return;
   if (state_.broken()) return state_.end(CloseReason::error);
   // This is a clean end, so the program gets some time to resume and hear of it.
-  deadlines_.end_by(later_by(set_.core().read_clock(), set_.options().linger));
+  end_within(set_.options().linger);
 }
 
 Deadlines::Situation Stream::situation() const noexcept {
@@ -273,8 +316,8 @@ Deadlines::Situation Stream::situation() const noexcept {
 void Stream::check_deadlines() {
   write_queued();
   const StreamSocket& socket = transport_.socket();
-  const TimePoint now =
-      set_.core().read_clock();  // An earlier timer of this step may have stalled.
+  // We read the clock afresh, since an earlier timer of this step may have stalled.
+  const TimePoint now = set_.core().read_clock();
   const Stall stall = set_.core().meter().recent_stall(now);
   deadlines_.record(now, stall);
   if (deadlines_.needs_probe(now, situation())) {
@@ -302,8 +345,8 @@ void Stream::check_deadlines() {
       return state_.end(CloseReason::send_timeout);
     case Deadlines::Verdict::out_of_time:
       // With nothing unsent, all that is missing is the peer's FIN, and nothing is lost.
-      if (queued() == 0 && (!socket.is_tcp() || socket.unsent_bytes() == 0)) state_.end_cleanly();
-      return state_.end(CloseReason::linger_timeout);
+      const bool unsent = queued() > 0 || (socket.is_tcp() && socket.unsent_bytes() > 0);
+      return unsent ? state_.end(CloseReason::linger_timeout) : state_.end_cleanly();
   }
 }
 
@@ -318,7 +361,8 @@ void Stream::deliver_close() {
     error = transport_.filter_failure();
     if (!error) error = {state_.error(), std::system_category()};
   }
-  events_->on_close(*this, state_.reason(), error);
+  if (state_.announced) return events_->on_close(*this, state_.reason(), error);
+  if (error) set_.report(std::system_error(error, "handshake with " + to_string(peer_)));
 }
 
 void Stream::drop() noexcept {
@@ -331,7 +375,7 @@ void Stream::leave_loop() noexcept {
   if (set_.owns_sockets()) {
     write_queued();
     // A FIN would let the peer take part of a stream for the whole.
-    if (queued() > 0 || state_.calls_for_reset()) reset_on_close(fd());
+    if (queued() > 0 || state_.calls_for_reset()) transport_.socket().reset_on_close();
   }
   state_.close();
   ListLink<TouchedStreams>::unlink();
@@ -360,10 +404,9 @@ void Stream::settle(TimePoint now) noexcept {
   } catch (const std::system_error& error) {
     state_.end(CloseReason::error, error.code().value());
   } catch (const std::bad_alloc&) {
-    state_.end(CloseReason::error, ENOMEM);
+    end_for_lack_of_memory();
   }
-  const bool owes_open = !state_.announced && !transport_.handshaking();
-  if (owes_open || owes_drain() || state_.needs_dispatch()) core.schedule(*this);
+  if (owes_drain() || state_.needs_dispatch()) core.schedule(*this);
 }
 
 }  // namespace tickloop::detail

@@ -14,6 +14,8 @@
 //   the stream, which has it settled once, at the end of the loop's step. So a connection that is
 //   paused and resumed within a step costs no system call, and no message costs a clock reading.
 //
+// A step is one part of the loop's turn: its hooks, its I/O, its timers or its tasks.
+//
 // The timer is lazy. Traffic moves deadlines later without touching it, and when it runs it works
 // out what is really due.
 #pragma once
@@ -33,7 +35,8 @@ namespace tickloop::detail {
 
 class ConnectionSet;
 
-/// Tags for the two lists that a `ConnectionSet` keeps.
+/// Tags for a stream's links in the lists of its `ConnectionSet`. A stream that has ended is never
+/// touched again, so the set uses that link for its list of streams to delete.
 struct AllStreams;
 struct TouchedStreams;
 
@@ -58,7 +61,7 @@ class Stream final : public Connection,
   void set_heartbeat(AnyDuration interval) override;
 
   [[nodiscard]] std::size_t queued() const noexcept override { return transport_.queued(); }
-  [[nodiscard]] bool full() const noexcept override { return state_.full; }
+  [[nodiscard]] bool full() const noexcept override { return state_.full || state_.refused; }
   [[nodiscard]] bool closing() const noexcept override { return !state_.healthy(); }
   [[nodiscard]] const Address& peer() const noexcept override { return peer_; }
   [[nodiscard]] int fd() const noexcept override { return transport_.socket().fd(); }
@@ -70,17 +73,17 @@ class Stream final : public Connection,
   [[nodiscard]] bool is_open() const noexcept {
     return state_.announced && state_.phase() != Phase::closed;
   }
-  /// Runs `on_open` now. Without this call it runs from the ready queue, after a `touch`.
-  void open() { dispatch(Io::none, false); }
-  /// Has the stream settled at the end of this step, or now if the loop is not running.
-  void touch() noexcept;
+  /// Runs `on_open` now.
+  void open() { dispatch(Io::none, Cause::call); }
+  /// Has `on_open` run from the ready queue.
+  void open_later() noexcept;
   /// Closes as `close` does, but with `grace` as a hard limit in place of `linger`.
   void close_for_shutdown(Duration grace) noexcept;
   /// Closes the socket with no handler, because the owner is being destroyed.
   void drop() noexcept;
-  /// Writes what is queued, unless the socket is known to have no room, and then any FIN that is
-  /// due.
-  void flush() noexcept;
+  /// Writes what the streams have gathered. The loop is here, and not in the caller, because each
+  /// frame that is open across a system call costs a mispredicted return.
+  static void flush_all(IntrusiveList<Stream, TouchedStreams>& streams) noexcept;
   void settle(TimePoint now) noexcept;
   /// Puts a filter between the program and the socket, and begins its handshake. Input that has not
   /// been taken goes to the filter, and never to the program as it is. Throws `std::bad_alloc`.
@@ -92,27 +95,41 @@ class Stream final : public Connection,
   using Out = StreamState::Out;
   using Reoffer = StreamState::Reoffer;
 
-  /// False once there is nothing left to do but run `on_close`, or no loop to run it.
-  [[nodiscard]] bool alive() const noexcept;
-  [[nodiscard]] bool owes_drain() const noexcept { return state_.full && queued() == 0; }
-  [[nodiscard]] Deadlines::Situation situation() const noexcept;
+  /// Why `dispatch` is being called: for the socket, for the timer, or by the library itself.
+  enum class Cause : std::uint8_t { event, timer, call };
 
-  [[gnu::always_inline]] inline bool submit(std::string_view bytes,
-                                            const SharedBytes* owner) noexcept;
+  /// False once there is nothing left to do but run `on_close`, or no loop to run it.
+  [[nodiscard]] inline bool alive() const noexcept;
+  /// Has the stream flushed and settled at the end of this step. Outside a run, it settles now.
+  [[gnu::always_inline]] inline void touch() noexcept;
+  [[nodiscard]] bool is_touched() const noexcept { return ListLink<TouchedStreams>::linked(); }
+
+  bool submit(std::string_view bytes, const SharedBytes* owner) noexcept;
   [[gnu::always_inline]] inline std::size_t write(std::string_view extra) noexcept;
   void enqueue(std::string_view bytes, const SharedBytes* owner) noexcept;
   void write_queued() noexcept;
-  void break_output(int error) noexcept;
+  /// Writes what is queued, unless the socket is known to have no room, and then any FIN that is
+  /// due.
+  [[gnu::always_inline]] inline void flush() noexcept;
+  void finish_if_flushed() noexcept;
+  void fail(int error) noexcept;
+  void end_within(Duration limit) noexcept;
+  void end_for_lack_of_memory() noexcept { state_.end(CloseReason::error, ENOMEM); }
 
-  void on_ready() override { dispatch(Io::none, false); }
-  void dispatch(Io ready, bool timer_ran);
-  [[gnu::always_inline]] inline void receive(const Transport::Received& received);
-  [[gnu::always_inline]] inline void deliver(std::string_view fresh);
-  void keep_leftover(const Input& input, std::size_t offered) noexcept;
+  void on_ready() override { dispatch(Io::none, Cause::call); }
+  void dispatch(Io ready, Cause cause);
+  void on_writable() noexcept;
+  [[nodiscard]] inline std::size_t read_size() const noexcept;
+  [[nodiscard]] bool owes_drain() const noexcept { return state_.full && queued() == 0; }
   void deliver_open();
   void deliver_drain();
+  [[gnu::always_inline]] inline void receive(const Transport::Received& received);
+  [[gnu::always_inline]] inline void deliver(std::string_view fresh);
+  void deliver_again();
+  void keep_leftover(const Input& input, std::size_t offered) noexcept;
   void deliver_end();
   void check_hang_up() noexcept;
+  [[nodiscard]] Deadlines::Situation situation() const noexcept;
   void check_deadlines();
   void deliver_close();
   void leave_loop() noexcept;

@@ -5,8 +5,6 @@
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
-#include "net/socket_setup.hpp"
-
 namespace tickloop::detail {
 namespace {
 
@@ -37,7 +35,7 @@ Transfer StreamSocket::write(std::span<iovec> segments) const noexcept {
 int StreamSocket::send_fin() const noexcept {
   if (::shutdown(fd(), SHUT_WR) == 0) return 0;
   // ENOTCONN only says that the connection has ended. The socket knows whether that was a reset.
-  return errno == ENOTCONN ? take_socket_error(fd()) : errno;
+  return errno == ENOTCONN ? take_error() : errno;
 }
 
 bool StreamSocket::has_unread_bytes() const noexcept { return count_bytes(fd(), FIONREAD) > 0; }
@@ -53,8 +51,9 @@ KernelOutput StreamSocket::kernel_output() const noexcept {
   socklen_t size = sizeof(info);
   if (!tcp_ || ::getsockopt(fd(), IPPROTO_TCP, TCP_INFO, &info, &size) < 0) return output;
   output.unacknowledged = info.tcpi_unacked > 0;
-  // A peer with no room answers retransmissions and window probes, so it is not silent. Both times
-  // count back from now. One unanswered probe may only be on its way, so we ask for two.
+  // A peer with no room answers retransmissions and window probes, so it is not silent. The two
+  // times are ages: we ask whether the last retransmission is more recent than the last
+  // acknowledgement. The answer to one probe may still be on its way, so it takes two to count.
   const bool retransmits_in_vain =
       info.tcpi_retransmits > 0 && info.tcpi_last_data_sent < info.tcpi_last_ack_recv;
   if (retransmits_in_vain || info.tcpi_probes >= 2) {

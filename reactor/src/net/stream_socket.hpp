@@ -11,6 +11,7 @@
 #include "base/descriptor.hpp"
 #include "core/poller.hpp"
 #include "net/kernel_output.hpp"
+#include "net/socket_setup.hpp"
 
 namespace tickloop::detail {
 
@@ -59,6 +60,10 @@ class StreamSocket {
   Transfer write(std::span<iovec> segments) const noexcept;
   /// Half closes. Returns an `errno` value, or zero.
   [[nodiscard]] int send_fin() const noexcept;
+
+  /// Returns and clears the pending error.
+  [[nodiscard]] int take_error() const noexcept { return take_socket_error(fd()); }
+  void reset_on_close() const noexcept { detail::reset_on_close(fd()); }
 
   [[nodiscard]] bool has_unread_bytes() const noexcept;
   [[nodiscard]] std::size_t unsent_bytes() const noexcept;

@@ -10,6 +10,9 @@
 //             \                              \                                     /
 //              `------------------------------`---- an error ----> broken <-------'
 //
+// Three questions sum the state up. It is `alive` until the phase is `ending`. It is `healthy`
+// while the phase is `open` and the output is not broken. It `accepts_output` while both are open.
+//
 // An open connection also goes to `ending` once both directions are over. After an error, what the
 // peer sent before it is still delivered. A filter's handshake is not a phase, because it can also
 // begin on an open connection and go on in a closing one.
@@ -48,26 +51,33 @@ class StreamState {
   [[nodiscard]] bool takes_input() const noexcept { return !paused || phase_ == Phase::closing; }
   [[nodiscard]] bool wants_input() const noexcept { return in_ == In::open && takes_input(); }
   /// Whether reading waits for `on_drain`, so that a peer cannot ask for replies without end.
-  [[nodiscard]] bool held_back() const noexcept { return full && pauses_when_full && healthy(); }
+  [[nodiscard]] bool held_back() const noexcept {
+    return full && pauses_when_full && healthy() && !handshaking;
+  }
+  [[nodiscard]] bool accepts_output() const noexcept {
+    return phase_ == Phase::open && out_ == Out::open;
+  }
 
+  [[nodiscard]] bool owes_open() const noexcept { return !announced && !handshaking; }
   /// Whether `on_data` is to be offered what it left.
   [[nodiscard]] bool owes_input() const noexcept {
-    return reoffer == Reoffer::now && !paused && phase_ == Phase::open;
+    return reoffer == Reoffer::now && !paused && phase_ == Phase::open && in_ != In::ended;
   }
   /// Whether the end of the input is to be dealt with. It waits until all before it has been.
   [[nodiscard]] bool owes_end() const noexcept {
-    return in_ == In::at_end && takes_input() &&
+    return in_ == In::at_end && takes_input() && !owes_open() &&
            (reoffer == Reoffer::never || phase_ != Phase::open);
   }
 
-  /// Whether to read now. After a failed write no event may come, so then we read unasked. While we
-  /// are held back but not blocked, the drain is about to come, and we only skip this event.
+  /// Whether to read now. After a failed write no event may come, so then we read unasked. If we
+  /// are full only of gathered output, that is written at the end of this step, so we keep watching
+  /// and skip a read.
   [[nodiscard]] bool should_read(Io ready) const noexcept {
     return ((ready & Io::read) || broken()) && wants_input() && !held_back() && !owes_input();
   }
   /// Whether there is something to do that no event will announce.
   [[nodiscard]] bool needs_dispatch() const noexcept {
-    return !alive() || both_directions_over() || owes_input() || owes_end() ||
+    return !alive() || both_directions_over() || owes_open() || owes_input() || owes_end() ||
            should_read(Io::none);
   }
   /// Whether to try a write without waiting for an event. Once the connection is ending, gathered
@@ -77,10 +87,10 @@ class StreamState {
   }
   /// Whether the peer must not see a clean end, even if none of our output is left.
   [[nodiscard]] bool calls_for_reset() const noexcept {
-    // After these two the kernel goes on delivering what it holds, which may be the whole stream.
-    if (reason_ == CloseReason::idle_timeout || reason_ == CloseReason::linger_timeout)
-      return cut_short;
-    return !is_clean(reason_);
+    // After an idle or linger timeout the kernel goes on delivering what it holds, which may be the
+    // whole stream.
+    if (reason_ == CloseReason::idle_timeout) return cut_short;
+    return !is_clean(reason_) && reason_ != CloseReason::linger_timeout;
   }
 
   /// What to watch the socket for. If that is nothing, we still want to hear of a reset.
@@ -90,14 +100,6 @@ class StreamState {
     return wanted ? wanted : Io::error;
   }
 
-  /// Decides, after `on_data`, when it is next offered input. `reoffer` is `now` on entry if the
-  /// handler threw or resumed. One that took nothing would only do the same again.
-  void plan_reoffer(bool took_some, bool some_left, bool some_unseen) noexcept {
-    const bool again = some_left && took_some && (reoffer == Reoffer::now || some_unseen);
-    reoffer = again                            ? Reoffer::now
-              : some_left && full && !broken() ? Reoffer::after_drain
-                                               : Reoffer::never;
-  }
   /// Whether `on_data` gets another chance before more is read, so what it left is no overflow yet.
   [[nodiscard]] bool input_will_be_taken() const noexcept {
     return paused || reoffer == Reoffer::now || held_back();
@@ -114,7 +116,7 @@ class StreamState {
   }
   void finish_output() noexcept { out_ = Out::finished; }
   /// The kernel reports a reset only once, so it is the first error that we keep.
-  void break_output(int error) noexcept {
+  void fail(int error) noexcept {
     out_ = Out::broken;
     blocked = false;
     if (reoffer == Reoffer::after_drain) reoffer = Reoffer::now;  // No drain is to come.
@@ -127,36 +129,38 @@ class StreamState {
     if (by_server_shutdown) reason_ = CloseReason::shutdown;
   }
 
-  /// This is the one place that decides why a connection ended. The first call counts, and an
-  /// earlier error outranks any reason but an abort.
+  /// Every end goes through here. The first call counts, and an earlier error outranks any reason
+  /// but an abort.
   void end(CloseReason reason, int error = 0) noexcept {
     if (!alive()) return;
     phase_ = Phase::ending;
     keep_first(error);
     reason_ = error_ != 0 && reason != CloseReason::aborted ? CloseReason::error : reason;
   }
-  /// Ends with nothing lost.
+  /// Ends with nothing lost, for the reason that `begin_flushing` or `begin_closing` prepared.
   void end_cleanly() noexcept { end(reason_); }
   void close() noexcept { phase_ = Phase::closed; }
 
   Reoffer reoffer = Reoffer::never;
-  bool announced : 1 = false;         // `on_open` has begun.
-  bool paused : 1 = false;            // The program has paused reading.
-  bool full : 1 = false;              // `on_drain` is to come.
-  bool blocked : 1 = false;           // Output is waiting for the socket to be writable.
-  bool cut_short : 1 = false;         // A timeout came while the program still had more to send.
+  bool announced : 1 = false;    // `on_open` has begun.
+  bool paused : 1 = false;       // The program has paused reading.
+  bool full : 1 = false;         // `on_drain` is to come.
+  bool blocked : 1 = false;      // Output is waiting for the socket to be writable.
+  bool refused : 1 = false;      // A `send` has returned false.
+  bool handshaking : 1 = false;  // A filter's handshake is under way.
+  bool cut_short : 1 = false;    // The idle timeout came while the program still had more to send.
   bool pauses_when_full : 1 = false;  // This is the option, and never changes.
 
  private:
   void keep_first(int error) noexcept {
-    if (error_ == 0) error_ = static_cast<std::uint16_t>(error);
+    if (error_ == 0) error_ = static_cast<std::uint8_t>(error);
   }
 
   Phase phase_ = Phase::open;
   In in_ = In::open;
   Out out_ = Out::open;
   CloseReason reason_ = CloseReason::peer_closed;
-  std::uint16_t error_ = 0;
+  std::uint8_t error_ = 0;  // Every `errno` value of Linux fits.
 };
 
 }  // namespace tickloop::detail

@@ -9,9 +9,12 @@ int error_of(const Filter& filter) noexcept { return filter.failure ? EPROTO : 0
 
 }  // namespace
 
-void Transport::set_filter(std::unique_ptr<Filter> filter) {
+int Transport::set_filter(std::unique_ptr<Filter> filter, std::string_view received) {
   filtered_ = std::make_unique<Filtered>(Filtered{std::move(filter), queue_.size()});
   filtered_->filter->wire = std::exchange(queue_, {});
+  filtered_->filter->handshake(received);
+  // A peer cannot have finished a handshake in which we have not spoken yet.
+  return received.empty() ? error_of(*filtered_->filter) : EPROTO;
 }
 
 Transport::Received Transport::filter_input(IoBuffers& buffers, const Received& raw) noexcept {

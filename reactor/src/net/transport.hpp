@@ -45,8 +45,9 @@ class Transport {
     return !filtered_->filter->wire.empty() || (!queue_.empty() && !handshaking());
   }
 
-  /// Puts a filter in. What is queued already will go out ahead of it, unchanged.
-  void set_filter(std::unique_ptr<Filter> filter);
+  /// Puts a filter in, and begins its handshake with the bytes `received`. What is queued already
+  /// will go out ahead of it, unchanged. Returns an `errno` value, or zero.
+  [[nodiscard]] int set_filter(std::unique_ptr<Filter> filter, std::string_view received);
   [[nodiscard]] Filter* filter() const noexcept {
     return filtered_ ? filtered_->filter.get() : nullptr;
   }
@@ -59,8 +60,6 @@ class Transport {
 
   /// Reads once. Without a filter, it reads no more than `most` bytes.
   [[gnu::always_inline]] inline Received read(IoBuffers& buffers, std::size_t most) noexcept;
-  /// Passes bytes through the filter as if they had just been read.
-  Received decode(IoBuffers& buffers, std::string_view bytes) noexcept;
 
   /// Writes the queue and then `extra`, as far as the kernel takes them. It never queues `extra`.
   [[gnu::always_inline]] inline Written write(IoBuffers& buffers, std::string_view extra) noexcept;
@@ -76,6 +75,7 @@ class Transport {
   };
 
   Received filter_input(IoBuffers& buffers, const Received& raw) noexcept;
+  Received decode(IoBuffers& buffers, std::string_view bytes) noexcept;
   Written write_through_filter(IoBuffers& buffers, std::string_view extra) noexcept;
   void encode_some(BlockPool& pool, std::string_view& extra) noexcept;
   [[gnu::always_inline]] inline Written write_queue(IoBuffers& buffers, OutputQueue& queue,

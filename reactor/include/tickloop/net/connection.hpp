@@ -28,26 +28,31 @@ class Connection {
   /// closing or broken. A byte that it accepts reaches the kernel, or else `on_close` says why not.
   virtual bool send(std::string_view bytes) noexcept = 0;
   /// The same, but what must wait is held by reference, so any number of connections can share one
-  /// copy. The string must not change while they hold it. Null counts as no bytes.
+  /// copy. The string must not change while they hold it, and its deleter must not call the
+  /// library. Null counts as no bytes.
   virtual bool send_shared(std::shared_ptr<const std::string> bytes) noexcept = 0;
   /// Half closes: flushes, sends FIN, and keeps reading. It closes once the peer finishes too.
   virtual void shutdown() noexcept = 0;
-  /// Flushes, sends FIN, and discards input until the peer finishes, all within `linger`. Like
+  /// Flushes, sends FIN, and discards input until the peer finishes. It gives up when the peer
+  /// has taken nothing for `linger`. Like
   /// `abort`, it empties the `Input` of a running `on_data`, so no later message is acted on.
   virtual void close() noexcept = 0;
   /// Drops what is queued, and resets the connection. A Unix socket has no reset: its peer may see
   /// an ordinary end.
   virtual void abort() noexcept = 0;
 
-  /// Stops reading, and with it the idle timeout. Until `resume`, only a `send` can find out that
-  /// the peer has gone.
+  /// Stops reading, and with it the idle timeout. A reset still closes the connection: at
+  /// once, or if there is unread input, after `resume` or `linger`, whichever is first.
   virtual void pause() noexcept = 0;
   /// Reads again, after giving `on_data` any input that it left.
   virtual void resume() noexcept = 0;
 
   /// The bytes that `send` accepted and the kernel has not.
   [[nodiscard]] virtual std::size_t queued() const noexcept = 0;
-  /// Whether the queue has passed `high_water` and not yet emptied. If so, `on_drain` is to come.
+  /// Whether to stop sending, so that `while (!full()) send(chunk)` always ends. It is true once
+  /// the queue has passed `high_water`, or a turn's writes have passed that by 4 MiB; `on_drain`
+  /// then follows, unless the connection closes first. It is also true once a `send` has been
+  /// refused.
   [[nodiscard]] virtual bool full() const noexcept = 0;
   /// Whether it has been closed or aborted, or has failed: only `on_close` is left to wait for.
   [[nodiscard]] virtual bool closing() const noexcept = 0;
