@@ -141,6 +141,7 @@ void use_connection(Connection& peer, Input& in) {
   are<bool, std::size_t, bool, const Address&, int>(peer.send("x"), peer.queued(), peer.full(),
                                                     peer.peer(), peer.fd());
   are<bool>(peer.closing());
+  are<bool>(peer.send_shared(std::make_shared<const std::string>("x")));
   are<int&, int&>(peer.emplace_state<int>(1), peer.state<int>());
   const ConnectionRef ref = peer.ref();
   are<Connection*, bool, bool, std::size_t>(ref.get(), ref == ConnectionRef(),
@@ -174,7 +175,9 @@ void use_sockets(Loop& loop) {
                                   .high_water = 1,
                                   .max_output = 1,
                                   .pause_when_full = true,
-                                  .no_delay = true};
+                                  .no_delay = true,
+                                  .gather = true,
+                                  .idle_counts_sends = true};
   Server server(loop, "0", use_handlers(), options,
                 ServerOptions{.backlog = 1,
                               .max_connections = 1,
