@@ -120,6 +120,7 @@ int main(int argc, char** argv) try {
   print_spread("silence of those still open", undropped);
   print_spread("silence before a drop", tally.silences);
   if (timeout > 0s) print_spread("drop after the timeout", tally.silences, timeout);
+  example::flush_output();
 } catch (const std::exception& error) {
   return example::report_failure(error);
 }

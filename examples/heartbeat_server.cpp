@@ -56,6 +56,7 @@ int main(int argc, char** argv) try {
 
   fmt::print("served {} connections, sent {} pings, dropped {} silent\n{}\n", connections, pings,
              dropped, loop.stats());
+  example::flush_output();
 } catch (const std::exception& error) {
   return example::report_failure(error);
 }

@@ -105,6 +105,7 @@ bool Flags::parse(int argc, const char* const* argv) {
     return true;
   } catch (const CLI::CallForHelp&) {
     fmt::print("{}", app_->help());
+    flush_output();
     return false;
   }
 }
@@ -113,6 +114,12 @@ int report_failure(const std::exception& error) noexcept {
   std::fprintf(stderr, "%s: %s\n", program_invocation_short_name,
                one_line(error.what(), 400).c_str());
   return 1;
+}
+
+void flush_output() {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+  }
 }
 
 void allow_many_descriptors() {
@@ -124,7 +131,7 @@ void allow_many_descriptors() {
 
 void announce(const tickloop::Address& address) {
   fmt::print("listening on {}\n", address);
-  std::fflush(stdout);
+  flush_output();
 }
 
 ShutdownOnSignal::ShutdownOnSignal(tickloop::Loop& loop, tickloop::Server& server)

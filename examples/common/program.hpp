@@ -43,10 +43,14 @@ class Flags {
 /// Prints one line that names the cause, and returns the exit status.
 int report_failure(const std::exception& error) noexcept;
 
+/// Flushes standard output, and throws if any of it was lost. Call it before `main` returns,
+/// because the flush that `exit` makes ignores errors.
+void flush_output();
+
 /// Raises this process's limit on descriptors as far as it may go.
 void allow_many_descriptors();
 
-/// Prints a server's first line, at once.
+/// Prints a server's first line, at once. Throws if it cannot.
 void announce(const tickloop::Address& address);
 
 /// SIGINT or SIGTERM shuts the server down, allowing a second, and then stops the loop.

@@ -95,5 +95,46 @@ TEST(CompareModes, TakesListsAsPeopleTypeThem) {
   EXPECT_FALSE(contains(process.out.received, "spin"));
 }
 
+TEST(Examples, OutputThatCannotBeWrittenIsOneLineAndAFailure) {
+  Process server({"heartbeat_server", "--listen", "0"});
+  std::vector<std::vector<std::string>> commands{
+      {"echo_server", "--listen", "0"},
+      {"echo_server", "--listen", "0", "--threads", "3"},
+      {"heartbeat_server", "--listen", "0"},
+      {"kv_server", "--listen", "0"},
+      {"heartbeat_client", "--connect", to_string(server.address()), "--duration", "1s"},
+      {"compare_modes", "--modes", "timerfd", "--loads", "idle", "--duration", "50ms"}};
+  for (const char* name :
+       {"echo_server", "heartbeat_server", "heartbeat_client", "kv_server", "compare_modes"}) {
+    commands.push_back({name, "--help"});
+  }
+  for (const auto& words : commands) {
+    SCOPED_TRACE(testing::PrintToString(words));
+    Process process(after_shell("exec >/dev/full", words));
+    expect_failure(process, "No space left on device");
+  }
+}
+
+TEST(Examples, AServerThatCannotWriteItsLastLineFails) {
+  for (const char* name : {"echo_server", "heartbeat_server", "kv_server"}) {
+    SCOPED_TRACE(name);
+    Process server(after_shell("trap '' PIPE", {name, "--listen", "0"}));
+    server.address();
+    server.out.close();
+    server.out.ended = true;
+    EXPECT_EQ(server.finish(SIGTERM), 1);
+    EXPECT_TRUE(contains(server.err.received, "Broken pipe"));
+  }
+}
+
+TEST(CompareModes, AFileThatCannotBeWrittenIsOneLineAndAFailure) {
+  for (const char* flag : {"--csv", "--svg"}) {
+    Process process({"compare_modes", "--modes", "timerfd", "--loads", "idle", "--duration", "50ms",
+                     flag, "/dev/full"});
+    expect_failure(process, "/dev/full: No space left on device");
+    EXPECT_TRUE(contains(process.out.received, "timerfd"));
+  }
+}
+
 }  // namespace
 }  // namespace test

@@ -50,6 +50,40 @@ int Process::finish(int signal) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+Duration Process::cpu_time() const {
+  clockid_t clock{};
+  timespec time{};
+  EXPECT_EQ(::clock_getcpuclockid(pid_, &clock), 0);
+  EXPECT_EQ(::clock_gettime(clock, &time), 0);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+Preload::Preload(const std::string& source) {
+  Process compiler(
+      {"sh", "-c", R"(printf %s "$0" | cc -shared -fPIC -x c - -o "$1" -ldl)", source, path_});
+  EXPECT_EQ(compiler.finish(), 0) << compiler.err.received;
+}
+
+std::vector<std::string> Preload::command(std::vector<std::string> words) const {
+  return after_shell(fmt::format("export LD_PRELOAD='{}' no_proxy='*' "
+                                 "ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0",
+                                 path_),
+                     std::move(words));
+}
+
+std::vector<std::string> after_shell(const std::string& line, std::vector<std::string> words) {
+  words[0] = Process::path_of(words[0]);
+  words.insert(words.begin(), {"sh", "-c", line + R"( && exec "$0" "$@")"});
+  return words;
+}
+
+void expect_failure(Process& process, std::string_view cause) {
+  EXPECT_EQ(process.finish(), 1);
+  const std::string& message = process.err.received;
+  EXPECT_TRUE(contains(message, cause));
+  EXPECT_EQ(std::count(message.begin(), message.end(), '\n'), 1) << message;
+}
+
 std::string shell(const std::string& command) {
   Process process({"sh", "-c", command});
   EXPECT_EQ(process.finish(), 0) << command << "\n" << process.err.received;

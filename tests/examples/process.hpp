@@ -20,6 +20,8 @@ class Process {
   Address address();
   /// Waits for it to end, after sending `signal` unless that is zero. Returns its exit status.
   int finish(int signal = 0);
+  /// The processor time that it has used so far.
+  [[nodiscard]] Duration cpu_time() const;
 
   Peer out;
   Peer err;
@@ -27,6 +29,28 @@ class Process {
  private:
   pid_t pid_ = 0;
 };
+
+/// A library for LD_PRELOAD, which injects a fault into a real program. It needs `cc`.
+class Preload {
+ public:
+  /// Compiles `source`, which is C.
+  explicit Preload(const std::string& source);
+  Preload(const Preload&) = delete;
+  Preload& operator=(const Preload&) = delete;
+  ~Preload() { ::unlink(path_.c_str()); }
+
+  /// The words that run an example with this library loaded.
+  [[nodiscard]] std::vector<std::string> command(std::vector<std::string> words) const;
+
+ private:
+  std::string path_ = testing::TempDir() + fmt::format("tickloop-{}.so", ::getpid());
+};
+
+/// The words that run an example after a line of shell, such as a `ulimit` or a redirection.
+std::vector<std::string> after_shell(const std::string& line, std::vector<std::string> words);
+
+/// Expects the program to end by itself with status 1 and one line that contains `cause`.
+void expect_failure(Process& process, std::string_view cause);
 
 /// What a line of shell prints. It must succeed.
 std::string shell(const std::string& command);
