@@ -29,6 +29,38 @@ struct Worker {
   std::uint64_t bytes = 0;
 };
 
+/// Runs the first worker on this thread and each of the others on its own, until all have stopped.
+/// If one fails, or cannot start, it stops the rest and throws.
+void run_all(std::list<Worker>& workers) {
+  const auto stop_all = [&workers] {
+    for (Worker& worker : workers) worker.loop.stop();
+  };
+  const auto run = [&stop_all](Worker& worker) {
+    try {
+      worker.loop.run();
+    } catch (...) {
+      stop_all();
+      throw;
+    }
+  };
+  std::vector<std::future<void>> runs;
+  runs.reserve(workers.size());
+  try {
+    for (Worker& worker : workers) {
+      const auto launch = runs.empty() ? std::launch::deferred : std::launch::async;
+      runs.push_back(std::async(launch, run, std::ref(worker)));
+    }
+    example::announce(workers.front().server.address());
+  } catch (const std::exception& error) {
+    // Destroying a future waits for its thread, so the loops must be told to stop first.
+    stop_all();
+    if (runs.size() == workers.size()) throw;
+    throw std::runtime_error(fmt::format("only {} of {} threads could start: {}", runs.size(),
+                                         workers.size(), error.what()));
+  }
+  for (auto& result : runs) result.get();
+}
+
 int main(int argc, char** argv) try {
   Address address = "127.0.0.1:7000";
   Wake wake = Wake::timeout;
@@ -49,27 +81,12 @@ int main(int argc, char** argv) try {
   }
   std::list<Worker> workers;
   while (workers.size() < threads) workers.emplace_back(address, wake, idle_timeout, threads > 1);
-  example::announce(workers.front().server.address());
-
-  const auto run = [&workers](Worker& worker) {
-    try {
-      worker.loop.run();
-    } catch (...) {
-      for (Worker& other : workers) other.loop.stop();
-      throw;
-    }
-  };
-  std::vector<std::future<void>> runs;
-  for (Worker& worker : workers) {
-    // The first is deferred, which runs it on this thread.
-    const auto launch = runs.empty() ? std::launch::deferred : std::launch::async;
-    runs.push_back(std::async(launch, run, std::ref(worker)));
-  }
-  for (auto& result : runs) result.get();
+  run_all(workers);
 
   for (const Worker& worker : workers) {
     fmt::print("served {} connections, {} bytes\n", worker.connections, worker.bytes);
   }
+  example::flush_output();
 } catch (const std::exception& error) {
   return example::report_failure(error);
 }

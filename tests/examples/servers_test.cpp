@@ -123,5 +123,21 @@ TEST(EchoServer, SharesAPortAmongThreadsButNotWithAnotherServer) {
   EXPECT_FALSE(contains(server.out.received, "served 0"));
 }
 
+TEST(EchoServer, FailsWithoutSayingThatItListensIfOnlySomeThreadsCanStart) {
+  if (!installed("cc")) GTEST_SKIP() << "needs a C compiler";
+  const Preload few_threads(R"(
+    #define _GNU_SOURCE
+    #include <dlfcn.h>
+    #include <errno.h>
+    int pthread_create(void* thread, void* attributes, void* start, void* argument) {
+      static int count;
+      int (*real)(void*, void*, void*, void*) = dlsym(RTLD_NEXT, "pthread_create");
+      return ++count < 60 ? real(thread, attributes, start, argument) : EAGAIN;
+    })");
+  Process server(few_threads.command({"echo_server", "--listen", "0", "--threads", "100"}));
+  expect_failure(server, "of 100 threads could start");
+  EXPECT_EQ(server.out.received, "");
+}
+
 }  // namespace
 }  // namespace test
