@@ -1,34 +1,60 @@
 // A small cache that speaks the Redis protocol. Try it with `redis-cli -p 7379`.
 #include "common/program.hpp"
+#include "common/text.hpp"
 #include "kv_server/pubsub.hpp"
 #include "kv_server/store.hpp"
 
 using namespace tickloop;
 
+bool is_command(const kv::Request& request, std::string_view name) {
+  return request[0].size() == name.size() && example::keyword(request[0]) == name;
+}
+
+/// Runs a request of one word or more, and sends the reply. False if the connection is to close.
+bool respond(kv::Store& store, kv::PubSub& pubsub, Connection& client, const kv::Request& request) {
+  // A web page can make a browser send HTTP to this port, with commands in the body. Like Redis, we
+  // hang up at either of the two words that come before any such body.
+  if (is_command(request, "post") || is_command(request, "host:")) return false;
+  if (is_command(request, "quit")) {
+    client.send("+OK\r\n");
+    return false;
+  }
+  if (pubsub.handles(client, request)) return client.send(pubsub.execute(client, request));
+  const kv::Reply reply = store.answer(request);
+  if (const auto* shared = std::get_if<kv::SharedReply>(&reply)) return client.send_shared(*shared);
+  return client.send(std::get<std::string>(reply));
+}
+
 /// Answers each request that has arrived. A short request can have a huge reply, so we pause
 /// while the client's queue is full. `on_drain` resumes, which offers the rest of the input again.
 void serve(kv::Store& store, kv::PubSub& pubsub, Connection& client, Input& in) {
   try {
+    auto& parser = client.state<kv::Parser>();
     while (!client.full()) {
-      auto request = kv::take_request(in);
+      const auto request = parser.take(in);
       if (!request) break;
-      if (request->empty()) continue;
-      const std::string reply = pubsub.handles(client, *request)
-                                    ? pubsub.execute(client, *request)
-                                    : store.execute(std::move(*request));
-      if (!client.send(reply)) return client.close();
+      if (!request->empty() && !respond(store, pubsub, client, *request)) return client.close();
     }
     if (client.full()) client.pause();
   } catch (const kv::ProtocolError& error) {
     client.send(kv::error_reply(std::string("Protocol error: ") + error.what()));
     client.close();
+  } catch (const std::bad_alloc&) {
+    // Dropping this client frees its buffers, and the other clients and the keys survive.
+    client.abort();
   }
 }
 
 /// What is left of the input may have been cut anywhere, so it is not run.
 void finish(Connection& client, Input& rest) {
-  if (!rest.empty()) client.send(kv::error_reply("Protocol error: the last request is unfinished"));
-  client.close();
+  try {
+    if (!rest.empty() || client.state<kv::Parser>().mid_request()) {
+      client.send(kv::error_reply("Protocol error: the last request is unfinished"));
+    }
+    client.close();
+  } catch (const std::bad_alloc&) {
+    client.abort();
+  }
 }
 
 int main(int argc, char** argv) try {
@@ -36,7 +62,7 @@ int main(int argc, char** argv) try {
   Duration idle_timeout{};
   example::Flags flags(
       "A Redis-protocol cache: PING, ECHO, GET, SET [EX|PX], DEL, EXPIRE, PEXPIRE, TTL, PTTL,\n"
-      "PERSIST, DBSIZE, SUBSCRIBE, UNSUBSCRIBE and PUBLISH.\n"
+      "PERSIST, DBSIZE, SUBSCRIBE, UNSUBSCRIBE, PUBLISH and QUIT.\n"
       "A request may hold 8 MiB and 16,384 words; an inline one, 64 KiB.\n"
       "A client with over 4 MiB of replies queued is not read until it takes them.\n"
       "A subscriber is dropped once over 32 MiB would be queued for it, or when it has taken\n"
@@ -69,6 +95,7 @@ int main(int argc, char** argv) try {
   loop.run();
 
   fmt::print("served {} connections, holding {} keys\n", connections, store.size());
+  example::flush_output();
 } catch (const std::exception& error) {
   return example::report_failure(error);
 }

@@ -41,12 +41,14 @@ std::string PubSub::execute(Connection& client, const Request& request) {
     return "*2\r\n" + bulk_reply("pong") + bulk_reply(arguments == 1 ? request[1] : "");
   }
   return error_reply("Can't execute '" + example::one_line(name, 64) +
-                     "': only SUBSCRIBE / UNSUBSCRIBE / PING are allowed in this context");
+                     "': only SUBSCRIBE / UNSUBSCRIBE / PING / QUIT are allowed in this context");
 }
 
 void PubSub::remove(Connection& client) {
-  // Go through a copy, because `leave` changes the set.
-  for (const std::string& channel : std::set(channels_of(client))) leave(client, channel);
+  // This allocates nothing, because the client may be leaving for lack of memory.
+  const auto joined = channels_.extract(&client);
+  if (joined.empty()) return;
+  for (const std::string& channel : joined.mapped()) remove_subscriber(client, channel);
 }
 
 std::string PubSub::subscribe(Connection& client, const Request& request) {
@@ -112,8 +114,13 @@ void PubSub::leave(Connection& client, const std::string& channel) {
   const auto joined = channels_.find(&client);
   if (joined == channels_.end() || joined->second.erase(channel) == 0) return;
   if (joined->second.empty()) channels_.erase(joined);
+  remove_subscriber(client, channel);
+}
 
+void PubSub::remove_subscriber(Connection& client, const std::string& channel) {
   const auto members = subscribers_.find(channel);
+  // The channel is missing if `join` ran out of memory half way.
+  if (members == subscribers_.end()) return;
   members->second.erase(&client);
   if (members->second.empty()) subscribers_.erase(members);
 }

@@ -41,6 +41,7 @@ class PubSub {
 
   void join(Connection& client, const std::string& channel);
   void leave(Connection& client, const std::string& channel);
+  void remove_subscriber(Connection& client, const std::string& channel);
   [[nodiscard]] const std::set<std::string>& channels_of(const Connection& client) const;
 
   tickloop::Duration idle_timeout_;

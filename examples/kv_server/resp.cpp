@@ -11,6 +11,8 @@ namespace {
 
 using tickloop::Input;
 
+bool is_space(char c) { return std::isspace(static_cast<unsigned char>(c)) != 0; }
+
 std::optional<std::string_view> take_line(Input& in, std::size_t limit) {
   if (in.size() > limit && in.view().substr(0, limit + 1).find('\n') == std::string_view::npos) {
     throw ProtocolError("a line is too long");
@@ -29,24 +31,17 @@ std::optional<std::size_t> take_length(Input& in, char mark, std::size_t limit) 
   return static_cast<std::size_t>(*length);
 }
 
-std::optional<Request> take_array(Input& in) {
-  const auto count = take_length(in, '*', max_words);
-  if (!count) return std::nullopt;
-  std::vector<std::string_view> words;  // copied only once they have all arrived
-  for (std::size_t room = max_request; words.size() < *count; room -= words.back().size()) {
-    const auto length = take_length(in, '$', room);
-    const auto word = length ? in.take(*length) : std::nullopt;
-    if (!word || in.empty() || in.view() == "\r") return std::nullopt;
-    if (!in.view().starts_with("\r\n") && !in.view().starts_with('\n')) {
-      throw ProtocolError("a string is longer than its stated length");
-    }
+/// Takes the line that starts an array, and returns the number of words in the array.
+std::optional<std::size_t> take_count(Input& in) {
+  if (in.view().starts_with("*-1\r\n") || in.view().starts_with("*-1\n")) {
     in.take_line();
-    words.push_back(*word);
+    return 0;
   }
-  return Request(words.begin(), words.end());
+  return take_length(in, '*', max_words);
 }
 
-/// Takes a word in quotes off the front of `line`. Double quotes allow \n, \r, \t and \xHH.
+/// Takes a text in quotes off the front of `line`. Double quotes allow \n, \r, \t, \a, \b and \xHH,
+/// and any other character after a backslash stands for itself. Single quotes allow only \'.
 std::string take_quoted(std::string_view& line) {
   const char quote = line[0];
   std::string word;
@@ -61,11 +56,11 @@ std::string take_quoted(std::string_view& line) {
       word += static_cast<char>(byte);
       at += 3;
     } else {
-      const std::size_t escape = std::string_view("nrt").find(line[++at]);
-      word += escape == std::string_view::npos ? line[at] : "\n\r\t"[escape];
+      const std::size_t escape = std::string_view("nrtab").find(line[++at]);
+      word += escape == std::string_view::npos ? line[at] : "\n\r\t\a\b"[escape];
     }
   }
-  if (at == line.size() || (at + 1 < line.size() && line[at + 1] != ' ' && line[at + 1] != '\t')) {
+  if (at == line.size() || (at + 1 < line.size() && !is_space(line[at + 1]))) {
     throw ProtocolError("unbalanced quotes");
   }
   line.remove_prefix(at + 1);
@@ -76,21 +71,57 @@ std::optional<Request> take_inline(Input& in) {
   const auto line = take_line(in, max_line);
   if (!line) return std::nullopt;
   Request words;
-  for (auto rest = example::trimmed(*line); !rest.empty(); rest = example::trimmed(rest)) {
-    if (rest[0] == '"' || rest[0] == '\'') {
-      words.push_back(take_quoted(rest));
-    } else {
-      rest.remove_prefix(words.emplace_back(rest.substr(0, rest.find_first_of(" \t"))).size());
+  for (std::string_view rest = *line; !rest.empty();) {
+    if (is_space(rest[0])) {
+      rest.remove_prefix(1);
+      continue;
     }
+    // As in Redis, quotes may open in the middle of a word, and must close at its end.
+    std::string& word = words.emplace_back(rest.substr(0, rest.find_first_of(" \t\r\"'")));
+    rest.remove_prefix(word.size());
+    if (rest.starts_with('"') || rest.starts_with('\'')) word += take_quoted(rest);
   }
   return words;
 }
 
 }  // namespace
 
+std::optional<Request> Parser::take(Input& in) {
+  if (!mid_request()) {
+    if (!in.view().starts_with('*')) return take_inline(in);
+    const auto count = take_count(in);
+    if (!count) return std::nullopt;
+    words_left_ = *count;
+    bytes_allowed_ = max_request;
+    // The count is only the client's claim, so reserve no more than a usual command needs.
+    words_.reserve(std::min<std::size_t>(*count, 8));
+  }
+  for (; words_left_ > 0; --words_left_) {
+    if (!take_word(in)) return std::nullopt;
+  }
+  return std::exchange(words_, {});
+}
+
+bool Parser::take_word(Input& in) {
+  if (!word_size_) word_size_ = take_length(in, '$', bytes_allowed_);
+  if (!word_size_) return false;
+  const std::size_t size = *word_size_;
+  if (in.size() <= size) return false;
+  const std::string_view after = in.view().substr(size);
+  if (after == "\r") return false;
+  if (!after.starts_with("\r\n") && !after.starts_with('\n')) {
+    throw ProtocolError("a string is longer than its stated length");
+  }
+  words_.emplace_back(in.view().substr(0, size));
+  in.take(size + after.find('\n') + 1);
+  bytes_allowed_ -= size;
+  word_size_.reset();
+  return true;
+}
+
 std::optional<Request> take_request(Input& in) {
   Input trial(in.view());
-  auto request = in.view().starts_with('*') ? take_array(trial) : take_inline(trial);
+  auto request = Parser().take(trial);
   if (request) in.take(in.size() - trial.size());
   return request;
 }
@@ -102,7 +133,11 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
 }
 
 std::string bulk_reply(std::string_view text) {
-  return fmt::format("${}\r\n{}\r\n", text.size(), text);
+  // Formatting the text too would copy it twice, and it may be megabytes long.
+  std::string reply = fmt::format("${}\r\n", text.size());
+  reply.reserve(reply.size() + text.size() + 2);
+  reply.append(text).append("\r\n");
+  return reply;
 }
 
 std::string integer_reply(std::int64_t number) { return fmt::format(":{}\r\n", number); }

@@ -21,7 +21,13 @@ Duration parse_lifetime(std::string_view text, Duration unit) {
 
 }  // namespace
 
-std::string Store::execute(Request request) {
+std::string Store::execute(const Request& request) {
+  const Reply reply = answer(request);
+  const auto* shared = std::get_if<SharedReply>(&reply);
+  return shared != nullptr ? **shared : std::get<std::string>(reply);
+}
+
+Reply Store::answer(const Request& request) {
   try {
     return dispatch(example::keyword(request[0]), request);
   } catch (const CommandError& error) {
@@ -29,7 +35,7 @@ std::string Store::execute(Request request) {
   }
 }
 
-std::string Store::dispatch(const std::string& name, Request& request) {
+Reply Store::dispatch(const std::string& name, const Request& request) {
   const auto is = [&](std::string_view command, std::size_t least, std::size_t most) {
     if (name != command) return false;
     if (request.size() > least && request.size() <= most + 1) return true;
@@ -37,7 +43,8 @@ std::string Store::dispatch(const std::string& name, Request& request) {
   };
   if (is("get", 1, 1)) {
     const auto* item = find(request[1]);
-    return item != nullptr ? bulk_reply(item->second.value) : "$-1\r\n";
+    if (item == nullptr) return "$-1\r\n";
+    return item->second.value;
   }
   if (is("set", 2, max_words)) return set(request);
   if (is("ping", 0, 1)) return request.size() == 1 ? "+PONG\r\n" : bulk_reply(request[1]);
@@ -68,14 +75,18 @@ Store::Entries::value_type* Store::find(const std::string& key) {
   return &*item;
 }
 
-void Store::expire_after(Entries::value_type& item, Duration lifetime) {
+void Store::expire_after(Entries::value_type& item, Duration lifetime) try {
   // The callback destroys its own timer, which is safe. Two pointers need no allocation.
   item.second.expiry =
       tickloop::Timer(loop_, [this, &item] { entries_.erase(entries_.find(item.first)); });
   item.second.expiry.start(lifetime);
+} catch (const std::bad_alloc&) {
+  // A cache may lose a key early, but must not keep one for ever that was meant to expire.
+  entries_.erase(entries_.find(item.first));
+  throw;
 }
 
-std::string Store::set(Request& request) {
+std::string Store::set(const Request& request) {
   Duration lifetime{};
   if (request.size() > 3) {
     const std::string option = example::keyword(request[3]);
@@ -84,7 +95,8 @@ std::string Store::set(Request& request) {
     lifetime = parse_lifetime(request[4], option == "ex" ? 1000ms : 1ms);
     if (lifetime == 0s) throw CommandError("invalid expire time in 'set' command");
   }
-  auto& item = *entries_.insert_or_assign(request[1], Entry{std::move(request[2]), {}}).first;
+  auto value = std::make_shared<const std::string>(bulk_reply(request[2]));
+  auto& item = *entries_.insert_or_assign(request[1], Entry{std::move(value), {}}).first;
   if (lifetime > 0s) expire_after(item, lifetime);
   return "+OK\r\n";
 }

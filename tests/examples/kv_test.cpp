@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "examples/process.hpp"
 #include "kv_server/pubsub.hpp"
 #include "kv_server/store.hpp"
@@ -182,7 +184,8 @@ TEST_F(KvServer, ASubscriberMayOnlyPingAndChangeItsChannels) {
   expect_replies(peer, "subscribe a\n", confirmed("subscribe", "a", 1));
   expect_replies(peer, "PING\nping hi\n",
                  "*2\r\n" + bulk("pong") + bulk("") + "*2\r\n" + bulk("pong") + bulk("hi"));
-  const std::string why = "': only SUBSCRIBE / UNSUBSCRIBE / PING are allowed in this context\r\n";
+  const std::string why =
+      "': only SUBSCRIBE / UNSUBSCRIBE / PING / QUIT are allowed in this context\r\n";
   expect_replies(peer, "SET k v\npublish a 1\n",
                  "-ERR Can't execute 'set" + why + "-ERR Can't execute 'publish" + why);
   expect_replies(peer, "unsubscribe\nget k\n", confirmed("unsubscribe", "a", 0) + "$-1\r\n");
@@ -266,6 +269,113 @@ TEST_F(KvServer, RedisCliSubscribesAndPublishes) {
   ASSERT_TRUE(subscriber.out.read_until("subscribe\nnews\n1\n"));
   EXPECT_EQ(shell("redis-cli -h 127.0.0.1 -p " + port + " PUBLISH news 'hello there'"), "1\n");
   EXPECT_TRUE(subscriber.out.read_until("message\nnews\nhello there\n"));
+}
+
+/// Writes `requests` on a new connection, and returns all that comes back before the server closes.
+std::string last_replies(const Address& address, std::string_view requests) {
+  Peer peer(address);
+  peer.write(requests);
+  EXPECT_TRUE(peer.read_until([&] { return peer.ended; })) << requests;
+  return peer.received;
+}
+
+TEST_F(KvServer, HangsUpOnHttpBeforeItsBodyRuns) {
+  for (const std::string start : {"POST / HTTP/1.1", "post", "hOsT: x", "*1\r\n$4\r\nPOST"})
+    EXPECT_EQ(last_replies(address, start + "\r\n\r\nset a 1\r\n"), "");
+  last_replies(address, "PUT / HTTP/1.1\r\nHost: x\r\n\r\nset a 1\r\n");
+  EXPECT_EQ(last_replies(address, "get a\necho POST\nquit\n"),
+            "$-1\r\n" + bulk("POST") + "+OK\r\n");
+}
+
+TEST_F(KvServer, QuitIsAnsweredAndNothingAfterItRuns) {
+  EXPECT_EQ(last_replies(address, "ping\nQUIT\nset a 1\n"), "+PONG\r\n+OK\r\n");
+  EXPECT_EQ(last_replies(address, "subscribe a\nquit\n"),
+            confirmed("subscribe", "a", 1) + "+OK\r\n");
+  EXPECT_EQ(last_replies(address, "dbsize\nquit now\n"), ":0\r\n+OK\r\n");
+}
+
+TEST_F(KvServer, ReadsEmptyArraysAndInlineQuotesAsRedisDoes) {
+  Peer peer(address);
+  expect_replies(peer, "*-1\r\n*0\r\nping\r\n", "+PONG\r\n");
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {R"("\a\b\n\r\t\x41\\\"")", "\a\b\n\r\tA\\\""},
+      {R"("\f\v\0\x4\X41")", "fv0x4X41"},
+      {R"('\b\'')", R"(\b')"},
+      {R"(a"b c")", "ab c"},
+      {"\f'a'\v", "a"}};
+  for (const auto& [typed, word] : cases) expect_replies(peer, "echo " + typed + "\n", bulk(word));
+}
+
+TEST_F(KvServer, AnArrayThatIsCutShortBetweenWordsIsAnError) {
+  Peer peer(address);
+  peer.write("*3\r\n" + bulk("del") + bulk("a"));
+  peer.half_close();
+  EXPECT_TRUE(peer.read_until("the last request is unfinished\r\n"));
+}
+
+TEST_F(KvServer, ALongRequestInPiecesCostsNoMoreThanShortOnesOfTheSameTotalSize) {
+  Peer peer(address);
+  Peer pacer(address);
+  const auto cost = [&](std::size_t requests, std::size_t keys) {
+    std::string text;
+    for (std::size_t i = 0; i < requests; ++i) {
+      text += fmt::format("*{}\r\n{}", keys + 1, bulk("DEL"));
+      for (std::size_t key = 0; key < keys; ++key) text += bulk(fmt::format("{:030}", key));
+    }
+    const Duration before = server.cpu_time();
+    for (std::size_t at = 0; at < text.size(); at += 1460) {
+      replies_to(peer, std::string_view(text).substr(at, 1460), 0).swap(peer.received);
+      // A round trip on another connection lets the server read each piece by itself.
+      expect_replies(pacer, "ping\n", "+PONG\r\n");
+    }
+    EXPECT_EQ(replies_to(peer, "", 4 * requests).size(), 4 * requests);
+    return server.cpu_time() - before;
+  };
+  // A parser that starts again with each piece makes the ratio over 20.
+  EXPECT_LT(cost(1, 16'000), 5 * cost(100, 160));
+}
+
+class KvServerIn500Megabytes : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (Process(after_shell(limit, {"kv_server", "--help"})).finish() != 0)
+      GTEST_SKIP() << "a sanitizer needs more address space";
+    address = server.emplace(after_shell(limit, {"kv_server", "--listen", "0"})).address();
+  }
+
+  const std::string limit = "ulimit -v 500000";
+  const std::string value = bulk(pattern(8'000'000));
+  std::optional<Process> server;
+  Address address;
+  std::vector<Peer> clients;
+};
+
+TEST_F(KvServerIn500Megabytes, ClientsThatGetAHugeValueAndDoNotReadShareOneCopy) {
+  Peer owner(address);
+  expect_replies(owner, "*3\r\n" + bulk("set") + bulk("k") + value, "+OK\r\n");
+  while (clients.size() < 120) clients.emplace_back(address, 65536).write("get k\n");
+  for (Peer& client : clients)
+    ASSERT_TRUE(client.read_until([&] { return !client.received.empty(); }));
+  expect_replies(owner, "set k new\nget k\n", "+OK\r\n" + bulk("new"));
+  EXPECT_TRUE(replies_to(clients.back(), "", value.size()) == value);
+}
+
+TEST_F(KvServerIn500Megabytes, RunningOutOfMemoryDropsClientsAndKeepsTheKeys) {
+  Peer owner(address);
+  expect_replies(owner, "set k v\n", "+OK\r\n");
+  const std::string request = "*2\r\n" + bulk("echo") + value;
+  while (clients.size() < 120) {
+    Peer& client = clients.emplace_back(address, 4096);
+    std::string_view rest = request;
+    for (const TimePoint end = real_time() + patience; client.read(1) == 0 && !client.ended;) {
+      ASSERT_LT(real_time(), end);
+      const std::size_t count = client.write(rest);
+      rest.remove_prefix(count);
+      if (count == 0) std::this_thread::sleep_for(1ms);
+    }
+  }
+  EXPECT_TRUE(std::ranges::any_of(clients, &Peer::ended));
+  expect_replies(owner, "get k\n", bulk("v"));
 }
 
 }  // namespace

@@ -5,12 +5,13 @@
 static std::string replies_to(std::string_view text, std::size_t piece) {
   static tickloop::Loop loop({.manual_clock = true});
   kv::Store store(loop);
+  kv::Parser parser;
   std::string replies;
   std::string leftover;
   try {
     for (std::size_t at = 0; at < text.size(); at += piece) {
       tickloop::Input in(leftover.append(text.substr(at, piece)));
-      while (auto request = kv::take_request(in)) {
+      while (auto request = parser.take(in)) {
         if (request->empty()) continue;
         const std::string reply = store.execute(*request);
         require(reply.ends_with("\r\n") &&
