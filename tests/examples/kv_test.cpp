@@ -340,12 +340,13 @@ class KvServerIn500Megabytes : public testing::Test {
   void SetUp() override {
     if (Process(after_shell(limit, {"kv_server", "--help"})).finish() != 0)
       GTEST_SKIP() << "a sanitizer needs more address space";
-    address = server.emplace(after_shell(limit, {"kv_server", "--listen", "0"})).address();
+    server = std::make_unique<Process>(after_shell(limit, {"kv_server", "--listen", "0"}));
+    address = server->address();
   }
 
   const std::string limit = "ulimit -v 500000";
   const std::string value = bulk(pattern(8'000'000));
-  std::optional<Process> server;
+  std::unique_ptr<Process> server;
   Address address;
   std::vector<Peer> clients;
 };
@@ -356,6 +357,7 @@ TEST_F(KvServerIn500Megabytes, ClientsThatGetAHugeValueAndDoNotReadShareOneCopy)
   while (clients.size() < 120) clients.emplace_back(address, 65536).write("get k\n");
   for (Peer& client : clients)
     ASSERT_TRUE(client.read_until([&] { return !client.received.empty(); }));
+  EXPECT_LT(server->resident_bytes(), 100'000'000U);
   expect_replies(owner, "set k new\nget k\n", "+OK\r\n" + bulk("new"));
   EXPECT_TRUE(replies_to(clients.back(), "", value.size()) == value);
 }

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <spawn.h>
 
+#include <fstream>
+
 namespace test {
 
 Process::Process(std::vector<std::string> words) {
@@ -56,6 +58,13 @@ Duration Process::cpu_time() const {
   EXPECT_EQ(::clock_getcpuclockid(pid_, &clock), 0);
   EXPECT_EQ(::clock_gettime(clock, &time), 0);
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+std::size_t Process::resident_bytes() const {
+  std::size_t mapped_pages = 0;
+  std::size_t resident_pages = 0;
+  EXPECT_TRUE(std::ifstream(fmt::format("/proc/{}/statm", pid_)) >> mapped_pages >> resident_pages);
+  return resident_pages * static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
 }
 
 Preload::Preload(const std::string& source) {

@@ -22,6 +22,7 @@ class Process {
   int finish(int signal = 0);
   /// The processor time that it has used so far.
   [[nodiscard]] Duration cpu_time() const;
+  [[nodiscard]] std::size_t resident_bytes() const;
 
   Peer out;
   Peer err;
