@@ -5,6 +5,7 @@ find_package(Threads REQUIRED)
 
 add_library(tickloop
   src/base/block_pool.cpp
+  src/base/fork.cpp
   src/base/handle_impl.cpp
   src/core/core.cpp
   src/core/inbox.cpp
@@ -20,19 +21,24 @@ add_library(tickloop
   src/handles/timer.cpp
   src/handles/timer_thread.cpp
   src/handles/watcher.cpp
+  src/handles/worker_pool.cpp
   src/net/acceptor.cpp
   src/net/address.cpp
+  src/net/address_lookup.cpp
   src/net/bound_socket.cpp
   src/net/client.cpp
   src/net/connection_set.cpp
+  src/net/datagram_socket.cpp
   src/net/deadlines.cpp
   src/net/dialer.cpp
   src/net/handlers.cpp
   src/net/input_buffer.cpp
+  src/net/lookup.cpp
   src/net/output_queue.cpp
-  src/net/resolve.cpp
+  src/net/resolver.cpp
   src/net/server.cpp
   src/net/socket_address.cpp
+  src/net/socket_file.cpp
   src/net/socket_setup.cpp
   src/net/stream.cpp
   src/net/stream_socket.cpp

@@ -18,6 +18,7 @@ endfunction()
 
 add_suite(timer timer/queue_test.cpp timer/wheel_test.cpp)
 add_suite(reactor
+  reactor/fork_test.cpp
   reactor/lifetime_test.cpp
   reactor/model_test.cpp
   reactor/periodic_test.cpp
@@ -30,22 +31,25 @@ add_suite(net
   net/client_test.cpp
   net/destruction_test.cpp
   net/gather_test.cpp
+  net/listener_test.cpp
   net/liveness_test.cpp
   net/random_test.cpp
   net/reading_test.cpp
   net/server_test.cpp
   net/udp_test.cpp
   net/writing_test.cpp)
-add_suite(threads net/programs_test.cpp reactor/threads_test.cpp reactor/timer_thread_test.cpp)
+add_suite(threads net/programs_test.cpp reactor/threads_test.cpp reactor/timer_thread_test.cpp
+  reactor/worker_pool_test.cpp)
 
 # A shared library exports no private class, and --wrap reaches only what is linked statically.
 if(NOT BUILD_SHARED_LIBS)
   add_suite(parts parts/buffers_test.cpp parts/deadlines_test.cpp parts/filter_test.cpp parts/ready_test.cpp)
   target_include_directories(parts_tests PRIVATE ../reactor/src)
 
-  add_suite(faults faults/cost_test.cpp faults/faults_test.cpp faults/inject.cpp faults/sweep_test.cpp)
-  foreach(call accept4 bind connect epoll_create1 epoll_ctl epoll_wait eventfd eventfd_write fcntl
-               getaddrinfo getpeername getsockname getsockopt ioctl listen recv __recv_chk recvfrom
+  add_suite(faults faults/cost_test.cpp faults/faults_test.cpp faults/inject.cpp
+    faults/lookup_test.cpp faults/sweep_test.cpp)
+  foreach(call accept4 bind connect dup3 epoll_create1 epoll_ctl epoll_wait eventfd eventfd_write fcntl
+               getaddrinfo getpeername getsockname getsockopt ioctl listen recv __recv_chk recvfrom recvmsg
                __recvfrom_chk send sendmsg sendto setsockopt shutdown sigaction socket timerfd_create
                timerfd_settime)
     target_link_options(faults_tests PRIVATE LINKER:--wrap=${call})

@@ -81,7 +81,7 @@ TEST_F(Faults, ALookUpThatHangsBlocksNeitherTheLoopNorADestructor) {
   destroyed = {};
   const auto while_hung = threads();
   release.set_value();
-  EXPECT_TRUE(run_until(loop, [&] { return finished == 2 && threads() == while_hung - 2; }));
+  EXPECT_TRUE(run_until(loop, [&] { return finished == 1 && threads() == while_hung - 1; }));
   settle();
   EXPECT_EQ(log, "");
   EXPECT_EQ(errors.size(), 1U);

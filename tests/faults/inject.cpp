@@ -21,6 +21,7 @@ std::size_t shortened(std::size_t size) {
 }  // namespace
 
 Injected injected;
+thread_local std::string_view looked_up_name;
 std::atomic<long> allocations;
 std::atomic<long> live_allocations;
 
@@ -71,6 +72,7 @@ extern "C" {
 // clang-format off
 WRAP(int, accept4, (int a, sockaddr* b, socklen_t* c, int d), (a, b, c, d))
 WRAP(int, bind, (int a, const sockaddr* b, socklen_t c), (a, b, c))
+WRAP(int, dup3, (int a, int b, int c), (a, b, c))
 WRAP(int, epoll_create1, (int a), (a))
 WRAP(int, epoll_wait, (int a, epoll_event* b, int c, int d), (a, b, c, d))
 WRAP(int, eventfd, (unsigned a, int b), (a, b))
@@ -83,6 +85,7 @@ WRAP(int, ioctl, (int a, unsigned long b, void* c), (a, b, c))
 WRAP(int, listen, (int a, int b), (a, b))
 WRAP(ssize_t, recv, (int a, void* b, size_t c, int d), (a, b, test::shortened(c), d))
 WRAP(ssize_t, recvfrom, (int a, void* b, size_t c, int d, sockaddr* e, socklen_t* f), (a, b, c, d, e, f))
+WRAP(ssize_t, recvmsg, (int a, msghdr* b, int c), (a, b, c))
 WRAP(ssize_t, send, (int a, const void* b, size_t c, int d), (a, b, test::shortened(c), d))
 WRAP(ssize_t, sendmsg, (int a, const msghdr* b, int c), (a, b, c))
 WRAP(ssize_t, sendto, (int a, const void* b, size_t c, int d, const sockaddr* e, socklen_t f), (a, b, c, d, e, f))
@@ -118,8 +121,9 @@ int __wrap_connect(int fd, const sockaddr* address, socklen_t size) {
 
 int __real_getaddrinfo(const char* name, const char* service, const addrinfo* hints,
                        addrinfo** list);
-int __wrap_getaddrinfo(const char* /*name*/, const char* service, const addrinfo* hints,
+int __wrap_getaddrinfo(const char* name, const char* service, const addrinfo* hints,
                        addrinfo** list) {
+  test::looked_up_name = name;
   if (const int code = test::injected.look_up(); code != 0) return code;
   addrinfo numeric = *hints;
   numeric.ai_flags |= AI_NUMERICHOST;

@@ -39,6 +39,8 @@ struct Injected {
   std::function<int()> look_up;
 };
 extern Injected injected;
+/// For `look_up`: the name that is being asked for.
+extern thread_local std::string_view looked_up_name;
 
 extern std::atomic<long> allocations;  // ever made
 extern std::atomic<long> live_allocations;

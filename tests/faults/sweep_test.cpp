@@ -1,4 +1,7 @@
 // One program that uses everything, run again and again: each time, the next call fails.
+#include <tickloop/net/lookup.hpp>
+#include <tickloop/worker_pool.hpp>
+
 #include "faults/inject.hpp"
 #include "support/peer.hpp"
 
@@ -12,6 +15,7 @@ class Program {
 
   void run() {
     persist(use_the_loop);
+    persist(use_a_pool_and_a_look_up);
     persist([this] { set_up(); });
     persist([this] { exchange(); });
     persist([this] { wind_down(); });
@@ -47,16 +51,38 @@ class Program {
     if (loop.run_for(100ms)) throw std::system_error(std::error_code(), "the signal was lost");
   }
 
+  static void use_a_pool_and_a_look_up() {
+    Loop loop;
+    int answers = 0;
+    WorkerPool pool;
+    const Work work = pool.submit(
+        loop, [] { return 1; }, [&](std::future<int> one) { answers += one.get(); });
+    const Lookup lookup(loop, "localhost:1", [&](auto&&...) { ++answers; });
+    while (answers < 2) loop.run_once();
+  }
+
+  static void echo_in_pieces(Connection& peer, Input& in) {
+    try {
+      while (const auto piece = in.take(300))
+        peer.send_shared(std::make_shared<std::string>(*piece));
+    } catch (const std::bad_alloc&) {
+      peer.abort();
+    }
+  }
+
   void set_up() {
     loop_.emplace(LoopOptions{.manual_clock = true});
     const auto on_open = [this](Connection&) { ++opened; };
-    server_ = Server(
-        *loop_, "0",
+    const Server lender(*loop_, "0", {});
+    Fd listener(::dup(lender.listener_fd()));
+    server_ = Server::from_listener(
+        *loop_, listener,
         {.on_open = on_open,
-         .on_data = [](Connection& peer, Input& in) { peer.send(*in.take(in.size() / 10 * 10)); },
+         .on_data = echo_in_pieces,
          .on_close = [this](auto&&...) { ++closed; }},
-        {.idle_timeout = 1min, .high_water = 100});
-    client_ = Client(*loop_, server_.address(),
+        {.idle_timeout = 1min, .high_water = 100, .gather = true, .keepalive = 1min});
+    listener.release();
+    client_ = Client(*loop_, "127.0.0.3:1",
                      {.on_open =
                           [this](Connection& peer) {
                             ++opened;
@@ -70,6 +96,7 @@ class Program {
                             ++closed;
                             if (is_clean(why)) ++(received_ == payload_ ? echoed_ : corrupt);
                           }});
+    client_.add_address(server_.address());
     udp_ = UdpSocket(*loop_, "0", {.on_datagram = [this](auto&&...) { ++datagrams_; }});
   }
 
@@ -155,6 +182,7 @@ INSTANTIATE_TEST_SUITE_P(
         {"recv", {EAGAIN, EINTR, ECONNRESET, ETIMEDOUT, EHOSTUNREACH, ENOMEM}},
         {"recvfrom", {EAGAIN, EINTR, ECONNREFUSED, ENOMEM}},
         {"send", {EAGAIN, EINTR, ECONNRESET, EPIPE, ETIMEDOUT, ENOBUFS, ENOMEM}},
+        {"sendmsg", {EAGAIN, EINTR, ECONNRESET, EPIPE, ENOBUFS, ENOMEM}},
         {"sendto", {EAGAIN, EINTR, EACCES, ENETUNREACH, ENOBUFS}},
         {"setsockopt", {ENOPROTOOPT, ENOMEM}},
         {"shutdown", {ENOBUFS}},

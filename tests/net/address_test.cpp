@@ -89,5 +89,12 @@ TEST(Inputs, TakeOnlyWhatIsWhole) {
   EXPECT_TRUE(in.empty());
 }
 
+TEST(Unmapping, GivesTheIpv4AddressWithinAMappedOneAndLeavesAnyOther) {
+  EXPECT_EQ(Address("[::ffff:1.2.3.4]:80").unmapped(), Address("1.2.3.4:80"));
+  for (const Address other : {"1.2.3.4:80", "[::1]:80", "[::1.2.3.4]:80", "name:80", "unix:@x"}) {
+    EXPECT_EQ(other.unmapped(), other);
+  }
+}
+
 }  // namespace
 }  // namespace test

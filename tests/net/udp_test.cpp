@@ -1,3 +1,7 @@
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+
 #include "support/common.hpp"
 
 namespace test {
@@ -53,6 +57,103 @@ TEST_F(Udp, AHandlerMayDestroyTheSocket) {
   EXPECT_TRUE(run_until(loop, [&] { return !log.empty(); }));
   loop.poll();
   EXPECT_EQ(log, "a");
+}
+
+/// Runs `body` in a child with a network of its own, where a wildcard reaches only loopback.
+void in_own_network(const std::function<void()>& body) {
+  if (!passes_in_child([] { ::_exit(::unshare(CLONE_NEWNET) == 0 ? 0 : 1); })) {
+    GTEST_SKIP() << "this needs the privilege to make a network namespace";
+  }
+  EXPECT_TRUE(passes_in_child([&] {
+    ASSERT_EQ(::unshare(CLONE_NEWNET), 0);
+    ifreq loopback{};
+    std::string_view("lo").copy(loopback.ifr_name, IFNAMSIZ - 1);
+    loopback.ifr_flags = IFF_UP;
+    ASSERT_EQ(::ioctl(Fd(::socket(AF_INET, SOCK_DGRAM, 0)), SIOCSIFFLAGS, &loopback), 0);
+    body();
+  }));
+}
+
+TEST(WildcardDatagrams, AreAnsweredFromTheAddressThatWasAskedNowOrLater) {
+  in_own_network([] {
+    for (const auto& [wildcard, asker, host] : {std::tuple("*:0", "0", "127.0.0.2"),
+                                                {"[::]:0", "0", "127.0.0.2"},
+                                                {"[::]:0", "[::1]:0", "::1"}}) {
+      Loop loop;
+      UdpSocket server;
+      const auto answer = [&](std::string_view, const Address& from) {
+        server.send_to("now", from);
+        loop.post([&, from, local = server.destination()] {
+          EXPECT_EQ(server.destination(), Address());
+          EXPECT_FALSE(server.send_from(local, "later", from));
+        });
+      };
+      try {
+        server = UdpSocket(loop, wildcard, {.on_datagram = answer});
+      } catch (const std::system_error& error) {
+        ASSERT_EQ(error.code().value(), EAFNOSUPPORT);
+        continue;  // This kernel has no IPv6.
+      }
+      const Address asked(host, server.address().port());
+      std::vector<Address> sources;
+      UdpSocket client(loop, asker, {.on_datagram = [&](std::string_view, const Address& from) {
+                         sources.push_back(from);
+                       }});
+      client.send_to("question", asked);
+      ASSERT_TRUE(run_until(loop, [&] { return sources.size() == 2; }));
+      EXPECT_EQ(sources, std::vector(2, asked)) << wildcard;
+    }
+  });
+}
+
+using DatagramLimits = OnManualClock;
+
+TEST_F(DatagramLimits, ATurnTakesThirtyTwoFromOneSocket) {
+  int received = 0;
+  UdpSocket socket(loop, "0", {.on_datagram = [&](auto&&...) { ++received; }});
+  for (int i = 0; i < 40; ++i) ASSERT_FALSE(socket.send_to("x", socket.address()));
+  loop.poll();
+  EXPECT_EQ(received, 32);
+  loop.poll();
+  EXPECT_EQ(received, 40);
+}
+
+TEST_F(DatagramLimits, AQueuedErrorIsReportedOnceAndNothingSpins) {
+  const Address closed = UdpSocket(loop, "0", {}).address();
+  std::vector<std::string> errors;
+  UdpSocket socket(loop, "0", {.on_error = [&](const std::system_error& error) {
+                     errors.emplace_back(error.what());
+                   }});
+  const int on = 1;
+  ASSERT_EQ(::setsockopt(socket.fd(), IPPROTO_IP, IP_RECVERR, &on, sizeof(on)), 0);
+  socket.send_to("x", closed);
+  ASSERT_TRUE(run_until(loop, [&] { return !errors.empty(); }));
+  loop.advance(1s);  // This throws if the loop spins.
+  EXPECT_EQ(errors, std::vector{fmt::format("sendto {}: Connection refused", closed)});
+}
+
+TEST_F(DatagramLimits, OnWritableFollowsASendThatFoundNoRoomAndNeverSpins) {
+  Loop stalled;
+  int received = 0;
+  const UdpSocket receiver(stalled, fmt::format("unix:@tickloop-full-{}", ::getpid()),
+                           {.on_datagram = [&](auto&&...) { ++received; }});
+  int sent = 0;
+  int calls = 0;
+  UdpSocket sender;
+  const auto pump = [&] {
+    ++calls;
+    while (sent < 2000 && !sender.send_to("x", receiver.address())) ++sent;
+  };
+  sender =
+      UdpSocket(loop, fmt::format("unix:@tickloop-from-{}", ::getpid()), {.on_writable = pump});
+  pump();
+  loop.advance(1s);
+  EXPECT_LT(sent, 2000);
+  EXPECT_LT(calls, 50);
+  ASSERT_TRUE(run_until(stalled, [&] { return loop.advance(50ms) && received == 2000; }));
+  calls = 0;
+  loop.advance(1s);
+  EXPECT_EQ(calls, 0);
 }
 
 }  // namespace

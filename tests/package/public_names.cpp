@@ -1,10 +1,12 @@
 // Uses every public name, as a program written against the release would. It is only compiled.
 // Add to it freely; a change that needs a line here edited breaks somebody's program.
+#include <tickloop/net/lookup.hpp>
 #include <tickloop/tickloop.hpp>
 #include <tickloop/timer/heap.hpp>
 #include <tickloop/timer/ring.hpp>
 #include <tickloop/timer/tree.hpp>
 #include <tickloop/timer/wheel.hpp>
+#include <tickloop/worker_pool.hpp>
 
 namespace public_names {
 
@@ -141,6 +143,8 @@ void use_connection(Connection& peer, Input& in) {
   are<bool, std::size_t, bool, const Address&, int>(peer.send("x"), peer.queued(), peer.full(),
                                                     peer.peer(), peer.fd());
   are<bool>(peer.closing());
+  are<Address, Address, Loop*, bool>(peer.local(), peer.peer().unmapped(), peer.loop(),
+                                     static_cast<bool>(peer.ref()));
   are<bool>(peer.send_shared(std::make_shared<const std::string>("x")));
   are<int&, int&>(peer.emplace_state<int>(1), peer.state<int>());
   const ConnectionRef ref = peer.ref();
@@ -177,13 +181,18 @@ void use_sockets(Loop& loop) {
                                   .pause_when_full = true,
                                   .no_delay = true,
                                   .gather = true,
-                                  .idle_counts_sends = true};
+                                  .idle_counts_sends = true,
+                                  .keepalive = 1s};
   Server server(loop, "0", use_handlers(), options,
                 ServerOptions{.backlog = 1,
                               .max_connections = 1,
                               .reuse_port = true,
                               .ipv6_only = true,
-                              .remove_stale = true});
+                              .remove_stale = true,
+                              .file_mode = 0600});
+  are<Server, Server, int>(Server::from_listener(loop, 3, {}),
+                           Server::from_listener(loop, 3, {}, options, ServerOptions()),
+                           server.listener_fd());
   are<Server, Server, Server, Server>({}, {loop, "0", {}}, Server::without_listener(loop, {}),
                                       Server::without_listener(loop, {}, options));
   are<Address, std::size_t, Connection&>(server.address(), server.size(), server.adopt(3));
@@ -197,7 +206,10 @@ void use_sockets(Loop& loop) {
                               .reconnect = true,
                               .first_delay = 1s,
                               .max_delay = 1s,
-                              .reset_after = 1s});
+                              .reset_after = 1s,
+                              .attempt_delay = 1s});
+  client.add_address("2");
+  client.before_connect([](int, const Address&) {});
   client.connect();
   client.close();
   are<Connection*, Client, Client>(client.connection(), {}, {loop, "1", {}});
@@ -205,10 +217,24 @@ void use_sockets(Loop& loop) {
   UdpSocket socket(
       loop, "0",
       UdpHandlers{.on_datagram = [](std::string_view, const Address&) {},
-                  .on_error = [](const std::system_error&) {}},
+                  .on_error = [](const std::system_error&) {},
+                  .on_writable = [] {}},
       UdpOptions{.max_datagram = 1, .reuse_port = true, .ipv6_only = true, .remove_stale = true});
   are<std::error_code, int, UdpSocket, UdpSocket>(socket.send_to("x", socket.address()),
                                                   socket.fd(), {}, {loop, "0", {}});
+  are<std::error_code, Address>(socket.send_from("1", "x", "2"), socket.destination());
+  are<Lookup, Lookup>({}, {loop, "name:1", [](const std::vector<Address>&, std::error_code) {}});
+}
+
+void use_pool(Loop& loop) {
+  WorkerPool usual;
+  WorkerPool pool(WorkerPoolOptions{.threads = 1, .max_waiting = 1});
+  Work work = pool.submit(
+      loop, [] { return 1; }, [](std::future<int>) {});
+  work = usual.submit(
+      loop, [](const std::stop_token&) {}, [](std::future<void>) {});
+  are<bool, Work>(work.active(), {});
+  work.cancel();
 }
 
 }  // namespace public_names

@@ -147,10 +147,7 @@ TEST(Guest, AForkedChildThatDestroysItsCopyLeavesTheParentAlone) {
   world->client.connect();
   ASSERT_TRUE(run_until(world->loop,
                         [&] { return world->client.connection() && world->server.size() == 1; }));
-  EXPECT_TRUE(passes_in_child([&] {
-    std::raise(SIGUSR1);
-    world.reset();
-  }));
+  EXPECT_TRUE(passes_in_child([&] { world.reset(); }));
 
   world->client.connection()->send("hello");
   EXPECT_TRUE(run_until(world->loop, [&] { return !world->heard.empty(); }));

@@ -126,5 +126,16 @@ TEST_F(TimerThreads, TakeNoSignalsAndLeaveTheCallersMaskAlone) {
   EXPECT_EQ(blocked.get_future().get(), 1);
 }
 
+TEST(TimerThreadCost, SleepsWhileItsMessageWaitsForAStalledLoop) {
+  Loop loop;
+  TimerThread timers;
+  int runs = 0;
+  timers.every(1ns, loop.mailbox(), [&] { ++runs; });
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(300ms);
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 20);
+  EXPECT_TRUE(run_until(loop, [&] { return runs > 3; }));
+}
+
 }  // namespace
 }  // namespace test

@@ -178,6 +178,26 @@ TEST_F(Turn, ATimerStormIsCutIntoSteps) {
   EXPECT_LE(longest, 1024);
 }
 
+TEST_F(Turn, AFloodOfTasksIsCutIntoStepsAndAllRunBeforeAStopTakesEffect) {
+  for (const bool from_a_task : {false, true}) {
+    int since_timer = 0;
+    int longest = 0;
+    int total = 0;
+    Timer tick(loop, [&] {
+      since_timer = 0;
+      tick.start(0s);
+    });
+    tick.start(0s);
+    if (from_a_task) loop.post([&] { loop.stop(); });
+    for (int i = 0; i < 20'000; ++i)
+      loop.post([&] { longest = (++total, std::max(longest, ++since_timer)); });
+    if (!from_a_task) loop.stop();
+    loop.run();
+    EXPECT_EQ(total, 20'000);
+    EXPECT_LE(longest, 1024);
+  }
+}
+
 TEST_F(Turn, AdvanceLetsIoSettleAtEachDeadline) {
   const Pair pair;
   const Watcher watcher(loop, pair.near, Io::read, [&](Io) {

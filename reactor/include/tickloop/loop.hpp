@@ -22,6 +22,7 @@ namespace tickloop {
 /// `stop`, `post` and `mailbox` are for any thread. Everything else, handles included, is for the
 /// loop's thread: the one that is running it, or any one at a time while it is not running.
 /// A callback may make any call, and may destroy the loop; only running it again is refused.
+/// A forked child that runs the loop takes it over, with kernel objects of its own.
 /// Whatever takes a callback throws `std::invalid_argument` if it is empty, and `std::bad_alloc`.
 class Loop {
  public:
@@ -54,7 +55,7 @@ class Loop {
   void stall(AnyDuration duration);
 
   /// Ends the current run, or else the next one: the turn finishes, and the hooks run. Tasks that
-  /// another thread posted before its `stop` run first. Any thread, but not a signal handler.
+  /// were posted before the `stop` run first. Any thread, but not a signal handler.
   void stop() noexcept;
   /// Runs `task` on the loop's thread, in order for each sender. Any thread, while the loop lives.
   void post(Task task);

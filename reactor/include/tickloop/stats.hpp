@@ -26,8 +26,8 @@ struct Stats {
   std::uint64_t timers_run = 0;    ///< Callbacks of timers.
   std::uint64_t tasks_run = 0;     ///< Posted tasks.
   std::uint64_t timerfd_arms = 0;  ///< Calls of `timerfd_settime`.
-  Duration busy{};                 ///< Time spent running, waits aside.
-  Duration idle{};                 ///< Time spent waiting, spinning included.
+  Duration busy{};                 ///< The rest of the time in runs.
+  Duration idle{};                 ///< Time spent in waits that slept or spun.
   Duration longest_turn{};         ///< The longest time from one wait to the next.
   Lateness lateness{};             ///< Of the timers run.
 };

@@ -14,6 +14,7 @@ namespace tickloop {
 /// deadline and takes no signals.
 ///
 /// `after`, `at` and `every` throw `std::invalid_argument` for an empty task, and `std::bad_alloc`.
+/// The thread and its timers do not survive a fork, so in a child they throw `std::logic_error`.
 class TimerThread {
  public:
   /// Starts the thread. Throws `std::system_error`.

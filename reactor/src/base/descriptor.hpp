@@ -1,9 +1,12 @@
 // Ownership of a file descriptor.
 #pragma once
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <utility>
+
+#include "base/errors.hpp"
 
 namespace tickloop::detail {
 
@@ -18,13 +21,19 @@ class Descriptor {
     return *this;
   }
   ~Descriptor() {
-    if (fd_ >= 0) ::close(fd_);  // never retried: even a failed close frees the number
+    if (fd_ >= 0) ::close(fd_);  // It is never retried: even a failed close frees the number.
   }
 
   [[nodiscard]] int get() const noexcept { return fd_; }
   explicit operator bool() const noexcept { return fd_ >= 0; }
   /// Gives it up without closing it.
   int release() noexcept { return std::exchange(fd_, -1); }
+  /// Takes over the file of `other`. If we have a number we keep it, since others may have noted
+  /// it.
+  void replace_file(Descriptor other) {
+    if (fd_ < 0) return std::swap(fd_, other.fd_);
+    checked(::dup3(other.fd_, fd_, O_CLOEXEC), "dup3");
+  }
 
  private:
   int fd_ = -1;

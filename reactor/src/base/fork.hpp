@@ -1,26 +1,70 @@
-// Noticing that the process has forked.
+// Keeping the library whole across `fork`.
+//
+// A child shares its parent's epoll set, timerfd and sockets, and has none of its other threads. So
+// until it takes a loop over, it may only close descriptors, and it must not inherit a locked
+// mutex.
 #pragma once
 
-#include <pthread.h>
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <tickloop/detail/intrusive_list.hpp>
 
 namespace tickloop::detail {
 
-/// Remembers the process that made an object. A forked child shares the parent's epoll set and
-/// sockets, and lacks its threads, so there a destructor may only close descriptors.
+/// Remembers the process that made an object. Asking `getpid` would be a system call.
 class ForkDetector {
  public:
-  [[nodiscard]] bool forked() const noexcept { return forks() != forks_; }
+  ForkDetector() noexcept;
+  [[nodiscard]] bool forked() const noexcept { return generation != generation_; }
+
+  /// The forks that this process and its ancestors have made, up to 65,535. An object that has a
+  /// lower number than now was there at a fork, so another process may share its descriptors.
+  static std::uint16_t epoch() noexcept { return forks.load(std::memory_order_relaxed); }
 
  private:
-  /// The forks between the first process and this one. Asking getpid would be a system call.
-  static unsigned forks() noexcept {
-    static unsigned count = 0;  // written only in a new child, which has one thread
-    [[maybe_unused]] static const int watching =
-        ::pthread_atfork(nullptr, nullptr, [] { ++count; });
-    return count;
-  }
+  friend class ForkGuard;
 
-  unsigned forks_ = forks();
+  static inline unsigned generation = 0;  // Only a new child writes it, while it has one thread.
+  static inline std::atomic<std::uint16_t> forks = 0;
+
+  unsigned generation_;
+};
+
+/// Something that has to act around every fork. The calls come on the forking thread, and may not
+/// make or destroy a `ForkGuard`.
+class ForkParticipant {
+ public:
+  virtual void before_fork() noexcept {}
+  /// Undoes `before_fork`, in both processes.
+  virtual void after_fork(bool /*in_child*/) noexcept {}
+  /// Comes in the child once every participant has had its `after_fork`, so it may lock mutexes.
+  virtual void start_child() noexcept {}
+
+ protected:
+  ~ForkParticipant() = default;
+};
+
+/// Has a participant called for as long as it lives. Make it the participant's last member.
+class ForkGuard : public ListLink<ForkGuard> {
+ public:
+  explicit ForkGuard(ForkParticipant& participant) noexcept;
+  ~ForkGuard();
+
+ private:
+  friend ForkDetector;
+  static void install_handlers() noexcept;
+
+  ForkParticipant& participant_;
+};
+
+/// A mutex that is held during every fork, so that the child finds it free and its data whole.
+/// Never lock two at once, and make or destroy none while you hold one.
+class ForkSafeMutex final : public std::mutex, private ForkParticipant {
+  void before_fork() noexcept override { lock(); }
+  void after_fork(bool /*in_child*/) noexcept override { unlock(); }
+
+  ForkGuard guard_{*this};
 };
 
 }  // namespace tickloop::detail

@@ -11,6 +11,18 @@
 
 namespace tickloop::detail {
 
+/// A thread of ours has nobody to throw to, so when memory runs out it waits and tries again.
+template <class F>
+void retry_until_memory_allows(F action) {
+  while (true) {
+    try {
+      return action();
+    } catch (const std::bad_alloc&) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+}
+
 /// Starts a thread that takes no signals. We block them before it starts, and it inherits the mask,
 /// so there is no moment at which a signal could reach it.
 template <class F>

@@ -14,9 +14,14 @@ namespace tickloop::detail {
 /// One-shot and watched edge-triggered, so it is never read and never disarmed.
 class Alarm {
  public:
-  Alarm()
-      : fd_(checked(::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC),
-                    "timerfd_create")) {}
+  Alarm() { renew(); }
+
+  /// Gets a new timerfd, which is not armed, under the same number.
+  void renew() {
+    fd_.replace_file(Descriptor(
+        checked(::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "timerfd_create")));
+    armed_for_ = TimePoint::max();
+  }
 
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
 

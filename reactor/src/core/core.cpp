@@ -49,6 +49,7 @@ void Core::run_hooks() {
 
 void Core::wait(TimePoint limit) {
   meter_.end_busy_spell(clock_.cached());
+  if (succession_.is_bystander()) take_over();  // A callback has forked, and we are the child.
   // A batch of events that the time slice cut short is finished before another is fetched.
   if (owner == nullptr || poller_.has_events()) return;
   if (stopping_ || has_work()) return waiter_.poll();
@@ -91,10 +92,14 @@ void Core::finish_step() {
   flush_step();
 }
 
-void Core::flush_step() noexcept {
+inline void Core::flush_listeners() noexcept {
   for (auto* item = step_listeners_.first(); item != nullptr; item = step_listeners_.after(*item)) {
     item->flush();
   }
+}
+
+void Core::flush_step() noexcept {
+  flush_listeners();
   const TimePoint now = clock_.refresh();
   while (StepListener* listener = step_listeners_.pop_front()) listener->on_step_end(now);
 }
@@ -132,10 +137,10 @@ bool Core::run(Turns turns) {
 
 void Core::enter() {
   if (running_) throw std::logic_error("the loop is running already: a callback may not run it");
+  if (succession_.is_bystander()) take_over();
   running_ = true;
   outer_loop_waits_ = false;
   runner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
-  poller_.claim();
   inbox_->awake();
   meter_.begin_busy_spell(clock_.refresh());
   // The time between runs is a stall, unless an outer loop was watching our descriptor meanwhile.
@@ -149,7 +154,10 @@ void Core::leave() {
   hand_over_to_outer_loop();
 }
 
-void Core::run_last_hooks() {
+/// Runs the tasks that were posted before a stop, in as many turns as they need, and then the
+/// hooks.
+void Core::finish_run() {
+  while (stopping_ && !must_return()) turn(TimePoint::min());
   hooks_.rewind();
   run_hooks();
 }
@@ -161,7 +169,7 @@ bool Core::run_until(TimePoint end) {
       last = clock_.cached() >= end;
       turn(end);
     }
-    run_last_hooks();
+    finish_run();
   });
 }
 
@@ -170,13 +178,13 @@ bool Core::run_one_turn(TimePoint wait_limit) {
   if (step_ != Step::begin) wait_limit = TimePoint::min();
   return run([&] {
     if (!must_return()) turn(wait_limit);
-    if (stopping_) run_last_hooks();
+    if (stopping_) finish_run();
   });
 }
 
 void Core::stop() noexcept {
   if (runner_.load(std::memory_order_relaxed) == std::this_thread::get_id()) {
-    stopping_ = true;
+    if (!std::exchange(stopping_, true)) tasks_.owe_all_posted();
   } else {
     inbox_->request_stop();  // The request queues behind the tasks that this thread has posted.
   }
@@ -189,11 +197,12 @@ bool Core::advance(Duration duration) {
   const TimePoint end = std::min(later_by(clock_.read(), duration), Clock::end_of_time);
   return run([&] {
     for (settle_instant(end); !must_return() && clock_.read() < end; settle_instant(end)) {
+      if (wait_for_answer()) continue;
       meter_.polled(clock_.read());
       clock_.move_to(std::min(end, timer_wake()));
       meter_.skip_to(clock_.refresh());
     }
-    if (stopping_) run_last_hooks();
+    if (stopping_) finish_run();
   });
 }
 
@@ -216,6 +225,13 @@ void Core::settle_instant(TimePoint end) {
   }
 }
 
+/// Sleeps for a moment, and returns true, if another thread's answer is still worth waiting for.
+bool Core::wait_for_answer() const {
+  if (answers_expected_ == 0 || std::chrono::steady_clock::now() >= patience_ends_) return false;
+  std::this_thread::sleep_for(std::chrono::microseconds(100));
+  return true;
+}
+
 void Core::stall(Duration duration) {
   if (!clock_.manual()) throw std::logic_error("stall needs a loop with manual_clock");
   clock_.move_to(later_by(clock_.read(), duration));
@@ -225,7 +241,9 @@ void Core::stall(Duration duration) {
 // Letting an outer loop wait in our place.
 
 int Core::embed() {
-  if (!std::exchange(embedded_, true)) hand_over_to_outer_loop();
+  const bool inherited = succession_.is_bystander();
+  if (inherited) take_over();
+  if (!std::exchange(embedded_, true) || inherited) hand_over_to_outer_loop();
   return poller_.fd();
 }
 
@@ -241,6 +259,29 @@ void Core::hand_over_to_outer_loop() {
   if (unfinished || has_work()) inbox_->ring();
   outer_loop_waits_ = waiter_.has_alarm();
   timer_started();
+}
+
+// Forks.
+
+void Core::before_fork() noexcept {
+  succession_.before_fork();
+  // If a callback is forking, both processes would otherwise write what it has gathered.
+  if (runner_.load(std::memory_order_relaxed) == std::this_thread::get_id()) flush_listeners();
+}
+
+void Core::after_fork(bool in_child) noexcept {
+  // The thread that was running the loop is not in the child.
+  if (in_child && runs_on_another_thread()) runner_.store({}, std::memory_order_relaxed);
+}
+
+void Core::take_over() {
+  if (owner == nullptr) return;
+  const auto& listeners = takeover_listeners_;
+  for (auto* item = listeners.first(); item != nullptr; item = listeners.after(*item)) {
+    item->on_takeover();
+  }
+  waiter_.renew();
+  succession_.take_over();
 }
 
 // Statistics.

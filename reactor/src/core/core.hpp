@@ -20,13 +20,14 @@
 #include "core/poller.hpp"
 #include "core/ready_queue.hpp"
 #include "core/step_listener.hpp"
+#include "core/succession.hpp"
 #include "core/task_queue.hpp"
 #include "core/timer_set.hpp"
 #include "core/waiter.hpp"
 
 namespace tickloop::detail {
 
-class Core : public CoreBase {
+class Core final : public CoreBase, private ForkParticipant {
  public:
   Core(Loop& loop, const LoopOptions& options);
 
@@ -79,6 +80,20 @@ class Core : public CoreBase {
     if (!listener.linked()) step_listeners_.push_back(listener);
   }
 
+  /// Calls the listener whenever a forked child takes the loop over.
+  void call_at_takeover(TakeoverListener& listener) noexcept {
+    takeover_listeners_.push_back(listener);
+  }
+  [[nodiscard]] const Succession& succession() const noexcept { return succession_; }
+
+  /// Another thread owes us an answer. The manual clock stands still for it until the real time
+  /// `patience_ends`, or a timeout would beat even an instant answer. Pair this with `got_answer`.
+  void expect_answer(TimePoint patience_ends) noexcept {
+    ++answers_expected_;
+    patience_ends_ = std::max(patience_ends_, patience_ends);
+  }
+  void got_answer() noexcept { --answers_expected_; }
+
   /// The epoll descriptor. From now on, it is kept readable whenever there is work between runs.
   int embed();
   /// If an outer loop is waiting, makes the descriptor readable now.
@@ -91,7 +106,7 @@ class Core : public CoreBase {
   /// Call this after starting a timer in any other way, so that an outer loop wakes for it.
   void timer_started() {
     if (outer_loop_waits_) [[unlikely]] {
-      waiter_.set_alarm(timer_wake());
+      if (!succession_.is_bystander()) waiter_.set_alarm(timer_wake());
     }
   }
 
@@ -116,22 +131,29 @@ class Core : public CoreBase {
   void run_timers();
   void run_tasks();
   void finish_step();
+  [[gnu::always_inline]] inline void flush_listeners() noexcept;
   void flush_step() noexcept;
 
   template <class Turns>
   bool run(Turns turns);
   void enter();
   void leave();
-  void run_last_hooks();
+  void finish_run();
   void settle_instant(TimePoint end);
+  bool wait_for_answer() const;
   void hand_over_to_outer_loop();
+  void take_over();
+  void before_fork() noexcept override;
+  void after_fork(bool in_child) noexcept override;
 
   [[nodiscard]] TimePoint timer_wake() const noexcept {
     return waiter_.wake_for(timers_.next_wake());
   }
   [[nodiscard]] TimePoint end_of_slice() const noexcept;
   [[nodiscard]] bool has_work() const noexcept;
-  [[nodiscard]] bool must_return() const noexcept { return stopping_ || owner == nullptr; }
+  [[nodiscard]] bool must_return() const noexcept {
+    return (stopping_ && !tasks_.owes_tasks()) || owner == nullptr;
+  }
   [[nodiscard]] bool runs_on_another_thread() const noexcept {
     const std::thread::id runner = runner_.load(std::memory_order_relaxed);
     return runner != std::thread::id() && runner != std::this_thread::get_id();
@@ -158,6 +180,11 @@ class Core : public CoreBase {
   std::unique_ptr<IoBuffers> io_buffers_;
   Poller poller_;
   Waiter waiter_;
+  std::size_t answers_expected_ = 0;
+  TimePoint patience_ends_;
+  IntrusiveList<TakeoverListener> takeover_listeners_;
+  Succession succession_;
+  ForkGuard fork_guard_{*this};
 };
 
 }  // namespace tickloop::detail

@@ -6,12 +6,24 @@
 
 namespace tickloop::detail {
 
-Inbox::Inbox() : event_(checked(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd")) {}
+Inbox::Inbox() { renew(); }
+
+void Inbox::renew() {
+  Descriptor fresh(checked(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd"));
+  const std::lock_guard lock(mutex_);
+  event_.replace_file(std::move(fresh));
+}
+
+std::uint64_t Inbox::posted() noexcept {
+  const std::lock_guard lock(mutex_);
+  return posted_;
+}
 
 bool Inbox::post(Task& task) {
   const std::lock_guard lock(mutex_);
   if (!event_) return false;
   mail_.tasks.push_back(std::move(task));
+  ++posted_;
   announce();
   return true;
 }
@@ -41,15 +53,8 @@ void Inbox::collect(Mail& empty) noexcept {
 }
 
 void Inbox::close() noexcept {
-  Mail unread;  // destroyed after the unlock, as a task's destructor may post
-  std::unique_lock lock(mutex_, std::defer_lock);
-  if (!fork_.forked()) {
-    lock.lock();
-  } else if (!lock.try_lock()) {
-    // A thread of the parent was posting at the fork: the mail may be half written.
-    new (&mail_) Mail;
-    new (&mutex_) std::mutex;
-  }
+  Mail unread;  // It is destroyed after the unlock, as a task's destructor may post.
+  const std::lock_guard lock(mutex_);
   std::swap(mail_, unread);
   event_ = {};
 }

@@ -37,6 +37,10 @@ class Inbox {
     return !has_mail();
   }
   void awake() noexcept { asleep_.store(false, std::memory_order_relaxed); }
+  /// How many tasks have ever been posted.
+  [[nodiscard]] std::uint64_t posted() noexcept;
+  /// Gets a new eventfd under the same number.
+  void renew();
   /// Makes the eventfd ready.
   void ring() noexcept;
   /// Swaps the mail for `empty`, whose memory is then used again.
@@ -47,10 +51,10 @@ class Inbox {
  private:
   void announce() noexcept;
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   Mail mail_;
   Descriptor event_;  // empty once closed
-  ForkDetector fork_;
+  std::uint64_t posted_ = 0;
   std::atomic<bool> has_mail_ = false;
   std::atomic<bool> asleep_ = false;
 };

@@ -21,9 +21,27 @@ epoll_event event_for(int fd, std::uint32_t generation, Io interest, Poller::Tri
 
 }  // namespace
 
-Poller::Poller() : epoll_(checked(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")) {}
+Poller::Poller() { renew(); }
+
+void Poller::renew() {
+  epoll_.replace_file(Descriptor(checked(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")));
+  fetched_ = 0;
+  for (int fd = 0; index(fd) < watches_.size(); ++fd) {
+    const Watch& watch = watches_[index(fd)];
+    if (!watch.interest) continue;
+    epoll_event event = event_for(fd, watch.generation, watch.interest, watch.trigger);
+    // A daemon may have closed a watched descriptor, or put /dev/null in its place. It stays
+    // silent.
+    if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) < 0 && errno != EBADF &&
+        errno != EPERM) {
+      throw system_failure(errno, "epoll_ctl", "after a fork");
+    }
+  }
+  fork_ = {};
+}
 
 void Poller::control(int operation, int fd, epoll_event event) {
+  if (fork_.forked()) renew();
   if (::epoll_ctl(epoll_.get(), operation, fd, &event) == 0) return;
   const int error = errno;
   const char* hint = error == EPERM ? " (regular files and the like cannot be watched)" : "";

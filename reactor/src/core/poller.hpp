@@ -25,8 +25,9 @@ class Poller {
 
   [[nodiscard]] int fd() const noexcept { return epoll_.get(); }
 
-  /// A forked child that runs the loop, as a daemon does, has taken it over from its parent.
-  void claim() noexcept { fork_ = {}; }
+  /// Gets a new epoll set under the same number, with every watch in it but no waker. A forked
+  /// child must do so before it changes anything, so `add` and `set` see to it.
+  void renew();
 
   /// Adds a descriptor whose only job is to end a wait.
   void add_waker(int fd);
@@ -38,6 +39,7 @@ class Poller {
   /// Fetches a new batch, waiting up to `milliseconds`, or for ever if that is -1.
   void fetch(int milliseconds);
   [[nodiscard]] bool has_events() const noexcept { return next_ < fetched_; }
+  [[nodiscard]] std::size_t events_left() const noexcept { return fetched_ - next_; }
   /// Handles the batch's next event, adding one to `calls` if it reaches a callback.
   [[gnu::always_inline]] inline void dispatch(std::uint64_t& calls);
 

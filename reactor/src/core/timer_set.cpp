@@ -34,6 +34,7 @@ TimerId TimerSet::add_owned(TimePoint first, std::optional<Repeat> repeat, Task 
   }
   tag(timer) |= owned;
   first_free_ = timer.next_free;
+  ++owned_in_use_;
   timer.callback = std::move(callback);
   timer.id = TimerIds::make(timer.index);
   return timer.id;
@@ -51,6 +52,10 @@ void TimerSet::release(Owned& timer) noexcept {
   forget(timer);
   timer.id = {};
   timer.next_free = std::exchange(first_free_, timer.index);
+  // Ids point into the table, so the memory of a burst can be returned only when none is in use.
+  if (--owned_in_use_ > 0 || owned_.size() <= 4096) return;
+  owned_.clear();
+  first_free_ = 0;
 }
 
 inline void TimerSet::run(OneShotTimer& timer, TimePoint now) {

@@ -85,6 +85,7 @@ class TimerSet {
   TimerWheel<> wheel_;
   std::deque<Owned> owned_;       // a deque, so that they never move
   std::uint32_t first_free_ = 0;  // the size of `owned_` if none is free
+  std::uint32_t owned_in_use_ = 0;
   Histogram lateness_;
 };
 

@@ -15,17 +15,30 @@ Waiter::Waiter(const LoopOptions& options, Clock& clock, Poller& poller, Inbox& 
       poller_(poller),
       inbox_(inbox),
       meter_(meter) {
-  poller_.add_waker(inbox_.fd());
   if (clock_.manual()) {
     resolution_ = spin_ = Duration::zero();
   } else if (options.wake == Wake::timerfd) {
-    poller_.add_waker(alarm_.emplace().fd());
+    alarm_.emplace();
   }
+  add_wakers();
+}
+
+void Waiter::add_wakers() {
+  poller_.add_waker(inbox_.fd());
+  if (alarm_) poller_.add_waker(alarm_->fd());
+}
+
+void Waiter::renew() {
+  inbox_.renew();
+  if (alarm_) alarm_->renew();
+  poller_.renew();
+  add_wakers();
 }
 
 TimePoint Waiter::wake_for(std::optional<TimePoint> deadline) const noexcept {
   const TimePoint wake = deadline.value_or(TimePoint::max());
-  if (resolution_ == Duration::zero()) return wake;
+  // A timer that is due already needs no wake-up, so there is none to save by making it wait.
+  if (resolution_ == Duration::zero() || wake <= clock_.cached()) return wake;
   const Duration past = wake.time_since_epoch() % resolution_;
   return past == Duration::zero() ? wake : later_by(wake, resolution_ - past);
 }
@@ -51,6 +64,12 @@ void Waiter::wait(TimePoint timer_wake, TimePoint limit) {
   }
   if (began < sleep_end) {
     sleep_until(sleep_end);
+    // A wait that found events so quickly cannot have slept. Its time was the cost of fetching
+    // them.
+    const auto events = static_cast<Duration::rep>(poller_.events_left());
+    if (events > 0 && clock_.cached() - began < Duration(3000 + 300 * events)) {
+      return meter_.polled(clock_.cached());
+    }
   } else {
     spin_until(wake);
   }

@@ -30,9 +30,12 @@ class Waiter {
   /// Makes the epoll descriptor readable in time for `timer_wake`. This needs an alarm.
   void set_alarm(TimePoint timer_wake);
 
+  /// Gets a new eventfd, timerfd and epoll set, in a child that is taking the loop over.
+  void renew();
   void close() noexcept { alarm_.reset(); }
 
  private:
+  void add_wakers();
   void sleep_until(TimePoint wake);
   void spin_until(TimePoint wake);
   void ring_by(TimePoint time);

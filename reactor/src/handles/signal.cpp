@@ -20,74 +20,120 @@ namespace {
 using detail::checked;
 using detail::Descriptor;
 
-struct Channel {
+struct SignalState {
   std::atomic<int> fd = -1;
   std::atomic<unsigned> deliveries = 0;
   std::atomic<unsigned> handlers_running = 0;
-  std::size_t subscribers = 0;  // this and the next are under the mutex
+  std::size_t subscribers = 0;  // This and the next are under the mutex.
   struct sigaction former {};
 };
 
-// Signal actions belong to the process, so this has to be global.
-constinit std::mutex channels_mutex;
-constinit std::array<Channel, NSIG> channels;
+// Signal actions belong to the process, so these have to be global.
+constinit std::mutex signals_mutex;
+constinit std::array<SignalState, NSIG> signal_states;
 
-void on_signal(int number) {
-  const int saved_errno = errno;
-  Channel& channel = channels[static_cast<std::size_t>(number)];
-  ++channel.handlers_running;
-  ++channel.deliveries;
-  if (const int fd = channel.fd; fd >= 0) ::eventfd_write(fd, 1);
-  --channel.handlers_running;
-  errno = saved_errno;
+SignalState& state_of(int number) noexcept {
+  return signal_states[static_cast<std::size_t>(number)];
 }
 
-class Subscription {
+void on_signal(int number, siginfo_t* info, void* /*context*/) {
+  const int saved_errno = errno;
+  const detail::Finally restore([&] { errno = saved_errno; });
+  SignalState& state = state_of(number);
+  // After a real fault the same instruction runs again, so the loop would never get its turn. We
+  // step aside, and the second fault gets the former action.
+  const bool may_be_fault =
+      number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL;
+  if (may_be_fault && info->si_code > 0) {
+    ::sigaction(number, &state.former, nullptr);
+    return;
+  }
+  ++state.handlers_running;
+  ++state.deliveries;
+  if (const int fd = state.fd; fd >= 0) ::eventfd_write(fd, 1);
+  --state.handlers_running;
+}
+
+/// A child starts with the former actions, since it may never run a loop that would hear a signal.
+class ChildSignals final : detail::ForkParticipant {
+  void before_fork() noexcept override {
+    signals_mutex.lock();
+    // A signal that is sent to the child at once must wait until its action has been put back.
+    sigset_t watched;
+    sigemptyset(&watched);
+    for (int number = 1; number < NSIG; ++number) {
+      if (state_of(number).subscribers > 0) sigaddset(&watched, number);
+    }
+    pthread_sigmask(SIG_BLOCK, &watched, &mask_);
+  }
+
+  void after_fork(bool in_child) noexcept override {
+    for (int number = 1; in_child && number < NSIG; ++number) {
+      SignalState& state = state_of(number);
+      state.handlers_running = 0;
+      if (std::exchange(state.subscribers, 0) == 0) continue;
+      ::sigaction(number, &state.former, nullptr);
+      ::close(state.fd.exchange(-1));
+    }
+    pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
+    signals_mutex.unlock();
+  }
+
+  sigset_t mask_{};
+  detail::ForkGuard guard_{*this};
+};
+
+class Subscription final : public detail::TakeoverListener {
  public:
   explicit Subscription(int number) : number_(number) {
-    const std::string subject = fmt::format("signal {}", number);
-    if (number <= 0 || number >= NSIG) throw detail::system_failure(EINVAL, "sigaction", subject);
-    const std::lock_guard lock(channels_mutex);
-    seen_ = channel().deliveries;
-    const bool first = channel().subscribers == 0;
-    if (first) channel().fd = checked(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd", subject);
-    const detail::Finally undo([&] {
-      if (channel().subscribers == 0) ::close(channel().fd.exchange(-1));
-    });
-    fd_ = Descriptor(checked(::fcntl(channel().fd, F_DUPFD_CLOEXEC, 0), "fcntl", subject));
-    if (first) {
-      struct sigaction action {};
-      action.sa_handler = on_signal;
-      action.sa_flags = SA_RESTART;
-      checked(::sigaction(number, &action, &channel().former), "sigaction", subject);
-    }
-    ++channel().subscribers;
+    static const ChildSignals child_signals;
+    subscribe();
   }
-  Subscription(const Subscription&) = delete;
-  Subscription& operator=(const Subscription&) = delete;
 
   ~Subscription() {
-    // In a forked child, a thread that held the mutex or was in the handler will never finish.
-    const bool forked = fork_.forked();
-    const auto lock = forked ? std::unique_lock(channels_mutex, std::try_to_lock)
-                             : std::unique_lock(channels_mutex);
-    if (!lock || --channel().subscribers > 0) return;
-    ::sigaction(number_, &channel().former, nullptr);
-    const Descriptor original(channel().fd.exchange(-1));
-    while (!forked && channel().handlers_running > 0) std::this_thread::yield();
+    if (fork_.forked()) return;  // The fork has ended the subscription.
+    const std::lock_guard lock(signals_mutex);
+    if (--state().subscribers > 0) return;
+    ::sigaction(number_, &state().former, nullptr);
+    const Descriptor original(state().fd.exchange(-1));
+    while (state().handlers_running > 0) std::this_thread::yield();
   }
 
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
 
-  /// The eventfd is also ready for signals from before we came, and for a forked child's.
+  /// The eventfd is also ready for signals from before we came.
   bool take_delivery() noexcept {
-    const unsigned deliveries = channel().deliveries;
+    const unsigned deliveries = state().deliveries;
     return std::exchange(seen_, deliveries) != deliveries;
   }
 
  private:
-  [[nodiscard]] Channel& channel() const noexcept {
-    return channels[static_cast<std::size_t>(number_)];
+  [[nodiscard]] SignalState& state() const noexcept { return state_of(number_); }
+
+  void on_takeover() override {
+    if (fork_.forked()) subscribe();
+  }
+
+  void subscribe() {
+    const std::string subject = fmt::format("signal {}", number_);
+    if (number_ <= 0 || number_ >= NSIG) throw detail::system_failure(EINVAL, "sigaction", subject);
+    const std::lock_guard lock(signals_mutex);
+    seen_ = state().deliveries;
+    const bool first = state().subscribers == 0;
+    if (first) state().fd = checked(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd", subject);
+    const detail::Finally undo([&] {
+      if (state().subscribers == 0) ::close(state().fd.exchange(-1));
+    });
+    fd_.replace_file(
+        Descriptor(checked(::fcntl(state().fd, F_DUPFD_CLOEXEC, 0), "fcntl", subject)));
+    if (first) {
+      struct sigaction action {};
+      action.sa_sigaction = on_signal;
+      action.sa_flags = SA_RESTART | SA_SIGINFO | SA_ONSTACK;
+      checked(::sigaction(number_, &action, &state().former), "sigaction", subject);
+    }
+    ++state().subscribers;
+    fork_ = {};
   }
 
   int number_;
@@ -103,6 +149,7 @@ Signal::Signal(Loop& loop, int number, Task callback) {
   detail::Core& core = detail::Core::of(loop);
   if (core.loop() == nullptr) return;
   auto subscription = std::make_unique<Subscription>(number);
+  core.call_at_takeover(*subscription);
   const int fd = subscription->fd();
   // The loop owns the subscription through this lambda, so it ends with the loop at the latest.
   core.poller().add(fd, Io::read, detail::Poller::Trigger::edge,

@@ -33,6 +33,7 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
     if (fork_.forked()) return;
     std::unique_lock lock(mutex_);
     finished_ = true;
+    to_restart_.clear();
     const Jobs jobs = std::exchange(jobs_, {});
     lock.unlock();
     changed_.notify_one();
@@ -45,6 +46,9 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
 
   TimerId add(TimePoint deadline, Duration period, Mailbox mailbox, Task task) {
     detail::require_callback(task);
+    if (fork_.forked()) {
+      throw std::logic_error("a TimerThread does not survive a fork: make a new one in the child");
+    }
     const auto job = std::make_shared<Job>();
     job->mailbox = std::move(mailbox);
     job->task = std::move(task);
@@ -60,17 +64,19 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
   }
 
   bool cancel(TimerId id) noexcept {
+    if (fork_.forked()) return false;
     Jobs::node_type ended;  // destroyed after the unlock
     const std::lock_guard lock(mutex_);
     ended = jobs_.extract(id);
     if (!ended) return false;
     wheel_.stop(*ended.mapped());
+    ended.mapped()->unlink();
     const std::thread::id runner = ended.mapped()->running_on;
     return runner == std::thread::id() || runner == std::this_thread::get_id();
   }
 
  private:
-  struct Job : TimerNode, std::enable_shared_from_this<Job> {
+  struct Job : TimerNode, detail::ListLink<Job>, std::enable_shared_from_this<Job> {
     TimerId id = detail::TimerIds::make();
     Mailbox mailbox;
     Task task;
@@ -89,7 +95,7 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
     Message(const Message&) = delete;
     Message& operator=(const Message&) = delete;
     ~Message() {
-      if (job && !worker->fork_.forked()) worker->cancel(job->id);
+      if (job) worker->cancel(job->id);
     }
 
     std::shared_ptr<Worker> worker;
@@ -114,7 +120,7 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
       for (auto& job : due) {
         if (job) send(std::exchange(job, nullptr));
       }
-      if (!enough_memory) pause_for_memory();
+      if (!enough_memory) std::this_thread::sleep_for(std::chrono::milliseconds(1));
       lock.lock();
     }
   }
@@ -124,12 +130,15 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
     const TimePoint now = read_clock();
     Budget budget(step_size);
     try {
+      for (; !to_restart_.empty(); to_restart_.pop_front())
+        start_next_run(*to_restart_.first(), now);
       for (std::size_t count = 0; TimerNode* node = wheel_.first_due(now, budget);) {
         Job& job = static_cast<Job&>(*node);
-        if (job.period == Duration::zero()) {
+        // A periodic timer whose last message is still unread rests until the loop has read it.
+        if (job.period == Duration::zero() || job.queued) {
           wheel_.stop(job);
         } else {
-          wheel_.start(job, detail::next_beat(job.deadline(), job.period, Missed::skip, now).next);
+          start_next_run(job, now);
         }
         if (!std::exchange(job.queued, true)) due[count++] = job.shared_from_this();
       }
@@ -139,27 +148,30 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
     return true;
   }
 
-  void send(const std::shared_ptr<Job>& job) {
-    std::shared_ptr<Message> message;
-    while (!finished_) {
-      try {
-        if (!message) message = std::make_shared<Message>(shared_from_this(), job);
-        job->mailbox.post([message] { message->worker->run(std::move(message->job)); });
-        return;
-      } catch (const std::bad_alloc&) {
-        pause_for_memory();
-      }
-    }
+  void start_next_run(Job& job, TimePoint now) {
+    wheel_.start(job, detail::next_beat(job.deadline(), job.period, Missed::skip, now).next);
   }
 
-  /// There is nobody here to throw to, so the thread tries again.
-  static void pause_for_memory() { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }
+  void send(const std::shared_ptr<Job>& job) {
+    std::shared_ptr<Message> message;
+    detail::retry_until_memory_allows([&] {
+      if (finished_) return;
+      if (!message) message = std::make_shared<Message>(shared_from_this(), job);
+      job->mailbox.post([message] { message->worker->run(std::move(message->job)); });
+    });
+  }
 
   /// On the receiving loop's thread.
   void run(std::shared_ptr<Job> job) {  // NOLINT(performance-unnecessary-value-param): takes it
+    if (fork_.forked()) return;
     std::unique_lock lock(mutex_);
     if (!jobs_.contains(job->id)) return;
-    if (job->period == Duration::zero()) jobs_.erase(job->id);
+    if (job->period == Duration::zero()) {
+      jobs_.erase(job->id);
+    } else if (!job->active()) {
+      to_restart_.push_back(*job);
+      changed_.notify_one();
+    }
     job->queued = false;
     job->running_on = std::this_thread::get_id();
     lock.unlock();
@@ -174,6 +186,7 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
   std::condition_variable changed_;
   TimerWheel<> wheel_{read_clock()};
   Jobs jobs_;
+  detail::IntrusiveList<Job> to_restart_;  // The thread restarts these, as that may need memory.
   TimePoint asleep_until_ = TimePoint::min();
   std::atomic<bool> finished_ = false;
   std::thread thread_;

@@ -4,8 +4,10 @@
 #include <array>
 
 #include "base/errors.hpp"
+#include "base/finally.hpp"
 #include "core/core.hpp"
 #include "net/socket_address.hpp"
+#include "net/socket_setup.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -25,46 +27,107 @@ bool concerns_one_connection(int error) {
 Acceptor::Acceptor(Loop& loop, HandleImpl& impl, Owner& owner)
     : impl_(impl), owner_(owner), retry_(loop, [this] { on_ready(); }) {}
 
-void Acceptor::start(std::unique_ptr<BoundSocket> listener) {
-  if (retry_.loop() == nullptr) return;
-  watcher_ = Watcher(*retry_.loop(), listener->fd(), Io::read, [this](Io) { accept_some(); });
+void Acceptor::start(std::unique_ptr<BoundSocket> listener, bool inherited) {
+  if (retry_.loop() != nullptr) {
+    watcher_ = Watcher(*retry_.loop(), listener->fd(), Io::read, [this](Io) { admit_some(); });
+  }
+  if (inherited) listener->take_ownership();
+  address_ = listener->address();
   listener_ = std::move(listener);
+  backlog_predates_us_ = inherited;
+}
+
+int Acceptor::lend() noexcept {
+  if (!listener_ || finishing_) return -1;
+  lent_ = true;
+  listener_->mark_shared();
+  return listener_->fd();
+}
+
+void Acceptor::finish() noexcept {
+  if (finishing_) return;
+  if (lent_ || retry_.loop() == nullptr) return close();
+  finishing_ = true;
+  watcher_ = {};
+  empty_backlog();
+  on_room();
 }
 
 void Acceptor::close() noexcept {
   watcher_ = {};
   listener_.reset();
+  for (const Caller& caller : waiting_) reset_on_close(caller.socket.get());
+  waiting_.clear();
   retry_.stop();
   unlink();
 }
 
-void Acceptor::accept_some() {
+/// Returns an `errno` value, or zero.
+int Acceptor::accept(Caller& caller) {
+  SocketAddress peer;
+  const int fd = ::accept4(listener_->fd(), peer.get(), &peer.size(), SOCK_NONBLOCK | SOCK_CLOEXEC);
+  if (fd < 0) {
+    if (errno == EAGAIN) backlog_predates_us_ = false;
+    return errno;
+  }
+  caller.socket = Descriptor(fd);
+  caller.peer = peer.address();
+  caller.has_our_options = !backlog_predates_us_;
+  return 0;
+}
+
+/// Closing a listener resets the callers in its backlog, so we accept them first. If we run out of
+/// descriptors or memory the listener stays open, and `admit_one` goes on from there.
+void Acceptor::empty_backlog() noexcept {
+  constexpr int most = 1 << 16;  // Newcomers must not keep us here for ever.
+  try {
+    for (int count = 0; listener_ && count < most; ++count) {
+      std::list<Caller> one(1);
+      const int error = accept(one.front());
+      if (error == EAGAIN) break;
+      if (error != 0 && !concerns_one_connection(error)) return;
+      if (error == 0) waiting_.splice(waiting_.end(), one);
+    }
+    listener_.reset();
+  } catch (const std::bad_alloc&) {
+    // The listener stays open.
+  }
+}
+
+void Acceptor::admit_some() {
   constexpr int batch = 64;  // A rush of newcomers must leave time for everyone else.
   const HandleImpl::KeepAlive keep_alive(impl_);
-  // The interest is gone once we have paused, or a handler has closed us or destroyed the loop.
-  for (int i = 0; i < batch && watcher_.interest(); ++i) {
+  // Once we are finishing no event will bring us back, so we come back unasked.
+  const Finally come_back([this] {
+    if (finishing_ && owner_.has_room()) on_room();
+  });
+  // A handler may close us, or destroy the loop.
+  for (int i = 0; i < batch && retry_.loop() != nullptr && (listener_ || !waiting_.empty()); ++i) {
     if (!owner_.has_room()) return watcher_.set(Io::none);
-    if (!accept_one()) return;
+    if (!admit_one()) return;
   }
 }
 
 /// False if there is no point in trying again now.
-bool Acceptor::accept_one() {
+bool Acceptor::admit_one() {
   try {
-    SocketAddress peer;
-    Descriptor socket(
-        ::accept4(listener_->fd(), peer.get(), &peer.size(), SOCK_NONBLOCK | SOCK_CLOEXEC));
-    if (!socket) {
-      const int error = errno;
-      if (error == EAGAIN || concerns_one_connection(error)) return error != EAGAIN;
-      throw system_failure(error, "accept4", to_string(listener_->address()));
+    Caller caller;
+    if (!waiting_.empty()) {
+      caller = std::move(waiting_.front());
+      waiting_.pop_front();
+    } else if (const int error = accept(caller); error == EAGAIN) {
+      if (finishing_) listener_.reset();
+      return false;
+    } else if (error != 0) {
+      if (concerns_one_connection(error)) return true;
+      throw system_failure(error, "accept4", to_string(address_));
     }
-    owner_.add_connection(socket, peer.address());
+    owner_.add_connection(caller);
   } catch (const std::system_error& error) {
     pause_after(error);
     return false;
   } catch (const std::bad_alloc&) {
-    pause_after(system_failure(ENOMEM, "accept4", to_string(listener_->address())));
+    pause_after(system_failure(ENOMEM, "accept4", to_string(address_)));
     return false;
   }
   owner_.on_accept();
@@ -79,13 +142,15 @@ void Acceptor::pause_after(const std::system_error& error) {
 }
 
 void Acceptor::on_room() noexcept {
-  if (watcher_.loop() != nullptr && !watcher_.interest() && !retry_.active()) {
-    Core::of(*watcher_.loop()).schedule(*this);
+  const bool has_callers = listener_ || !waiting_.empty();
+  if (has_callers && retry_.loop() != nullptr && !watcher_.interest() && !retry_.active()) {
+    Core::of(*retry_.loop()).schedule_for_next_turn(*this);
   }
 }
 
-/// Watches the listener again.
+/// Goes on after a pause.
 void Acceptor::on_ready() {
+  if (finishing_) return admit_some();
   const HandleImpl::KeepAlive keep_alive(impl_);
   try {
     watcher_.set(Io::read);

@@ -1,6 +1,7 @@
 // Takes connections from a listening socket, for as long as its owner has room for them.
 #pragma once
 
+#include <list>
 #include <memory>
 #include <tickloop/detail/ready_item.hpp>
 #include <tickloop/timer.hpp>
@@ -13,11 +14,18 @@ namespace tickloop::detail {
 
 class Acceptor final : private ReadyItem {
  public:
+  /// A connection that the kernel has given us.
+  struct Caller {
+    Descriptor socket;
+    Address peer;
+    bool has_our_options = true;  // It inherited them from the listener.
+  };
+
   class Owner {
    public:
     [[nodiscard]] virtual bool has_room() const noexcept = 0;
     /// Takes the socket, and runs no handler. If it throws, the acceptor reports that and pauses.
-    virtual void add_connection(Descriptor& socket, Address peer) = 0;
+    virtual void add_connection(Caller& caller) = 0;
     /// Follows each `add_connection`. This and the next may make any call.
     virtual void on_accept() = 0;
     virtual void on_accept_error(const std::system_error& error) = 0;
@@ -29,24 +37,39 @@ class Acceptor final : private ReadyItem {
   /// `impl` holds this acceptor and its owner, and is kept alive while the owner is being called.
   Acceptor(Loop& loop, HandleImpl& impl, Owner& owner);
 
-  /// Begins to accept from a socket that is listening.
-  void start(std::unique_ptr<BoundSocket> listener);
-  /// Closes the listener for good.
+  /// Begins to accept from a socket that is listening. If it is `inherited`, callers may have come
+  /// before the owner set its options.
+  void start(std::unique_ptr<BoundSocket> listener, bool inherited);
+  /// Returns the listener, or -1. We then take it that a successor will serve its backlog.
+  int lend() noexcept;
+  /// Closes the listener for good. The callers in its backlog are still given to the owner.
+  void finish() noexcept;
+  /// Closes the listener for good, and turns away the callers that the owner has not been given.
   void close() noexcept;
+
+  /// The callers that `finish` took from the backlog, and that still wait for the owner.
+  [[nodiscard]] std::size_t waiting() const noexcept { return waiting_.size(); }
   /// The owner calls this when a connection has ended, in case we were waiting for room.
   void on_room() noexcept;
 
  private:
-  void accept_some();
-  bool accept_one();
+  int accept(Caller& caller);
+  void empty_backlog() noexcept;
+  void admit_some();
+  bool admit_one();
   void pause_after(const std::system_error& error);
   void on_ready() override;
 
   HandleImpl& impl_;
   Owner& owner_;
   std::unique_ptr<BoundSocket> listener_;
+  Address address_;
   Watcher watcher_;
   Timer retry_;  // It is active while we pause after an error.
+  std::list<Caller> waiting_;
+  bool finishing_ = false;
+  bool lent_ = false;
+  bool backlog_predates_us_ = false;
 };
 
 }  // namespace tickloop::detail

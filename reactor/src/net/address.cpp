@@ -144,6 +144,17 @@ Address Address::with_port(std::uint16_t port) const noexcept {
   return result;
 }
 
+Address Address::unmapped() const noexcept {
+  constexpr std::array<std::uint8_t, 12> prefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+  if (family_ != Family::ipv6 || !std::equal(prefix.begin(), prefix.end(), number_.begin()))
+    return *this;
+  Address result;
+  result.family_ = Family::ipv4;
+  result.port_ = port_;
+  std::copy(number_.begin() + prefix.size(), number_.end(), result.number_.begin());
+  return result;
+}
+
 std::strong_ordering operator<=>(const Address& a, const Address& b) noexcept {
   return std::tuple(a.family_, a.number_, a.zone_, a.text(), a.port_) <=>
          std::tuple(b.family_, b.number_, b.zone_, b.text(), b.port_);

@@ -11,20 +11,31 @@ namespace {
 
 using detail::Descriptor;
 using detail::Stream;
+using SocketHook = Callback<void(int, const Address&)>;
 
-class ClientImpl final : public detail::ConnectionSet, private detail::ReadyItem {
+class ClientImpl final : public detail::ConnectionSet,
+                         private detail::Dialer::Owner,
+                         private detail::ReadyItem {
  public:
-  ClientImpl(Loop& loop, Address address, Handlers handlers,
+  ClientImpl(Loop& loop, const Address& address, Handlers handlers,
              const ConnectionOptions& connection_options, const ClientOptions& options)
       : ConnectionSet(loop, std::move(handlers), connection_options, false),
-        address_(std::move(address)),
         options_(options),
         backoff_(detail::positive(options.first_delay, "first_delay"),
                  detail::positive(options.max_delay, "max_delay")),
         delay_timer_(loop, [this] { schedule(Action::dial); }) {
-    if (address_ == Address()) throw std::invalid_argument("the address is empty");
-    detail::not_negative(options.connect_timeout, "connect_timeout");
+    add_address(address);
+    detail::Dialer::check(options);
     detail::not_negative(options.reset_after, "reset_after");
+  }
+
+  void add_address(const Address& address) {
+    if (address == Address()) throw std::invalid_argument("the address is empty");
+    addresses_.push_back(address);
+  }
+
+  void set_socket_hook(SocketHook hook) {
+    socket_hook_ = std::make_shared<SocketHook>(std::move(hook));
   }
 
   void connect() noexcept {
@@ -57,7 +68,7 @@ class ClientImpl final : public detail::ConnectionSet, private detail::ReadyItem
     afterwards_ = Action::none;
     ReadyItem::unlink();
     delay_timer_.stop();
-    dialer_.reset();
+    dialer_ = {};
   }
 
   /// Both actions can run out of memory. They are done from the ready queue, and not by those who
@@ -71,36 +82,38 @@ class ClientImpl final : public detail::ConnectionSet, private detail::ReadyItem
     const KeepAlive keep_alive(*this);
     try {
       if (scheduled_ == Action::back_off) return delay_timer_.start(backoff_.next());
-      dialer_ = std::make_unique<detail::Dialer>(
-          *core().loop(), address_, options_.connect_timeout,
-          [this](Descriptor socket, const Address& peer) { on_connected(std::move(socket), peer); },
-          [this](const std::system_error& error) { on_failed(error); });
+      dialer_ = detail::ImplPtr(new detail::Dialer(core(), addresses_, options_, *this));
     } catch (const std::bad_alloc&) {
       core().schedule_for_next_turn(*this);
       throw;
     }
-    dialer_->start();
   }
 
-  void on_connected(Descriptor socket, const Address& peer) {
+  void prepare_socket(int fd, const Address& target) override {
     const KeepAlive keep_alive(*this);
+    configure_socket(fd, target);
+    // We hold a share, since the hook may replace itself.
+    if (const auto hook = socket_hook_; hook && *hook) (*hook)(fd, target);
+  }
+
+  void on_connected(Descriptor socket, const Address& peer, const Address& /*wanted*/) override {
+    const KeepAlive keep_alive(*this);
+    dialer_ = {};
     try {
-      configure_socket(socket.get(), peer);
       stream_ = &add_stream(socket.get(), peer);
     } catch (const std::system_error& error) {
-      return on_failed(error);
+      return on_dial_failed(error);
     } catch (const std::bad_alloc&) {
-      return on_failed(detail::system_failure(ENOMEM, "connect", to_string(peer)));
+      return on_dial_failed(detail::system_failure(ENOMEM, "connect", to_string(peer)));
     }
     socket.release();
-    dialer_.reset();
     opened_at_ = core().now();
     stream_->open();
   }
 
-  void on_failed(const std::system_error& error) {
+  void on_dial_failed(const std::system_error& error) override {
     const KeepAlive keep_alive(*this);
-    dialer_.reset();
+    dialer_ = {};
     schedule_what_follows();
     report(error);
   }
@@ -122,13 +135,14 @@ class ClientImpl final : public detail::ConnectionSet, private detail::ReadyItem
     ConnectionSet::on_release();
   }
 
-  Address address_;
+  std::vector<Address> addresses_;
+  std::shared_ptr<SocketHook> socket_hook_;
   ClientOptions options_;
   detail::Backoff backoff_;
   Action afterwards_ = Action::none;  // What follows when the attempt or the connection ends.
   Action scheduled_ = Action::none;   // What we are in the ready queue for.
   Timer delay_timer_;
-  std::unique_ptr<detail::Dialer> dialer_;
+  detail::ImplPtr dialer_;
   Stream* stream_ = nullptr;
   TimePoint opened_at_;
 };
@@ -141,6 +155,14 @@ Client::Client(Loop& loop, const Address& address, Handlers handlers,
                const ConnectionOptions& connection_options, const ClientOptions& client_options)
     : impl_(
           new ClientImpl(loop, address, std::move(handlers), connection_options, client_options)) {}
+
+void Client::add_address(const Address& address) {
+  if (impl_) client(impl_).add_address(address);
+}
+
+void Client::before_connect(Callback<void(int, const Address&)> callback) {
+  if (impl_) client(impl_).set_socket_hook(std::move(callback));
+}
 
 void Client::connect() {
   if (impl_) client(impl_).connect();

@@ -20,6 +20,7 @@ ConnectionSet::ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOpti
   not_negative(options.heartbeat, "heartbeat");
   not_negative(options.send_timeout, "send_timeout");
   not_negative(options.linger, "linger");
+  not_negative(options.keepalive, "keepalive");
   options_.pause_when_full = options.pause_when_full.value_or(pauses_by_default);
   options_.gather = options.gather.value_or(false);
   // No buffer can be larger than this, and adding one to it does not overflow.
@@ -43,6 +44,7 @@ Stream& ConnectionSet::add_stream(int fd, Address peer) {
 void ConnectionSet::configure_socket(int fd, const Address& address) const {
   if (address.family() == Address::Family::local) return;
   if (options_.no_delay) set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1, address);
+  if (options_.keepalive != AnyDuration()) set_keepalive(fd, options_.keepalive, address);
 }
 
 void ConnectionSet::retire(Stream& stream) noexcept {
@@ -73,7 +75,7 @@ void ConnectionSet::on_step_end(TimePoint now) noexcept {
 
 void ConnectionSet::on_loop_destroyed() noexcept {
   discard_input_of(delivery_.stream);
-  if (owns_sockets()) flush();
+  if (!core().succession().is_bystander()) flush();
   touched_.clear();
 }
 

@@ -3,7 +3,6 @@
 
 #include <tickloop/net/connection_options.hpp>
 
-#include "base/fork.hpp"
 #include "base/handle_impl.hpp"
 #include "core/core.hpp"
 #include "net/handler_events.hpp"
@@ -44,8 +43,6 @@ class ConnectionSet : public HandleImpl, private StepListener {
   [[nodiscard]] std::size_t quiet_queue_size() const noexcept {
     return std::min(options_.high_water, options_.max_output);
   }
-  /// False in a forked child, where writing to a socket or resetting it would harm the parent.
-  [[nodiscard]] bool owns_sockets() const noexcept { return !fork_.forked(); }
 
   /// Has the stream flushed and settled at the end of this step.
   void settle_at_step_end(Stream& stream) noexcept {
@@ -100,7 +97,6 @@ class ConnectionSet : public HandleImpl, private StepListener {
   IoBuffers& buffers_;
   HandlerEvents events_;
   ConnectionOptions options_;
-  ForkDetector fork_;
   IntrusiveList<Stream, AllStreams> streams_;  // The set owns these.
   IntrusiveList<Stream, TouchedStreams> touched_;
   IntrusiveList<Stream, TouchedStreams> ended_;

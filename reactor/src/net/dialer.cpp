@@ -1,126 +1,160 @@
 #include "net/dialer.hpp"
 
+#include <algorithm>
+
 #include "base/errors.hpp"
-#include "base/thread.hpp"
 #include "net/socket_address.hpp"
 #include "net/socket_setup.hpp"
 
 namespace tickloop::detail {
+namespace {
 
-Dialer::Dialer(Loop& loop, Address address, Duration timeout, Connected connected, Failed failed)
-    : address_(std::move(address)),
-      timeout_(timeout),
-      connected_(std::move(connected)),
-      failed_(std::move(failed)),
-      self_(std::make_shared<Dialer*>(this)),
-      timer_(loop, [this] { on_timer(); }) {}
-
-/// Each stage starts with this, so if `bad_alloc` cuts one short, the timer still ends it.
-void Dialer::set_timeout() {
-  timer_.start(timeout_ == Duration::zero() ? Duration::max() : timeout_);
-}
-
-void Dialer::on_timer() {
-  set_timeout();
-  if (stage_ == Stage::resolving) {
-    *self_ = nullptr;
-    record_error(system_failure(ETIMEDOUT, "getaddrinfo", address_.host()));
-  } else {
-    record_error(ETIMEDOUT);
+/// Reorders a name's addresses so that IPv6 and IPv4 take turns, beginning with the best address.
+std::vector<Address> alternate_families(std::vector<Address> addresses) {
+  for (auto next = addresses.begin(); next != addresses.end() && ++next != addresses.end();) {
+    const auto other = std::find_if(next, addresses.end(), [&](const Address& address) {
+      return address.family() != next[-1].family();
+    });
+    if (other == addresses.end()) break;
+    std::rotate(next, other, other + 1);
   }
-  try_next();
+  return addresses;
 }
 
-void Dialer::start() {
-  set_timeout();
-  if (address_.family() != Address::Family::name || address_.host() == "localhost") {
-    return on_lookup({address_.resolve(), {}});
+std::system_error connect_failure(int error, const Address& address) {
+  if (address.family() == Address::Family::name) {
+    return system_failure(error, "getaddrinfo", address.host());
   }
-  // Detached, because getaddrinfo cannot be interrupted, and no destructor may wait for it.
-  auto look_up = [address = address_, self = self_, mailbox = timer_.loop()->mailbox()] {
-    try {
-      Lookup lookup;
-      try {
-        lookup.addresses = address.resolve();
-      } catch (const std::system_error& error) {
-        lookup.error = error;
-      }
-      mailbox.post([self, lookup = std::move(lookup)]() mutable {
-        if (*self != nullptr) (*self)->on_lookup(std::move(lookup));
-      });
-    } catch (const std::bad_alloc&) {
-      // No way is left to tell the loop, whose timeout ends the attempt.
-    }
-  };
-  try {
-    start_quiet_thread(std::move(look_up)).detach();
-    return;
-  } catch (const std::system_error& error) {
-    record_error(error);
-  }
-  try_next();
+  return system_failure(error, "connect", to_string(address));
 }
 
-void Dialer::on_lookup(Lookup lookup) {
-  if (lookup.error) record_error(*lookup.error);
-  addresses_ = std::move(lookup.addresses);
-  try_next();
+}  // namespace
+
+void Dialer::check(const ClientOptions& options) {
+  not_negative(options.connect_timeout, "connect_timeout");
+  not_negative(options.attempt_delay, "attempt_delay");
 }
 
-void Dialer::try_next() {
-  while (tried_ < addresses_.size()) {
-    watcher_ = {};
-    socket_ = {};
-    stage_ = Stage::connecting;
-    const Address& address = addresses_[tried_++];
-    set_timeout();
-    try {
-      socket_ = open_socket(address, SOCK_STREAM);
-      SocketAddress target(address);
-      // EAGAIN, from a Unix socket whose backlog is full, means that nothing is in progress.
-      if (::connect(socket_.get(), target.get(), target.size()) < 0 && errno != EINPROGRESS) {
-        record_error(errno);
-        continue;
-      }
-      watcher_ = Watcher(*timer_.loop(), socket_.get(), Io::write, [this](Io) { on_ready(); });
-      return;
-    } catch (const std::system_error& error) {
-      record_error(error);
-    }
-  }
-  const std::system_error error = *first_error_;
-  const Failed failed = std::move(failed_);
-  failed(error);
+Dialer::Dialer(Core& core, const std::vector<Address>& addresses, const ClientOptions& options,
+               Owner& owner)
+    : core_(core),
+      options_(options),
+      owner_(&owner),
+      next_timer_(*core.loop(), [this] { core_->schedule(*this); }) {
+  for (const Address& address : addresses) candidates_.push_back({address, address});
+  core.schedule(*this);
 }
 
+void Dialer::on_release() noexcept {
+  owner_ = nullptr;
+  unlink();
+  next_timer_.stop();
+  trials_.clear();
+}
+
+/// Starts the next candidate, or gives up if every one has failed.
 void Dialer::on_ready() {
-  watcher_ = {};
-  const Address address = addresses_[tried_ - 1];
+  const KeepAlive keep_alive(*this);
+  if (candidates_.empty() && !trials_.empty()) return;
+  core_->schedule_for_next_turn(*this);  // We try again if the next lines run out of memory.
+  if (candidates_.empty()) {
+    return owner_->on_dial_failed(error_ ? *error_ : system_failure(ECANCELED, "connect"));
+  }
+  const auto trial = trials_.emplace(trials_.end());
+  unlink();
+  trial->candidate = std::move(candidates_.front());
+  trial->rank = started_++;
+  candidates_.pop_front();
+  advance(trial, [&] { start(trial); });
+}
+
+/// Takes a trial one step on. A system error ends that trial alone. Any other exception does too,
+/// and then leaves the loop.
+template <class Action>
+void Dialer::advance(TrialRef trial, Action action) {
+  const KeepAlive keep_alive(*this);
   try {
-    int error = 0;
-    socklen_t size = sizeof(error);
-    checked(::getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &error, &size), "getsockopt");
+    action();
+  } catch (const std::system_error& error) {
+    if (owner_ != nullptr) end_trial(trial, error);
+  } catch (...) {
+    if (owner_ != nullptr) end_trial(trial, std::nullopt);
+    throw;
+  }
+}
+
+void Dialer::start(TrialRef trial) {
+  const Address address = trial->candidate.address;
+  trial->timeout = Timer(*core_.loop(), [this, trial] {
+    advance(trial, [&] { throw connect_failure(ETIMEDOUT, trial->candidate.address); });
+  });
+  if (options_.connect_timeout != AnyDuration()) trial->timeout.start(options_.connect_timeout);
+  if (!candidates_.empty()) next_timer_.start(options_.attempt_delay);
+
+  if (address.family() == Address::Family::name) {
+    trial->lookup.emplace(*core_.get(), address, [this, trial](const Resolution& result) {
+      advance(trial, [&] { on_resolved(trial, result); });
+    });
+    return;
+  }
+  Descriptor socket = open_socket(address, SOCK_STREAM);
+  owner_->prepare_socket(socket.get(), address);
+  if (owner_ == nullptr || core_.loop() == nullptr) return;
+  trial->socket = std::move(socket);
+  connect(trial);
+}
+
+void Dialer::on_resolved(TrialRef trial, const Resolution& result) {
+  const std::vector<Address> addresses = alternate_families(result.addresses);
+  for (auto address = addresses.rbegin(); address != addresses.rend(); ++address) {
+    candidates_.push_front({*address, trial->candidate.wanted});
+  }
+  end_trial(trial, result.error);
+}
+
+void Dialer::connect(TrialRef trial) {
+  const Address& address = trial->candidate.address;
+  SocketAddress target(address);
+  const int fd = trial->socket.get();
+  const int error = ::connect(fd, target.get(), target.size()) == 0 ? 0 : errno;
+  if (error == 0 || error == EINPROGRESS) {
+    trial->watcher =
+        Watcher(*core_.loop(), fd, Io::write, [this, trial](Io) { on_writable(trial); });
+  } else if (error == EAGAIN && address.family() == Address::Family::local) {
+    // The listener's backlog is full. Nothing is in progress, and no event will tell us of room.
+    trial->retry = Timer(*core_.loop(), [this, trial] { advance(trial, [&] { connect(trial); }); });
+    trial->retry.start(trial->retry_delay);
+    trial->retry_delay = std::min<Duration>(2 * trial->retry_delay, std::chrono::milliseconds(50));
+  } else {
+    throw connect_failure(error, address);
+  }
+}
+
+void Dialer::on_writable(TrialRef trial) {
+  const KeepAlive keep_alive(*this);
+  const Candidate candidate = trial->candidate;
+  Descriptor socket;
+  advance(trial, [&] {
+    trial->watcher = {};
+    int error = take_socket_error(trial->socket.get());
     // With nobody on a local port, the kernel may pick that very port for our end.
-    if (error == 0 && is_connected_to_itself(socket_.get())) {
-      reset_on_close(socket_.get());  // or TIME_WAIT would keep the real server from its port
+    if (error == 0 && is_connected_to_itself(trial->socket.get())) {
+      reset_on_close(trial->socket.get());  // TIME_WAIT would keep the real server from its port.
       error = ECONNREFUSED;
     }
-    if (error != 0) throw system_failure(error, "connect", to_string(address));
-  } catch (const std::system_error& error) {
-    record_error(error);
-    return try_next();
+    if (error != 0) throw connect_failure(error, candidate.address);
+    socket = std::move(trial->socket);
+  });
+  if (socket) owner_->on_connected(std::move(socket), candidate.address, candidate.wanted);
+}
+
+void Dialer::end_trial(TrialRef trial, const std::optional<std::system_error>& error) noexcept {
+  if (error && (!error_ || trial->rank < error_rank_)) {
+    error_ = error;
+    error_rank_ = trial->rank;
   }
-  const Connected connected = std::move(connected_);
-  connected(std::move(socket_), address);
-}
-
-/// The first address is the best one, so its error says the most.
-void Dialer::record_error(const std::system_error& error) {
-  if (!first_error_) first_error_ = error;
-}
-
-void Dialer::record_error(int error) {
-  record_error(system_failure(error, "connect", to_string(addresses_[tried_ - 1])));
+  trials_.erase(trial);
+  if (core_.loop() != nullptr) core_->schedule(*this);
 }
 
 }  // namespace tickloop::detail

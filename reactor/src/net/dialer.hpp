@@ -1,60 +1,83 @@
-// One attempt to connect: look the name up, then try each address in turn.
+// One attempt to connect, over all of a client's names and addresses.
 #pragma once
 
-#include <memory>
+#include <deque>
+#include <list>
 #include <optional>
-#include <tickloop/net/address.hpp>
+#include <tickloop/net/client.hpp>
 #include <tickloop/timer.hpp>
 #include <tickloop/watcher.hpp>
-#include <vector>
 
 #include "base/descriptor.hpp"
+#include "base/handle_impl.hpp"
+#include "net/resolver.hpp"
 
 namespace tickloop::detail {
 
-/// Destroying it drops the attempt. It calls one of its callbacks, once, from the loop, and that
-/// callback may destroy it.
-class Dialer {
+/// It takes the candidates in order. The next one starts when one fails, or when `attempt_delay`
+/// has passed with no answer, as in RFC 8305. A name is a candidate too: its addresses take its
+/// place. The first socket to connect wins. Hold a dialer in an `ImplPtr`; releasing it drops the
+/// attempt.
+class Dialer final : public HandleImpl, private ReadyItem {
  public:
-  using Connected = Callback<void(Descriptor, const Address&)>;
-  using Failed = Callback<void(const std::system_error&)>;
+  /// These are called from the loop, and may release the dialer. It must be released once
+  /// `on_connected` or `on_dial_failed` has been called.
+  class Owner {
+   public:
+    virtual void prepare_socket(int /*fd*/, const Address& /*target*/) {}
+    /// `wanted` is the name or address that `peer` came from.
+    virtual void on_connected(Descriptor socket, const Address& peer, const Address& wanted) = 0;
+    virtual void on_dial_failed(const std::system_error& error) = 0;
 
-  Dialer(Loop& loop, Address address, Duration timeout, Connected connected, Failed failed);
-  Dialer(const Dialer&) = delete;
-  Dialer& operator=(const Dialer&) = delete;
-  ~Dialer() { *self_ = nullptr; }
-
-  /// Begins the attempt. A callback may run before it returns.
-  void start();
-
- private:
-  enum class Stage : std::uint8_t { resolving, connecting };
-
-  struct Lookup {
-    std::vector<Address> addresses;
-    std::optional<std::system_error> error;
+   protected:
+    ~Owner() = default;
   };
 
-  void on_timer();
-  void on_lookup(Lookup lookup);
-  void try_next();
-  void on_ready();
-  void set_timeout();
-  void record_error(const std::system_error& error);
-  void record_error(int error);
+  /// Throws `std::invalid_argument` if an option that concerns dialling is bad.
+  static void check(const ClientOptions& options);
 
-  Address address_;
-  Duration timeout_;
-  Connected connected_;
-  Failed failed_;
-  Stage stage_ = Stage::resolving;
-  std::shared_ptr<Dialer*> self_;  // how a look-up that ends late learns that we are gone
-  std::vector<Address> addresses_;
-  std::size_t tried_ = 0;
-  std::optional<std::system_error> first_error_;
-  Descriptor socket_;
-  Watcher watcher_;
-  Timer timer_;
+  Dialer(Core& core, const std::vector<Address>& addresses, const ClientOptions& options,
+         Owner& owner);
+
+ private:
+  struct Candidate {
+    Address address;
+    Address wanted;
+  };
+
+  /// A candidate that is being looked up or connected to.
+  struct Trial {
+    Candidate candidate;
+    std::size_t rank = 0;  // Trials are numbered in the order in which they start.
+    Timer timeout;
+    std::optional<ResolveRequest> lookup;
+    Descriptor socket;
+    Watcher watcher;
+    Timer retry;  // This is for a Unix listener whose backlog is full.
+    Duration retry_delay = std::chrono::milliseconds(1);
+  };
+  using TrialRef = std::list<Trial>::iterator;
+
+  void on_ready() override;
+  void on_release() noexcept override;
+  template <class Action>
+  void advance(TrialRef trial, Action action);
+  void start(TrialRef trial);
+  void connect(TrialRef trial);
+  void on_resolved(TrialRef trial, const Resolution& result);
+  void on_writable(TrialRef trial);
+  void end_trial(TrialRef trial, const std::optional<std::system_error>& error) noexcept;
+
+  CoreRef core_;
+  ClientOptions options_;
+  Owner* owner_;  // It is null once we are released.
+  std::deque<Candidate> candidates_;
+  std::list<Trial> trials_;
+  std::size_t started_ = 0;
+  Timer next_timer_;
+  std::optional<std::system_error>
+      error_;  // The first candidate is the best, so we keep its error.
+  std::size_t error_rank_ = 0;
 };
 
 }  // namespace tickloop::detail

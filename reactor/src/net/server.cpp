@@ -1,5 +1,4 @@
 // A server is an acceptor and a set of connections.
-#include <fcntl.h>
 
 #include <deque>
 #include <tickloop/net/server.hpp>
@@ -8,11 +7,11 @@
 #include "net/acceptor.hpp"
 #include "net/connection_set.hpp"
 #include "net/socket_address.hpp"
+#include "net/socket_setup.hpp"
 
 namespace tickloop {
 namespace {
 
-using detail::checked;
 using detail::Stream;
 
 class ServerImpl final : public detail::ConnectionSet,
@@ -27,14 +26,30 @@ class ServerImpl final : public detail::ConnectionSet,
     max_connections_ = options.max_connections;
     auto listener = std::make_unique<detail::BoundSocket>(
         wanted, SOCK_STREAM,
-        detail::BindOptions{options.reuse_port, options.ipv6_only, options.remove_stale});
+        detail::BindOptions{options.reuse_port, options.ipv6_only, options.remove_stale,
+                            options.file_mode});
     address_ = listener->address();
     configure_socket(listener->fd(), address_);
     const std::string subject = to_string(address_);
-    checked(::listen(listener->fd(), options.backlog), "listen", subject);
-    acceptor_.start(std::move(listener));
+    detail::checked(::listen(listener->fd(), options.backlog), "listen", subject);
+    acceptor_.start(std::move(listener), false);
   }
 
+  void inherit(int fd, const ServerOptions& options) {
+    max_connections_ = options.max_connections;
+    detail::require_stream_socket(fd, "from_listener");
+    if (detail::get_option(fd, SO_ACCEPTCONN) == 0) {
+      throw detail::system_failure(EINVAL, "from_listener",
+                                   fmt::format("descriptor {} is not listening", fd));
+    }
+    auto listener = std::make_unique<detail::BoundSocket>(fd);
+    address_ = listener->address();
+    configure_socket(fd, address_);
+    detail::make_nonblocking(fd);
+    acceptor_.start(std::move(listener), true);
+  }
+
+  detail::Acceptor& acceptor() noexcept { return acceptor_; }
   [[nodiscard]] const Address& address() const noexcept { return address_; }
 
   void for_each(const Callback<void(Connection&)>& visit) {
@@ -47,22 +62,14 @@ class ServerImpl final : public detail::ConnectionSet,
     if (shut_down_ || !has_loop()) {
       throw std::logic_error("adopt: the server is shut down, or its loop is gone");
     }
-    const std::string subject = fmt::format("descriptor {}", fd);
     Address peer = detail::SocketAddress::peer_of(fd);
-    int type = 0;
-    socklen_t size = sizeof(type);
-    checked(::getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &size), "getsockopt", subject);
-    if (type != SOCK_STREAM) throw detail::system_failure(EPROTOTYPE, "adopt", subject);
+    detail::require_stream_socket(fd, "adopt");
     configure_socket(fd, peer);
-    const int flags = checked(::fcntl(fd, F_GETFL), "fcntl", subject);
-    checked(::fcntl(fd, F_SETFL, flags | O_NONBLOCK), "fcntl", subject);
-    checked(::fcntl(fd, F_SETFD, FD_CLOEXEC), "fcntl", subject);
+    detail::make_nonblocking(fd);
     Stream& stream = add_stream(fd, std::move(peer));
     stream.open_later();
     return stream;
   }
-
-  void stop_listening() noexcept { acceptor_.close(); }
 
   void shutdown(Duration grace, Task done) {
     if (done) done_.push_back(std::move(done));
@@ -77,9 +84,10 @@ class ServerImpl final : public detail::ConnectionSet,
     return max_connections_ == 0 || size() < max_connections_;
   }
 
-  void add_connection(detail::Descriptor& socket, Address peer) override {
-    newest_ = &add_stream(socket.get(), std::move(peer));
-    socket.release();
+  void add_connection(detail::Acceptor::Caller& caller) override {
+    if (!caller.has_our_options) configure_socket(caller.socket.get(), caller.peer);
+    newest_ = &add_stream(caller.socket.get(), std::move(caller.peer));
+    caller.socket.release();
   }
   void on_accept() override { newest_->open(); }
   void on_accept_error(const std::system_error& error) override { report(error); }
@@ -133,9 +141,21 @@ Server Server::without_listener(Loop& loop, Handlers handlers,
   return result;
 }
 
+Server Server::from_listener(Loop& loop, int fd, Handlers handlers,
+                             const ConnectionOptions& connection_options,
+                             const ServerOptions& server_options) {
+  Server result = without_listener(loop, std::move(handlers), connection_options);
+  server(result.impl_).inherit(fd, server_options);
+  return result;
+}
+
+int Server::listener_fd() const noexcept { return impl_ ? server(impl_).acceptor().lend() : -1; }
+
 Address Server::address() const noexcept { return impl_ ? server(impl_).address() : Address(); }
 
-std::size_t Server::size() const noexcept { return impl_ ? server(impl_).size() : 0; }
+std::size_t Server::size() const noexcept {
+  return impl_ ? server(impl_).size() + server(impl_).acceptor().waiting() : 0;
+}
 
 void Server::for_each(const Callback<void(Connection&)>& visit) {
   if (impl_) server(impl_).for_each(visit);
@@ -147,7 +167,7 @@ Connection& Server::adopt(int fd) {
 }
 
 void Server::stop_listening() noexcept {
-  if (impl_) server(impl_).stop_listening();
+  if (impl_) server(impl_).acceptor().finish();
 }
 
 void Server::shutdown(AnyDuration grace, Task done) {

@@ -30,18 +30,16 @@ SocketAddress::SocketAddress(const Address& address) {
     in.sin_family = AF_INET;
     in.sin_port = htons(address.port_);
     in.sin_addr = copy_as<in_addr>(address.number_);
-    storage_ = copy_as<sockaddr_storage>(in);
-    size_ = sizeof(in);
+    *this = of(in);
   } else if (address.family_ == Family::ipv6) {
     const sockaddr_in6 in{AF_INET6, htons(address.port_), 0, copy_as<in6_addr>(address.number_),
                           address.zone_};
-    storage_ = copy_as<sockaddr_storage>(in);
-    size_ = sizeof(in);
+    *this = of(in);
   } else if (address.family_ == Family::local) {
     sockaddr_un local{AF_UNIX, {}};
     const std::size_t length = address.text().copy(local.sun_path, sizeof(local.sun_path));
     if (local.sun_path[0] == '@') local.sun_path[0] = '\0';
-    storage_ = copy_as<sockaddr_storage>(local);
+    *this = of(local);
     size_ = path_offset + static_cast<socklen_t>(length);
   } else if (address.family_ == Family::name) {
     throw std::invalid_argument(to_string(address) + " is a name: resolve() it first");
@@ -53,12 +51,12 @@ SocketAddress::SocketAddress(const Address& address) {
 Address SocketAddress::address() const {
   Address result;
   if (domain() == AF_INET) {
-    const auto in = copy_as<sockaddr_in>(storage_);
+    const auto in = as<sockaddr_in>();
     result.family_ = Family::ipv4;
     result.port_ = ntohs(in.sin_port);
     std::memcpy(result.number_.data(), &in.sin_addr, sizeof(in.sin_addr));
   } else if (domain() == AF_INET6) {
-    const auto in = copy_as<sockaddr_in6>(storage_);
+    const auto in = as<sockaddr_in6>();
     result.family_ = Family::ipv6;
     result.port_ = ntohs(in.sin6_port);
     result.zone_ = in.sin6_scope_id;
@@ -66,7 +64,7 @@ Address SocketAddress::address() const {
   } else if (domain() == AF_UNIX) {
     result.family_ = Family::local;
     if (size_ <= path_offset) return result;
-    const auto local = copy_as<sockaddr_un>(storage_);
+    const auto local = as<sockaddr_un>();
     std::string name(local.sun_path, std::min<std::size_t>(size_, sizeof(local)) - path_offset);
     if (name[0] == '\0') {
       name[0] = '@';

@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include <cstring>
 #include <tickloop/net/address.hpp>
 
 namespace tickloop::detail {
@@ -13,6 +14,22 @@ class SocketAddress {
   SocketAddress() noexcept = default;
   /// Throws `std::invalid_argument` for a name or no address.
   explicit SocketAddress(const Address& address);
+
+  /// From a `sockaddr_in` or the like.
+  template <class Specific>
+  static SocketAddress of(const Specific& address) noexcept {
+    SocketAddress result;
+    std::memcpy(&result.storage_, &address, sizeof(address));
+    result.size_ = sizeof(address);
+    return result;
+  }
+  /// As a `sockaddr_in` or the like.
+  template <class Specific>
+  [[nodiscard]] Specific as() const noexcept {
+    Specific result{};
+    std::memcpy(&result, &storage_, sizeof(result));
+    return result;
+  }
 
   static Address local_to(int fd);
   static Address peer_of(int fd);

@@ -1,5 +1,12 @@
 #include "net/socket_setup.hpp"
 
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <algorithm>
+#include <climits>
+
 #include "base/errors.hpp"
 #include "net/socket_address.hpp"
 
@@ -18,6 +25,41 @@ void set_option(int fd, int level, int name, int value, const Address& subject) 
   throw system_failure(error, "setsockopt", to_string(subject));
 }
 
+void set_keepalive(int fd, Duration limit, const Address& subject) {
+  // The kernel counts probes in whole seconds, up to 32,767. They begin half way to the limit.
+  const auto seconds = [](Duration span) {
+    return static_cast<int>(std::clamp<Duration::rep>(span / std::chrono::seconds(1), 1, 32767));
+  };
+  const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(
+      std::min<Duration>(limit, std::chrono::milliseconds(INT_MAX)));
+  set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1, subject);
+  set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds(limit / 2), subject);
+  set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, seconds(limit / 6), subject);
+  // This takes the place of a count of probes, and also bounds the wait for data to be
+  // acknowledged.
+  set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, static_cast<int>(milliseconds.count()), subject);
+}
+
+int get_option(int fd, int name) {
+  const std::string subject = fmt::format("descriptor {}", fd);
+  int value = 0;
+  socklen_t size = sizeof(value);
+  checked(::getsockopt(fd, SOL_SOCKET, name, &value, &size), "getsockopt", subject);
+  return value;
+}
+
+void require_stream_socket(int fd, std::string_view call) {
+  if (get_option(fd, SO_TYPE) == SOCK_STREAM) return;
+  throw system_failure(EPROTOTYPE, call, fmt::format("descriptor {}", fd));
+}
+
+void make_nonblocking(int fd) {
+  const std::string subject = fmt::format("descriptor {}", fd);
+  const int flags = checked(::fcntl(fd, F_GETFL), "fcntl", subject);
+  checked(::fcntl(fd, F_SETFL, flags | O_NONBLOCK), "fcntl", subject);
+  checked(::fcntl(fd, F_SETFD, FD_CLOEXEC), "fcntl", subject);
+}
+
 int take_socket_error(int fd) noexcept {
   int error = 0;
   socklen_t size = sizeof(error);
@@ -31,8 +73,8 @@ bool is_connected_to_itself(int fd) {
          peer.address() == SocketAddress::local_to(fd);
 }
 
-void reset_on_close(int fd) noexcept {
-  const linger at_once{.l_onoff = 1, .l_linger = 0};
+void reset_on_close(int fd, bool reset) noexcept {
+  const linger at_once{.l_onoff = reset ? 1 : 0, .l_linger = 0};
   ::setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
 }
 

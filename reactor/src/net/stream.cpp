@@ -110,6 +110,8 @@ void Stream::set_heartbeat(AnyDuration interval) {
   touch();
 }
 
+Loop* Stream::loop() const noexcept { return set_.core().loop(); }
+
 ConnectionRef Stream::ref() {
   if (!ref_.anchor_) ref_.anchor_ = std::make_shared<Connection*>(fd() >= 0 ? this : nullptr);
   return ref_;
@@ -353,6 +355,7 @@ void Stream::check_deadlines() {
 // Ending.
 
 void Stream::deliver_close() {
+  prepare_socket_for_close();
   leave_loop();
   set_.retire(*this);
   const Finally release([this] { drop(); });
@@ -366,17 +369,29 @@ void Stream::deliver_close() {
 }
 
 void Stream::drop() noexcept {
-  if (state_.phase() != Phase::closed) leave_loop();
+  if (state_.phase() != Phase::closed) {
+    // If the connection belongs to another process since a fork, we only close our copy.
+    const Succession& succession = set_.core().succession();
+    const bool ours =
+        !succession.is_bystander() && !succession.handed_on(transport_.socket().fork_epoch());
+    if (ours) prepare_socket_for_close();
+    leave_loop();
+  }
   if (ref_.anchor_) *ref_.anchor_ = nullptr;
   transport_.socket().close();
 }
 
+void Stream::prepare_socket_for_close() noexcept {
+  write_queued();
+  // A FIN would let the peer take part of a stream for the whole. But a parent that destroyed its
+  // copy before we took the loop over may have asked for a reset that we do not want.
+  const bool reset = queued() > 0 || state_.calls_for_reset();
+  const StreamSocket& socket = transport_.socket();
+  if (reset || set_.core().succession().inherited(socket.fork_epoch()))
+    socket.reset_on_close(reset);
+}
+
 void Stream::leave_loop() noexcept {
-  if (set_.owns_sockets()) {
-    write_queued();
-    // A FIN would let the peer take part of a stream for the whole.
-    if (queued() > 0 || state_.calls_for_reset()) transport_.socket().reset_on_close();
-  }
   state_.close();
   ListLink<TouchedStreams>::unlink();
   ReadyItem::unlink();

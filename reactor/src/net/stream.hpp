@@ -26,6 +26,7 @@
 
 #include "net/deadlines.hpp"
 #include "net/input_buffer.hpp"
+#include "net/socket_address.hpp"
 #include "net/stream_events.hpp"
 #include "net/stream_state.hpp"
 #include "net/transport.hpp"
@@ -64,6 +65,8 @@ class Stream final : public Connection,
   [[nodiscard]] bool full() const noexcept override { return state_.full || state_.refused; }
   [[nodiscard]] bool closing() const noexcept override { return !state_.healthy(); }
   [[nodiscard]] const Address& peer() const noexcept override { return peer_; }
+  [[nodiscard]] Address local() const override { return SocketAddress::local_to(fd()); }
+  [[nodiscard]] Loop* loop() const noexcept override;
   [[nodiscard]] int fd() const noexcept override { return transport_.socket().fd(); }
   [[nodiscard]] ConnectionRef ref() override;
 
@@ -132,6 +135,7 @@ class Stream final : public Connection,
   [[nodiscard]] Deadlines::Situation situation() const noexcept;
   void check_deadlines();
   void deliver_close();
+  void prepare_socket_for_close() noexcept;
   void leave_loop() noexcept;
 
   ConnectionSet& set_;

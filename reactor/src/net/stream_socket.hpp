@@ -41,6 +41,8 @@ class StreamSocket {
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
   [[nodiscard]] bool is_tcp() const noexcept { return tcp_; }
 
+  [[nodiscard]] std::uint16_t fork_epoch() const noexcept { return fork_epoch_; }
+
   /// Changes what is watched for. With `Io::error` alone, a reset or a hang-up is reported once and
   /// not on every turn. Throws `std::system_error`.
   void watch(Poller& poller, Io interest) {
@@ -63,7 +65,7 @@ class StreamSocket {
 
   /// Returns and clears the pending error.
   [[nodiscard]] int take_error() const noexcept { return take_socket_error(fd()); }
-  void reset_on_close() const noexcept { detail::reset_on_close(fd()); }
+  void reset_on_close(bool reset) const noexcept { detail::reset_on_close(fd(), reset); }
 
   [[nodiscard]] bool has_unread_bytes() const noexcept;
   [[nodiscard]] std::size_t unsent_bytes() const noexcept;
@@ -73,6 +75,7 @@ class StreamSocket {
   Descriptor fd_;
   Io watching_ = Io::read;
   bool tcp_;
+  std::uint16_t fork_epoch_ = ForkDetector::epoch();
 };
 
 }  // namespace tickloop::detail

@@ -1,94 +1,153 @@
 #include <optional>
 #include <tickloop/net/udp_socket.hpp>
+#include <tickloop/timer.hpp>
 #include <tickloop/watcher.hpp>
 
-#include "base/errors.hpp"
+#include "base/finally.hpp"
 #include "base/handle_impl.hpp"
-#include "net/bound_socket.hpp"
-#include "net/socket_address.hpp"
+#include "net/datagram_socket.hpp"
 
 namespace tickloop {
-
 namespace {
 
-class Receiver final : public detail::HandleImpl {
+class UdpImpl final : public detail::HandleImpl {
  public:
-  Receiver(Loop& loop, const Address& address, UdpHandlers handlers, const UdpOptions& options)
-      : socket_(std::in_place, address, SOCK_DGRAM,
+  UdpImpl(Loop& loop, const Address& address, UdpHandlers handlers, const UdpOptions& options)
+      : socket_(std::in_place, address,
                 detail::BindOptions{options.reuse_port, options.ipv6_only, options.remove_stale}),
         handlers_(std::move(handlers)),
         capacity_(std::min(options.max_datagram, max_capacity)),
         buffer_(new char[capacity_]),
-        watcher_(loop, socket_->fd(), Io::read, [this](Io) { receive_some(); }) {}
+        watcher_(loop, socket_->fd(), Io::read, [this](Io ready) { on_event(ready); }),
+        room_timer_(loop, [this] { on_event(Io::write); }) {}
 
-  [[nodiscard]] const detail::BoundSocket& socket() const noexcept { return *socket_; }
+  [[nodiscard]] const detail::DatagramSocket& socket() const noexcept { return *socket_; }
+  [[nodiscard]] Address destination() const noexcept {
+    return current_ != nullptr ? current_->to : Address();
+  }
+
+  /// A reply to the datagram that is being handled leaves from the address that it came to.
+  [[nodiscard]] Address source_for(const Address& to) const noexcept {
+    return current_ != nullptr && current_->from == to ? current_->reply_from : Address();
+  }
+
+  int send(const Address& from, std::string_view bytes, const Address& to) {
+    const int error = socket_->send(from, bytes, to);
+    if (error == 0) room_delay_ = first_room_delay;
+    if ((error == EAGAIN || error == ENOBUFS) && handlers_.on_writable) wait_for_room(error);
+    return error;
+  }
 
  private:
   // The kernel allocates a datagram in one piece, and cannot make one of this size.
   static constexpr std::size_t max_capacity = std::size_t{16} << 20U;
+  static constexpr int batch = 32;  // A flood must leave time for the other descriptors.
+  static constexpr Duration first_room_delay = std::chrono::milliseconds(1);
 
   void on_release() noexcept override {
     watcher_ = {};
+    room_timer_ = {};
     socket_.reset();
   }
 
-  void receive_some() {
-    constexpr int batch = 32;  // so that a flood leaves time for the other descriptors
+  /// False once a handler has destroyed the socket or the loop.
+  [[nodiscard]] bool is_open() const noexcept { return watcher_.loop() != nullptr; }
+
+  void wait_for_room(int error) {
+    if (error == EAGAIN && socket_->is_ip()) return watcher_.set(Io::read | Io::write);
+    // What is full is a Unix receiver's queue or a device's, while our socket polls as writable. So
+    // all we can do is try again after a while.
+    if (room_timer_.active()) return;
+    room_timer_.start(room_delay_);
+    room_delay_ = std::min<Duration>(2 * room_delay_, std::chrono::milliseconds(50));
+  }
+
+  void on_event(Io ready) {
     const KeepAlive keep_alive(*this);
-    for (int i = 0; i < batch && watcher_.loop() != nullptr; ++i) {
-      detail::SocketAddress from;
-      // With MSG_TRUNC the result is the datagram's real length.
-      const ssize_t length =
-          ::recvfrom(socket_->fd(), buffer_.get(), capacity_, MSG_TRUNC, from.get(), &from.size());
-      const auto size = static_cast<std::size_t>(length);
-      if (length < 0) {
-        const int error = errno;
-        if (error != EAGAIN && error != EINTR) report(error, to_string(socket_->address()));
-        return;
-      }
-      if (size > capacity_) {
-        report(EMSGSIZE, fmt::format("{} bytes from {}", size, from.address()));
-      } else if (handlers_.on_datagram) {
-        handlers_.on_datagram({buffer_.get(), size}, from.address());
-      }
+    if (ready & Io::write) {
+      watcher_.set(Io::read);
+      room_timer_.stop();
+      handlers_.on_writable();
+    }
+    if (ready & Io::error) report_queued_errors();
+    for (int i = 0; (ready & Io::read) && i < batch && is_open() && receive_one(); ++i) {
     }
   }
 
-  void report(int error, const std::string& subject) const {
-    if (handlers_.on_error) handlers_.on_error(detail::system_failure(error, "recvfrom", subject));
+  /// False if there is no point in trying again now.
+  bool receive_one() {
+    const detail::Datagram datagram = socket_->receive({buffer_.get(), capacity_});
+    if (datagram.error != 0) {
+      // With IP_RECVERR set, the error is in the queue as well, and must be reported only once.
+      if (datagram.error == EAGAIN || datagram.error == EINTR || report_queued_errors())
+        return false;
+      report(datagram.error, "recvfrom", to_string(socket_->address()));
+      return false;
+    }
+    if (datagram.size > capacity_) {
+      report(EMSGSIZE, "recvfrom", fmt::format("{} bytes from {}", datagram.size, datagram.from));
+    } else if (handlers_.on_datagram) {
+      current_ = &datagram;
+      const detail::Finally done([this] { current_ = nullptr; });
+      handlers_.on_datagram({buffer_.get(), datagram.size}, datagram.from);
+    }
+    return true;
   }
 
-  std::optional<detail::BoundSocket> socket_;
+  /// The socket polls as failed until its error queue is empty. True if that held an error.
+  bool report_queued_errors() {
+    bool found = false;
+    for (int i = 0; i < batch && is_open(); ++i) {
+      const std::optional<detail::Datagram> failed = socket_->take_queued_error();
+      if (!failed) break;
+      found = found || failed->error != 0;
+      if (failed->error != 0) report(failed->error, "sendto", to_string(failed->to));
+    }
+    return found;
+  }
+
+  void report(int error, std::string_view call, const std::string& subject) const {
+    if (handlers_.on_error) handlers_.on_error(detail::system_failure(error, call, subject));
+  }
+
+  std::optional<detail::DatagramSocket> socket_;
   UdpHandlers handlers_;
   std::size_t capacity_;
   std::unique_ptr<char[]> buffer_;  // NOLINT(*-avoid-c-arrays): a vector would touch every page
+  const detail::Datagram* current_ = nullptr;  // This is set while `on_datagram` runs.
   Watcher watcher_;
+  Timer room_timer_;
+  Duration room_delay_ = first_room_delay;
 };
 
-const detail::BoundSocket& socket_of(const detail::ImplPtr& receiver) {
-  return static_cast<Receiver&>(*receiver).socket();
-}
+UdpImpl& udp(const detail::ImplPtr& impl) { return static_cast<UdpImpl&>(*impl); }
 
 }  // namespace
 
 UdpSocket::UdpSocket(Loop& loop, const Address& address, UdpHandlers handlers,
                      const UdpOptions& options)
-    : impl_(new Receiver(loop, address, std::move(handlers), options)) {}
+    : impl_(new UdpImpl(loop, address, std::move(handlers), options)) {}
 
 std::error_code UdpSocket::send_to(std::string_view bytes, const Address& to) {
-  if (to == Address()) return {EDESTADDRREQ, std::system_category()};
-  detail::SocketAddress target(to);
-  while (::sendto(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL, target.get(), target.size()) <
-         0) {
-    if (errno != EINTR) return {errno, std::system_category()};
-  }
-  return {};
+  return send_from(impl_ ? udp(impl_).source_for(to) : Address(), bytes, to);
+}
+
+std::error_code UdpSocket::send_from(const Address& local, std::string_view bytes,
+                                     const Address& to) {
+  const int error = to == Address() ? EDESTADDRREQ
+                    : impl_         ? udp(impl_).send(local, bytes, to)
+                                    : EBADF;
+  return error == 0 ? std::error_code() : std::error_code(error, std::system_category());
+}
+
+Address UdpSocket::destination() const noexcept {
+  return impl_ ? udp(impl_).destination() : Address();
 }
 
 Address UdpSocket::address() const noexcept {
-  return impl_ ? socket_of(impl_).address() : Address();
+  return impl_ ? udp(impl_).socket().address() : Address();
 }
 
-int UdpSocket::fd() const noexcept { return impl_ ? socket_of(impl_).fd() : -1; }
+int UdpSocket::fd() const noexcept { return impl_ ? udp(impl_).socket().fd() : -1; }
 
 }  // namespace tickloop

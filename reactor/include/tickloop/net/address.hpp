@@ -54,6 +54,9 @@ class Address {
   [[nodiscard]] std::uint16_t port() const noexcept { return port_; }
   /// The same host with another port. An address that has no port is returned as it is.
   [[nodiscard]] Address with_port(std::uint16_t port) const noexcept;
+  /// `[::ffff:1.2.3.4]:80` as `1.2.3.4:80`, which is how an IPv6 socket sees an IPv4 peer. Any
+  /// other address is returned as it is.
+  [[nodiscard]] Address unmapped() const noexcept;
 
   /// The numeric addresses of a name, best first; or else just this one. It blocks while it looks
   /// the name up, but `localhost` needs no look-up. Throws `std::system_error`.

@@ -25,6 +25,9 @@ struct ClientOptions {
   AnyDuration max_delay = std::chrono::seconds(30);
   /// A connection that lasts this long resets the delay to the first.
   AnyDuration reset_after = std::chrono::seconds(5);
+  /// If no address has answered in this time, the next is tried alongside. A name's IPv6 and IPv4
+  /// addresses take turns, and the first to connect wins. Zero tries all at once.
+  AnyDuration attempt_delay = std::chrono::milliseconds(250);
 };
 
 /// An attempt looks the name up on another thread, and tries every address. It ends in `on_error`,
@@ -38,6 +41,14 @@ class Client {
   [[nodiscard]] Client(Loop& loop, const Address& address, Handlers handlers,
                        const ConnectionOptions& connection_options = {},
                        const ClientOptions& client_options = {});
+
+  /// Adds an address or a name to try after the others, from the next attempt on. Throws
+  /// `std::invalid_argument` if it is empty, and `std::bad_alloc`.
+  void add_address(const Address& address);
+  /// Has `callback` called with each new socket and its target, before it connects, to bind it or
+  /// to set options. If it throws `std::system_error`, that address has failed; any other exception
+  /// also leaves `run`. It replaces an earlier callback, and may be empty. Throws `std::bad_alloc`.
+  void before_connect(Callback<void(int fd, const Address& target)> callback);
 
   /// Starts an attempt on the next turn, or once a closing connection has closed. It does nothing
   /// while the client is connected, connecting or waiting to try again. Throws `std::bad_alloc`.

@@ -15,6 +15,8 @@
 
 namespace tickloop {
 
+class Loop;
+
 /// Its `Server` or `Client` owns it, and it is valid until its `on_close` returns. To find it from
 /// a later callback, keep its `ref`. No method runs a handler, so a broadcast loop is safe, and a
 /// failure arrives later through `on_close`. Loop thread only.
@@ -58,6 +60,10 @@ class Connection {
   [[nodiscard]] virtual bool closing() const noexcept = 0;
   /// The other end.
   [[nodiscard]] virtual const Address& peer() const noexcept = 0;
+  /// Our end. It asks the kernel, so it throws `std::system_error` and `std::bad_alloc`.
+  [[nodiscard]] virtual Address local() const = 0;
+  /// The connection's loop, or null if that has been destroyed.
+  [[nodiscard]] virtual Loop* loop() const noexcept = 0;
   /// The socket, for setting options. Do not read, write or close it.
   [[nodiscard]] virtual int fd() const noexcept = 0;
   /// A weak reference. Throws `std::bad_alloc`.

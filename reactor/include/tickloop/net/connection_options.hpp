@@ -18,7 +18,8 @@ struct ConnectionOptions {
   AnyDuration heartbeat{};
   /// Closes a peer that has taken nothing from a non-empty queue for this long; zero is off.
   AnyDuration send_timeout = std::chrono::seconds(60);
-  /// How long `close` may take to flush and to see the peer finish. Zero is no time at all.
+  /// How long `close` waits for the peer to take more output, or to finish. It counts afresh from
+  /// each sign of progress. Zero is no time at all.
   AnyDuration linger = std::chrono::seconds(30);
   /// The most that `on_data` may leave untaken, and so the longest message. Zero is no limit.
   std::size_t max_input = std::size_t{1} << 20U;
@@ -38,6 +39,10 @@ struct ConnectionOptions {
   /// Whether your own sends, heartbeats aside, also put off `idle_timeout`, for as long as the peer
   /// acknowledges them. Set it for downloads, feeds and proxies, where the peer only reads.
   bool idle_counts_sends = false;
+  /// Has the kernel probe a silent TCP peer, and end the connection with an error after about this
+  /// long without an answer, even while it is paused. The same limit applies to output that the
+  /// peer does not acknowledge, or has no room for. Zero is off.
+  AnyDuration keepalive{};
 };
 
 }  // namespace tickloop

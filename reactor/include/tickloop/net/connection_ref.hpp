@@ -22,6 +22,8 @@ class ConnectionRef {
   /// The connection, or null once its `on_close` has returned or its owner is destroyed.
   /// Loop thread only.
   [[nodiscard]] Connection* get() const noexcept { return anchor_ ? *anchor_ : nullptr; }
+  /// Whether `get` would give a connection. Loop thread only.
+  explicit operator bool() const noexcept { return get() != nullptr; }
 
   /// References are equal if they came from one connection, even after it has closed.
   friend bool operator==(const ConnectionRef& a, const ConnectionRef& b) noexcept {

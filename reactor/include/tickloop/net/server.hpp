@@ -25,6 +25,9 @@ struct ServerOptions {
   bool ipv6_only = false;
   /// Removes a Unix socket's file first, if a dead process left it behind.
   bool remove_stale = false;
+  /// The permissions of a Unix socket's file, such as 0660, in force before anyone can connect.
+  /// Zero leaves them to the umask.
+  unsigned file_mode = 0;
 };
 
 /// If descriptors run out, it reports that to `on_error`, and tries again every 100 ms.
@@ -45,9 +48,20 @@ class Server {
   [[nodiscard]] static Server without_listener(Loop& loop, Handlers handlers,
                                                const ConnectionOptions& connection_options = {});
 
+  /// Takes over a socket that is listening already, from systemd or from a predecessor, and makes
+  /// it non-blocking. Of the server's options only `max_connections` applies. Throws
+  /// `std::system_error` if `fd` is no listening stream socket, and `std::invalid_argument` for a
+  /// bad option. The descriptor is then still yours.
+  [[nodiscard]] static Server from_listener(Loop& loop, int fd, Handlers handlers,
+                                            const ConnectionOptions& connection_options = {},
+                                            const ServerOptions& server_options = {});
+  /// Lends the listener, to pass to a successor; it is -1 if there is none. It stays the server's,
+  /// and is closed on exec. From now on `stop_listening` leaves waiting callers for the successor.
+  [[nodiscard]] int listener_fd() const noexcept;
+
   /// Where it listens, with the real port if it was given zero.
   [[nodiscard]] Address address() const noexcept;
-  /// The connections that it owns, closing ones included.
+  /// The connections that it owns, closing ones included, and those that `stop_listening` took on.
   [[nodiscard]] std::size_t size() const noexcept;
   /// Calls `visit` for each connection between its `on_open` and its `on_close`. The visitor may
   /// make any call. Throws what it throws.
@@ -58,12 +72,14 @@ class Server {
   /// the socket is watched already. The socket is then still yours.
   Connection& adopt(int fd);
 
-  /// Closes the listener for good, and leaves the connections to finish their work.
+  /// Closes the listener for good, and leaves the connections to finish their work. Callers that
+  /// are waiting in the backlog are served too, unless the listener has been lent.
   void stop_listening() noexcept;
 
   /// Stops listening and calls `close` on every connection, so `send` is false from now on. Each
   /// has `grace` to flush, in place of `linger`. `done` runs after the last `on_close`. Calling it
-  /// again may shorten the time, and each `done` runs. Throws `std::bad_alloc`.
+  /// again may shorten the time, and each `done` runs. An inert server has no loop
+  /// to run `done` on, and drops it. Throws `std::bad_alloc`.
   void shutdown(AnyDuration grace, Task done = {});
 
  private:

@@ -10,7 +10,7 @@
 
 namespace tickloop {
 
-/// What a `UdpSocket` does with what arrives. Either may be left out, and may make any call.
+/// What a `UdpSocket` does with what arrives. Any may be left out, and may make any call.
 struct UdpHandlers {
   /// One whole datagram, perhaps empty, and its sender, which is no address if that is an unbound
   /// Unix socket. The view lasts until the handler returns.
@@ -18,6 +18,9 @@ struct UdpHandlers {
   /// A receive failed, or a datagram was dropped for passing `max_datagram`, which gives
   /// `std::errc::message_size`. The socket stays open.
   Callback<void(const std::system_error&)> on_error{};
+  /// There may be room again. It runs once after any number of sends that failed for lack of room,
+  /// with `std::errc::resource_unavailable_try_again` or `no_buffer_space`.
+  Task on_writable{};
 };
 
 /// Fill in what you need with designated initialisers.
@@ -43,8 +46,15 @@ class UdpSocket {
                           const UdpOptions& options = {});
 
   /// Sends one datagram now, or returns why not; nothing is queued. Throws `std::invalid_argument`
-  /// if `to` is a name, since looking it up would block: use `Address::resolve` first.
+  /// if `to` is a name, since looking it up would block: use a `Lookup` first. In `on_datagram`,
+  /// a reply to the sender leaves from the address that the sender asked.
   std::error_code send_to(std::string_view bytes, const Address& to);
+  /// The same, from the host of `local`, which must be one of this machine's. The port is always
+  /// the socket's own. Give it a `destination` that you have kept, to reply later from a wildcard
+  /// socket.
+  std::error_code send_from(const Address& local, std::string_view bytes, const Address& to);
+  /// In `on_datagram`, the address that the datagram was sent to. Elsewhere, no address.
+  [[nodiscard]] Address destination() const noexcept;
 
   /// Where it is bound, with the real port.
   [[nodiscard]] Address address() const noexcept;

@@ -1,0 +1,99 @@
+// The two halves of a piece of work: the one for a pool's thread, and the one for the loop.
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <future>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <tickloop/detail/intrusive_list.hpp>
+#include <tickloop/mailbox.hpp>
+#include <type_traits>
+#include <utility>
+
+namespace tickloop::detail {
+
+/// The loop's half. Only the `Work` handle owns it, so `done` is never destroyed on a pool's
+/// thread.
+class WorkCompletion {
+ public:
+  virtual ~WorkCompletion() = default;
+  /// Runs `done` with the result, or with `failure` if the work could not be run.
+  virtual void finish(const std::exception_ptr& failure) = 0;
+
+  std::atomic<bool> finished = false;
+};
+
+/// The pool's half.
+class WorkItem : public ListLink<WorkItem> {
+ public:
+  virtual ~WorkItem() = default;
+  virtual void run() noexcept = 0;
+
+  Mailbox mailbox;
+  std::weak_ptr<WorkCompletion> completion;
+  std::stop_source stop;
+  std::shared_ptr<WorkItem> self;  // This keeps it alive while it is in one of the pool's lists.
+  bool begun = false;
+};
+
+template <class F>
+decltype(auto) call_work(F& work, const std::stop_source& stop) {
+  if constexpr (std::is_invocable_v<F&, std::stop_token>) {
+    return work(stop.get_token());
+  } else {
+    return work();
+  }
+}
+
+template <class F>
+using WorkResult = decltype(call_work(std::declval<F&>(), std::declval<std::stop_source&>()));
+
+template <class F>
+class WorkItemOf final : public WorkItem {
+ public:
+  explicit WorkItemOf(F work) : work_(std::move(work)) {}
+
+  void run() noexcept override {
+    try {
+      if constexpr (std::is_void_v<WorkResult<F>>) {
+        call_work(work_, stop);
+        promise.set_value();
+      } else {
+        promise.set_value(call_work(work_, stop));
+      }
+    } catch (...) {
+      promise.set_exception(std::current_exception());
+    }
+  }
+
+  std::promise<WorkResult<F>> promise;
+
+ private:
+  F work_;
+};
+
+template <class Result, class Done>
+class WorkCompletionOf final : public WorkCompletion {
+ public:
+  WorkCompletionOf(std::future<Result> result, Done done)
+      : result_(std::move(result)), done_(std::move(done)) {}
+
+  void finish(const std::exception_ptr& failure) override {
+    if (failure) {
+      std::promise<Result> failed;
+      failed.set_exception(failure);
+      result_ = failed.get_future();
+    }
+    Done done = std::move(*done_);
+    done_.reset();
+    done(std::move(result_));
+  }
+
+ private:
+  std::future<Result> result_;
+  std::optional<Done> done_;
+};
+
+}  // namespace tickloop::detail

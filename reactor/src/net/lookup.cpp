@@ -1,0 +1,36 @@
+#include <tickloop/net/lookup.hpp>
+
+#include "base/errors.hpp"
+#include "base/handle_impl.hpp"
+#include "net/resolver.hpp"
+
+namespace tickloop {
+namespace {
+
+class LookupImpl final : public detail::HandleImpl {
+ public:
+  LookupImpl(Loop& loop, const Address& address,
+             Callback<void(std::vector<Address>, std::error_code)> callback)
+      : request_(detail::Core::of(loop), address,
+                 [callback = std::move(callback)](detail::Resolution result) {
+                   callback(std::move(result.addresses),
+                            result.error ? result.error->code() : std::error_code());
+                 }) {}
+
+ private:
+  // The request runs its callback from the stack, so it can simply be destroyed with us.
+  void on_release() noexcept override {}
+
+  detail::ResolveRequest request_;
+};
+
+}  // namespace
+
+Lookup::Lookup(Loop& loop, const Address& address,
+               Callback<void(std::vector<Address>, std::error_code)> callback) {
+  detail::require_callback(callback);
+  if (address == Address()) throw std::invalid_argument("the address is empty");
+  impl_ = detail::ImplPtr(new LookupImpl(loop, address, std::move(callback)));
+}
+
+}  // namespace tickloop

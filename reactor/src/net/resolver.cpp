@@ -1,0 +1,194 @@
+#include "net/resolver.hpp"
+
+#include <list>
+#include <map>
+
+#include "base/thread.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+/// One call of getaddrinfo, under way or waiting for a thread.
+struct Query : ListLink<Query> {
+  Address name;  // Its port is zero.
+  TimePoint asked_at = std::chrono::steady_clock::now();
+  std::list<std::shared_ptr<ResolveRequest::Waiter>> waiters;
+};
+
+}  // namespace
+
+struct ResolveRequest::Waiter {
+  /// Runs on a look-up thread.
+  static void answer(const std::shared_ptr<Waiter>& self,
+                     const std::shared_ptr<const Resolution>& result) {
+    Task deliver = [self, result] {
+      ResolveRequest* asker = self->request;
+      if (asker == nullptr) return;
+      asker->stop_waiting();
+      asker->answer_ = result;
+      asker->on_ready();
+    };
+    self->inbox->post(deliver);
+  }
+
+  ResolveRequest* request = nullptr;  // Only the loop's thread uses it. It is null once cancelled.
+  std::shared_ptr<Inbox> inbox;
+  ForkDetector fork;
+  Query* query = nullptr;  // These two are under the resolver's mutex.
+  std::list<std::shared_ptr<Waiter>>::iterator position;
+};
+
+namespace {
+
+class Resolver final : ForkParticipant {
+ public:
+  using Waiter = ResolveRequest::Waiter;
+
+  /// It is never destroyed, because a look-up's thread may outlive `main`.
+  static Resolver& instance() {
+    static auto* resolver = new Resolver;
+    return *resolver;
+  }
+
+  /// Returns when the name was first asked for. Throws `std::system_error` if no thread can start.
+  TimePoint add(const Address& name, const std::shared_ptr<Waiter>& waiter) {
+    std::list<std::shared_ptr<Waiter>> entry{waiter};
+    const std::lock_guard lock(mutex_);
+    auto found = queries_.find(name);
+    if (found == queries_.end()) {
+      add_thread();
+      found = queries_.try_emplace(name).first;
+      found->second.name = name;
+      waiting_.push_back(found->second);
+    }
+    Query& query = found->second;
+    waiter->query = &query;
+    waiter->position = entry.begin();
+    query.waiters.splice(query.waiters.end(), entry);
+    return query.asked_at;
+  }
+
+  /// The caller must hold a share of the waiter.
+  void remove(Waiter& waiter) noexcept {
+    const std::lock_guard lock(mutex_);
+    Query* query = std::exchange(waiter.query, nullptr);
+    if (query == nullptr || waiter.fork.forked()) return;
+    query->waiters.erase(waiter.position);
+    if (query->waiters.empty() && query->linked()) queries_.erase(Address(query->name));
+  }
+
+ private:
+  static constexpr int most_threads = 16;
+
+  void add_thread() {
+    if (threads_ == most_threads) return;
+    try {
+      start_quiet_thread([this] { work(); }).detach();
+      ++threads_;
+    } catch (const std::system_error&) {
+      if (threads_ == 0) throw;  // Otherwise the name can wait for one of the others.
+    }
+  }
+
+  void work() {
+    std::unique_lock lock(mutex_);
+    while (Query* query = waiting_.pop_front()) {
+      const Address name = query->name;
+      lock.unlock();
+      std::shared_ptr<const Resolution> result;
+      retry_until_memory_allows([&] { result = look_up(name); });
+      lock.lock();
+      auto waiters = std::move(query->waiters);
+      for (const auto& waiter : waiters) waiter->query = nullptr;
+      queries_.erase(name);
+      lock.unlock();
+      for (; !waiters.empty(); waiters.pop_front()) {
+        retry_until_memory_allows([&] { Waiter::answer(waiters.front(), result); });
+      }
+      lock.lock();
+    }
+    --threads_;
+  }
+
+  static std::shared_ptr<const Resolution> look_up(const Address& name) {
+    auto result = std::make_shared<Resolution>();
+    try {
+      result->addresses = name.resolve();
+    } catch (const std::system_error& error) {
+      result->error = error;
+    }
+    return result;
+  }
+
+  /// The child has none of the threads. Its loops ask again when it takes them over. The old
+  /// queries are set aside and not destroyed, since that could destroy an inbox in the middle of
+  /// the fork.
+  void start_child() noexcept override {
+    threads_ = 0;
+    waiting_.clear();
+    while (!queries_.empty()) abandoned_.insert(queries_.extract(queries_.begin()));
+  }
+
+  ForkSafeMutex mutex_;
+  std::map<Address, Query> queries_;
+  std::multimap<Address, Query> abandoned_;
+  IntrusiveList<Query> waiting_;  // These are the queries that no thread has begun.
+  int threads_ = 0;
+  ForkGuard fork_guard_{*this};
+};
+
+}  // namespace
+
+ResolveRequest::ResolveRequest(Core& core, Address address, Callback<void(Resolution)> done)
+    : core_(core), address_(std::move(address)), done_(std::move(done)) {
+  if (core.loop() == nullptr) return;
+  core.call_at_takeover(*this);
+  start();
+}
+
+ResolveRequest::~ResolveRequest() { stop_waiting(); }
+
+void ResolveRequest::start() {
+  if (address_.family() != Address::Family::name || address_.host() == "localhost") {
+    answer_ = std::make_shared<Resolution>(Resolution{address_.resolve(), {}});
+    return core_->schedule(*this);
+  }
+  auto waiter = std::make_shared<Waiter>();
+  waiter->request = this;
+  waiter->inbox = core_->inbox();
+  try {
+    // A resolver that has not answered in this much real time is taken to hang.
+    constexpr std::chrono::milliseconds patience{500};
+    const TimePoint asked_at = Resolver::instance().add(address_.with_port(0), waiter);
+    stop_waiting();
+    core_->expect_answer(asked_at + patience);
+    waiter_ = std::move(waiter);
+  } catch (const std::system_error& error) {
+    answer_ = std::make_shared<Resolution>(Resolution{{}, error});
+    stop_waiting();
+    core_->schedule(*this);
+  }
+}
+
+void ResolveRequest::stop_waiting() noexcept {
+  const auto waiter = std::move(waiter_);
+  if (!waiter) return;
+  waiter->request = nullptr;
+  Resolver::instance().remove(*waiter);
+  core_->got_answer();
+}
+
+void ResolveRequest::on_takeover() {
+  if (waiter_ && waiter_->fork.forked()) start();
+}
+
+void ResolveRequest::on_ready() {
+  core_->schedule_for_next_turn(*this);  // We try again if the copy runs out of memory.
+  Resolution result = *answer_;
+  ReadyItem::unlink();
+  for (Address& address : result.addresses) address = address.with_port(address_.port());
+  const auto done = std::move(done_);
+  done(std::move(result));
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,46 @@
+// Looks names up away from the loop.
+//
+// getaddrinfo blocks and cannot be interrupted, so it runs on detached threads, and no destructor
+// waits for it. All who want one name at a time share one call, and a process makes at most 16
+// calls at once. A thread ends as soon as no name is waiting.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <system_error>
+#include <tickloop/detail/ready_item.hpp>
+#include <tickloop/net/address.hpp>
+#include <vector>
+
+#include "core/core.hpp"
+
+namespace tickloop::detail {
+
+struct Resolution {
+  std::vector<Address> addresses;
+  std::optional<std::system_error> error;
+};
+
+/// One loop's wish to resolve one address. Destroying it cancels the wish.
+class ResolveRequest final : private ReadyItem, private TakeoverListener {
+ public:
+  /// `done` runs once, from the loop, and may destroy the request. Throws `std::bad_alloc`.
+  ResolveRequest(Core& core, Address address, Callback<void(Resolution)> done);
+  ~ResolveRequest();
+
+  struct Waiter;
+
+ private:
+  void start();
+  void stop_waiting() noexcept;
+  void on_ready() override;
+  void on_takeover() override;
+
+  CoreRef core_;
+  Address address_;
+  Callback<void(Resolution)> done_;
+  std::shared_ptr<Waiter> waiter_;  // It is null unless a thread owes us the answer.
+  std::shared_ptr<const Resolution> answer_;
+};
+
+}  // namespace tickloop::detail

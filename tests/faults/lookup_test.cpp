@@ -1,0 +1,132 @@
+// Shared, bounded look-ups, with a stand-in for getaddrinfo.
+#include <netdb.h>
+
+#include <tickloop/net/lookup.hpp>
+
+#include "faults/inject.hpp"
+#include "support/peer.hpp"
+
+namespace test {
+namespace {
+
+/// Names that begin with "slow" hang until the test lets them go, and "bad" fails.
+class Lookups : public ServerTest {
+ protected:
+  Lookups() {
+    injected.look_up = [this] {
+      ++calls;
+      ++under_way;
+      while (looked_up_name.starts_with("slow") && hanging) std::this_thread::sleep_for(1ms);
+      const int result = looked_up_name == "bad" ? EAI_NONAME : 0;
+      --under_way;
+      return result;
+    };
+  }
+  ~Lookups() override {
+    hanging = false;
+    const auto threads = [] {
+      return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+    };
+    EXPECT_TRUE(run_until(loop, [&] { return threads() == 1; })) << "idle threads must end";
+    injected = {};
+  }
+
+  Lookup look_up(const Address& address) {
+    return {loop, address, [this](const std::vector<Address>& found, std::error_code error) {
+              answers.push_back(error ? error.message() : to_string(found.back()));
+            }};
+  }
+  Address named(std::string_view name) { return {name, server.address().port()}; }
+
+  std::atomic<bool> hanging = true;
+  std::atomic<int> calls = 0;
+  std::atomic<int> under_way = 0;
+  std::vector<std::string> answers;
+};
+
+TEST_F(Lookups, GiveAddressesWithTheirPortOrAnErrorAndNeverInsideTheConstructor) {
+  for (const char* address : {"good:80", "bad:80", "1.2.3.4:5"}) {
+    const std::size_t before = answers.size();
+    const Lookup lookup = look_up(address);
+    EXPECT_EQ(answers.size(), before);
+    loop.advance(1s);
+  }
+  EXPECT_EQ(answers,
+            (std::vector<std::string>{"127.0.0.1:80", gai_strerror(EAI_NONAME), "1.2.3.4:5"}));
+  EXPECT_THROW(look_up({}), std::invalid_argument);
+}
+
+TEST_F(Lookups, OfOneNameShareOneCallAndAHungNameHoldsUpNoOther) {
+  std::vector<Lookup> lookups;
+  for (std::uint16_t port = 1; port <= 5000; ++port) lookups.push_back(look_up({"slow", port}));
+  lookups.push_back(look_up("good:1"));
+  ASSERT_TRUE(run_until(loop, [&] { return answers.size() == 1; }));
+  lookups.front() = {};
+  hanging = false;
+  ASSERT_TRUE(run_until(loop, [&] { return answers.size() == 5000; }));
+  EXPECT_EQ(answers.back(), "127.0.0.1:5000");
+  EXPECT_EQ(calls, 2);
+}
+
+TEST_F(Lookups, AtMostSixteenRunAtOnceAndACancelledOneThatWaitsIsNeverMade) {
+  std::vector<Lookup> lookups(40);
+  for (std::size_t i = 0; i < 40; ++i) lookups[i] = look_up(fmt::format("slow{}:1", i));
+  ASSERT_TRUE(run_until(loop, [&] { return under_way == 16; }));
+  std::this_thread::sleep_for(20ms);
+  EXPECT_EQ(under_way, 16);
+  lookups.resize(30);
+  hanging = false;
+  ASSERT_TRUE(run_until(loop, [&] { return answers.size() == 30; }));
+  EXPECT_EQ(calls, 30);
+}
+
+TEST_F(Lookups, AClientThatReconnectsWhileTheResolverHangsAddsNoCall) {
+  start();
+  Client client(loop, named("slow"), {}, {}, {.connect_timeout = 1s, .reconnect = true});
+  client.connect();
+  loop.advance(1h);
+  EXPECT_EQ(calls, 1);
+}
+
+TEST_F(Lookups, AHungNameKeepsNoClientFromItsNextAddress) {
+  start();
+  Client client(loop, named("slow"), {});
+  client.add_address(named("good"));
+  client.connect();
+  loop.advance(250ms);
+  EXPECT_TRUE(run_until(loop, [&] { return client.connection() != nullptr; }));
+}
+
+TEST_F(Lookups, TheManualClockWaitsForAnInstantResolver) {
+  start();
+  for (int i = 0; i < 50; ++i) {
+    Client client(loop, named("good"), {});
+    client.connect();
+    loop.advance(1min);
+    ASSERT_NE(client.connection(), nullptr);
+  }
+}
+
+TEST_F(Lookups, ACallbackMayDestroyItsHandleAndAHandleMayOutliveItsLoop) {
+  auto own = std::make_unique<Loop>();
+  const Lookup orphan(*own, "slow:1", [](auto&&...) { ADD_FAILURE(); });
+  Lookup lookup;
+  lookup = Lookup(*own, "good:1", [&](auto&&...) {
+    lookup = {};
+    own.reset();
+  });
+  own->run();
+  EXPECT_EQ(own, nullptr);
+}
+
+TEST_F(Lookups, AChildThatTakesTheLoopOverAsksAgain) {
+  const Lookup lookup = look_up("slow:1");
+  ASSERT_TRUE(run_until(loop, [&] { return under_way == 1; }));
+  EXPECT_TRUE(passes_in_child([&] {
+    hanging = false;
+    EXPECT_TRUE(run_until(loop, [&] { return answers.size() == 1; }));
+  }));
+}
+
+}  // namespace
+}  // namespace test
