@@ -30,10 +30,13 @@ add_suite(net
   net/client_test.cpp
   net/destruction_test.cpp
   net/gather_test.cpp
+  net/gone_peer_test.cpp
+  net/live_peer_test.cpp
   net/liveness_test.cpp
   net/random_test.cpp
   net/reading_test.cpp
   net/server_test.cpp
+  net/small_stack_test.cpp
   net/udp_test.cpp
   net/writing_test.cpp)
 add_suite(threads net/programs_test.cpp reactor/threads_test.cpp reactor/timer_thread_test.cpp)

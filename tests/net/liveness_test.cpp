@@ -143,8 +143,12 @@ TEST_F(Liveness, NorIsOneThatTheKernelHasTakenWhole) {
   start({}, {.idle_timeout = 100ms});
   Peer peer = connect(16384);
   const int size = 4 << 20;
-  ::setsockopt(connection().fd(), SOL_SOCKET, SO_SNDBUFFORCE, &size, sizeof(size));
+  if (::setsockopt(connection().fd(), SOL_SOCKET, SO_SNDBUFFORCE, &size, sizeof(size)) != 0) {
+    ASSERT_EQ(errno, EPERM);
+    GTEST_SKIP() << "a send buffer of 4 MiB needs CAP_NET_ADMIN";
+  }
   for (int i = 0; i < 200; ++i) connection().send(pattern(10'000));
+  ASSERT_EQ(connection().queued(), 0U);
   download(peer);
 }
 

@@ -22,6 +22,8 @@ class Peer {
   void half_close() const;
   void close() { socket_.close(); }
   void reset();
+  /// Drops every packet that arrives from now on, so that nothing is acknowledged. TCP only.
+  void vanish() const;
   [[nodiscard]] int fd() const { return socket_; }
 
   std::string received;
