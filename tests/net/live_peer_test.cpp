@@ -96,6 +96,18 @@ TEST_F(LivePeer, IsNotChargedForTheTimeThatOurHandlerBlocked) {
   EXPECT_EQ(closed.at(0).at, 2140ms + 500ms);
 }
 
+TEST_F(LivePeer, IsNotChargedForAStallThatFollowsALongerOne) {
+  start({}, {.idle_timeout = 500ms});
+  loop.stall(10s);
+  const Peer peer = connect();
+  loop.post([&] {
+    loop.stall(700ms);
+    connection().send("a late question");
+  });
+  loop.advance(1h);
+  EXPECT_EQ(closed.at(0).at, 10s + 700ms + 500ms);
+}
+
 TEST_F(LivePeer, ThatOnlyReadsIsKeptWhileOurSendsCount) {
   start({}, {.idle_timeout = 30s, .idle_counts_sends = true});
   Peer peer = connect();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <tickloop/stats.hpp>
 #include <tickloop/time.hpp>
 #include <utility>
@@ -49,23 +50,37 @@ class Meter {
   /// The time up to `now` was spent neither working nor stalled.
   void skip_to(TimePoint now) noexcept { busy_since_ = polled_at_ = now; }
 
-  /// The longest recent stall, which may be going on still. A stall stays recent for as long again
-  /// as it lasted, which is time enough for the work that it held up to be done.
-  [[nodiscard]] Stall recent_stall(TimePoint now) const noexcept {
-    return longer_or_newer({now, now - polled_at_});
+  /// The latest recent stall that is longer than `least`, or an empty one. It may be going on
+  /// still.
+  [[nodiscard]] Stall recent_stall(TimePoint now, Duration least) const noexcept {
+    if (now - polled_at_ > least) return {now, now - polled_at_};
+    for (std::size_t index = stall_count_; index-- > 0;) {
+      if (stalls_[index].length > least && is_recent(stalls_[index], now)) return stalls_[index];
+    }
+    return {};
   }
 
  private:
-  [[nodiscard]] Stall longer_or_newer(Stall stall) const noexcept {
-    const bool replaces = stall.length >= stall_.length || stall.end - stall_.end > stall_.length;
-    return replaces ? stall : stall_;
+  /// A stall stays recent for as long again as it lasted, which is time enough for the work that it
+  /// held up to be done.
+  static bool is_recent(Stall stall, TimePoint now) noexcept {
+    return now - stall.end <= stall.length;
   }
-  void remember(Stall stall) noexcept { stall_ = longer_or_newer(stall); }
+
+  void remember(Stall stall) noexcept {
+    for (; stall_count_ > 0; --stall_count_) {
+      const Stall& last = stalls_[stall_count_ - 1];
+      if (last.length > stall.length && is_recent(last, stall.end)) break;
+    }
+    if (stall_count_ < stalls_.size()) stalls_[stall_count_++] = stall;
+  }
 
   Stats stats_;
   TimePoint busy_since_;
   TimePoint polled_at_;
-  Stall stall_;
+  // Each is later and shorter than the one before. The longest alone would hide those after it.
+  std::array<Stall, 8> stalls_{};
+  std::size_t stall_count_ = 0;
 };
 
 }  // namespace tickloop::detail

@@ -50,6 +50,9 @@ class Deadlines {
   /// have returned, so the time that they took is not counted against the peer.
   void record(TimePoint now, Stall recent) noexcept;
 
+  /// Only a stall that is longer than this excuses the peer, or every busy turn would.
+  [[nodiscard]] Duration ordinary_delay() const noexcept { return idle_timeout_ / 8; }
+
   /// Whether `set_blocked` was last given true.
   [[nodiscard]] bool blocked() const noexcept { return pending_ && pending_->blocked; }
   /// Our queue has begun or ceased to wait for the kernel, which holds `unsent` bytes if it has
@@ -90,9 +93,8 @@ class Deadlines {
     bool has_progressed = false;
   };
 
-  /// Only a stall of more than an eighth of the timeout counts, or every busy turn would.
   void excuse_stall(Stall recent) noexcept {
-    if (recent.length > idle_timeout_ / 8 && !lingering_) excuse_until(recent.end);
+    if (recent.length > ordinary_delay() && !lingering_) excuse_until(recent.end);
   }
   void progressed(TimePoint now) noexcept;
   void probe_pending(TimePoint now, const KernelOutput& kernel) noexcept;

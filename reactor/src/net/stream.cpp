@@ -318,7 +318,7 @@ void Stream::check_deadlines() {
   const StreamSocket& socket = transport_.socket();
   // We read the clock afresh, since an earlier timer of this step may have stalled.
   const TimePoint now = set_.core().read_clock();
-  const Stall stall = set_.core().meter().recent_stall(now);
+  const Stall stall = set_.core().meter().recent_stall(now, deadlines_.ordinary_delay());
   deadlines_.record(now, stall);
   if (deadlines_.needs_probe(now, situation())) {
     deadlines_.probed(now, situation(), socket.kernel_output());
@@ -390,7 +390,7 @@ void Stream::leave_loop() noexcept {
 void Stream::settle(TimePoint now) noexcept {
   Core& core = set_.core();
   try {
-    deadlines_.record(now, core.meter().recent_stall(now));
+    deadlines_.record(now, core.meter().recent_stall(now, deadlines_.ordinary_delay()));
     if (state_.blocked != deadlines_.blocked()) {
       deadlines_.set_blocked(state_.blocked, now,
                              state_.blocked ? transport_.socket().unsent_bytes() : 0);
