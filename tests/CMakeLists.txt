@@ -39,6 +39,7 @@ add_suite(net
   net/small_stack_test.cpp
   net/udp_test.cpp
   net/writing_test.cpp)
+add_suite(model net/model/connection_test.cpp net/model/link.cpp)
 add_suite(threads net/programs_test.cpp reactor/threads_test.cpp reactor/timer_thread_test.cpp)
 
 # A shared library exports no private class, and --wrap reaches only what is linked statically.

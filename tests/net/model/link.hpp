@@ -1,0 +1,65 @@
+// The one seam between the model and its transport: how a connection is made, and how the peer
+// reads and writes. To run the model over another protocol, override the virtual functions.
+//
+// The kernel keeps real time while the loop does not. So before the manual clock moves, the model
+// calls `quiesce`, and it learns what the kernel has done by asking and never by prediction.
+#pragma once
+
+#include "support/peer.hpp"
+#include "support/seeds.hpp"
+
+namespace test::model {
+
+class Link {
+ public:
+  /// A read of this much always makes room that the sender can see.
+  static constexpr std::size_t gulp = 40'000;
+
+  /// Connects two sockets with small buffers, over TCP or Unix. `port` must be listening.
+  Link(Random& random, const Port& port);
+  virtual ~Link() = default;
+
+  /// Makes a server that has our end as its only connection.
+  virtual Server serve(Loop& loop, Handlers handlers, const ConnectionOptions& options);
+  /// The peer sends what fits, and returns how much that was.
+  virtual std::size_t write(std::string_view bytes);
+  /// The peer reads up to `most` bytes without waiting, and returns how many it got.
+  virtual std::size_t read(std::size_t most) { return peer_.read(most); }
+  virtual void half_close();
+  [[nodiscard]] virtual const std::string& received() const { return peer_.received; }
+  [[nodiscard]] virtual bool ended() const { return peer_.ended; }
+  [[nodiscard]] virtual bool ended_cleanly() const { return peer_.error == 0 && !write_failed_; }
+
+  /// The peer resets. A Unix socket can only close.
+  void reset();
+  void vanish();
+  /// The peer reads until the stream ends. Our end must have been closed.
+  void read_to_end();
+  [[nodiscard]] bool tcp() const { return tcp_; }
+
+  // The rest may be called only while our end is open.
+
+  /// Waits until all that the peer did has reached us, and the peer has something to read if the
+  /// kernel holds any. It does not wait for delayed acknowledgements, which take 40 ms each.
+  void quiesce() const;
+  /// What our kernel holds because the peer has not made room. On a Unix socket this is the memory
+  /// of all that the peer has not read.
+  [[nodiscard]] std::size_t unsent() const;
+  [[nodiscard]] std::size_t unacknowledged() const;
+  /// What the peer has sent and the library has not read.
+  [[nodiscard]] std::size_t unread() const;
+
+ private:
+  [[nodiscard]] bool is_quiet() const;
+
+  bool tcp_;
+  Peer peer_;
+  Fd unserved_;
+  int ours_ = -1;
+  std::uint64_t written_ = 0;  // A FIN counts as one byte, as it does for TCP.
+  bool write_failed_ = false;
+  bool was_reset_ = false;
+  bool vanished_ = false;
+};
+
+}  // namespace test::model
