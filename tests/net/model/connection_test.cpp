@@ -117,18 +117,21 @@ class Scenario {
     if (random_.one_in(400)) fork_a_child();
     if (random_.one_in(2)) return;
     // Within a run, output is gathered and the connection is settled later. Outside one it is not.
-    if (random_.one_in(3)) {
-      call_something();
-    } else {
-      loop_->post([this] {
-        if (running()) call_something();
-      });
-    }
+    random_.one_in(3) ? call_something() : call_in_next_turn();
     settle();
   }
 
+  void call_in_next_turn() {
+    loop_->post([this] {
+      if (running()) call_something();
+    });
+  }
+
   void call_something() {
-    if (stalls_ && random_.one_in(6)) stall(true);
+    if (stalls_ && random_.one_in(6)) {
+      stall(random_.one_in(2));
+      if (random_.one_in(2)) return call_in_next_turn();
+    }
     const int choice = random_.below(60);
     if (choice < 36) return past_.paused && random_.one_in(2) ? resume() : send_some();
     if (choice < 44) return past_.paused ? resume() : pause();
@@ -382,7 +385,7 @@ class Scenario {
 TEST(ConnectionModel, KeepsLivePeersDropsGoneOnesAndNeverEndsACutStreamCleanly) {
   const Port port;  // One listener serves every seed, or a long run would use up the ports.
   port.listen(1);
-  for_each_seed(1000, [&](Random& random) {
+  for_each_seed(2000, [&](Random& random) {
     Link link(random, port);
     Scenario scenario(random, link);
     scenario.play();
