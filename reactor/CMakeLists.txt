@@ -41,6 +41,7 @@ add_library(tickloop
   src/net/socket_file.cpp
   src/net/socket_setup.cpp
   src/net/stream.cpp
+  src/net/stream_dispatch.cpp
   src/net/stream_socket.cpp
   src/net/transport.cpp
   src/net/udp_socket.cpp)

@@ -104,4 +104,14 @@ class ConnectionSet : public HandleImpl, private StepListener {
   std::size_t size_ = 0;
 };
 
+// These two are here because they need the whole of the set.
+
+inline bool Stream::alive() const noexcept { return set_.has_loop() && state_.alive(); }
+
+inline void Stream::touch() noexcept {
+  if (is_touched() || !set_.has_loop() || state_.phase() == Phase::closed) return;
+  if (set_.core().running()) return set_.settle_at_step_end(*this);
+  settle(set_.core().read_clock());
+}
+
 }  // namespace tickloop::detail

@@ -148,7 +148,8 @@ class StreamState {
   bool blocked : 1 = false;      // Output is waiting for the socket to be writable.
   bool refused : 1 = false;      // A `send` has returned false.
   bool handshaking : 1 = false;  // A filter's handshake is under way.
-  bool cut_short : 1 = false;    // The idle timeout came while the program still had more to send.
+  bool in_on_end : 1 = false;
+  bool cut_short : 1 = false;  // The idle timeout came while the program still had more to send.
   bool pauses_when_full : 1 = false;  // This is the option, and never changes.
 
  private:
