@@ -49,12 +49,32 @@ struct Inspector {
     }
   }
 
+  /// Visits the cells of a bag that are in use.
+  template <class Visit>
+  static void walk(const Cells& cells, Bag bag, Visit visit) {
+    std::uint32_t count = 0;
+    for (std::uint32_t top = bag.top; top != Cells::none; top = cells.link(top)) {
+      const std::uint32_t first = top - top % Cells::chunk_size;
+      const Cells::Chunk& chunk = cells.chunks_[top / Cells::chunk_size];
+      require(chunk.in_use != 0, "a bag holds no empty chunk");
+      require(chunk.below == Cells::none ||
+                  cells.chunks_[chunk.below / Cells::chunk_size].above == first,
+              "a bag's chunks are linked both ways");
+      for (std::uint32_t cell = first; cell <= top; ++cell) {
+        if ((chunk.in_use & Cells::bit(cell)) == 0) continue;
+        visit(cell, cells[cell]);
+        ++count;
+      }
+    }
+    require(count == bag.size, "a bag counts its timers");
+  }
+
   template <class Shape>
   static std::size_t check_slot(const TimerWheel<Shape>& wheel, std::size_t level, std::size_t i) {
     using G = Geometry<Shape>;
     const auto& slot = wheel.slots_[i];
-    require((wheel.occupied_.find(i, i + 1) == i) == (slot.stack.size > 0), "the bitmap is right");
-    if (slot.stack.size == 0) {
+    require((wheel.occupied_.find(i, i + 1) == i) == (slot.bag.size > 0), "the bitmap is right");
+    if (slot.bag.size == 0) {
       require(slot.bound == TimePoint::max(), "an empty slot has no bound");
       return 0;
     }
@@ -62,12 +82,12 @@ struct Inspector {
     require(G::index_of(level, G::number_of(level, tick)) == i, "a bound lies inside its slot");
     require(tick >= wheel.cursor_ && tick < wheel.reach_[level], "a slot is within two laps");
     require(!wheel.settled_ || i != wheel.index_at(level, 0), "nothing is under a settled cursor");
-    walk(wheel.cells_, slot.stack, [&](std::uint32_t cell, const Entry* entry) {
+    walk(wheel.cells_, slot.bag, [&](std::uint32_t cell, const Entry* entry) {
       require(entry->cell == cell && entry->slot == i && entry->place == Place::slot,
               "a timer knows its cell");
       require(entry->key.deadline() >= slot.bound, "no timer is before its slot's bound");
     });
-    return slot.stack.size;
+    return slot.bag.size;
   }
 
   static std::size_t check_runs(const Runs& runs, const Cells& cells) {

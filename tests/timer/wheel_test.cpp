@@ -148,6 +148,25 @@ TEST(Wheel, MemoryDoesNotGrowUnderEndlessStartAndStop) {
   EXPECT_EQ(churn(), settled);
 }
 
+TEST(Wheel, NorBesideLongLivedTimersInTheSameSlot) {
+  std::array<TimerNode, 10> lasting;
+  std::vector<TimerNode> nodes(1000);
+  test::Random random(1);
+  TimerWheel<> wheel;
+  for (TimerNode& node : lasting) wheel.start(node, TimePoint(1h));
+  const auto churn = [&] {
+    for (int i = 0; i < 200'000; ++i) {
+      TimerNode& node = nodes[random.below(nodes.size())];
+      wheel.stop(node);
+      wheel.start(node, TimePoint(1h));
+    }
+    detail::Inspector::check(wheel);
+    return detail::Inspector::capacity(wheel);
+  };
+  const std::size_t settled = churn();
+  EXPECT_EQ(churn(), settled);
+}
+
 TEST(Wheel, TransferKeepsTheOrderWhereverTheTimerIs) {
   std::array<TimerNode, 6> from;
   std::array<TimerNode, 6> to;

@@ -70,10 +70,10 @@ class TimerRing {
 
   Node* first_due(TimePoint now, Budget& budget) {
     for (; budget.left() > 0; budget.spend(1)) {
-      if (const detail::Stack& slot = slots_[cursor_ % Slots]; slot.size > 0) {
+      if (const detail::Bag& slot = slots_[cursor_ % Slots]; slot.size > 0) {
         heap_.make_room();
         cells_.prefetch(slot, 8);
-        detail::Entry& entry = *cells_[slot.top];
+        detail::Entry& entry = *cells_[cells_.last_cell(slot)];
         leave_slot(entry);
         heap_.push(entry);
         continue;
@@ -99,7 +99,7 @@ class TimerRing {
 
   void leave_slot(detail::Entry& entry) noexcept {
     const std::size_t index = Ticks::tick_of(entry.key.deadline()) % Slots;
-    cells_.erase(slots_[index], entry);
+    cells_.erase(slots_[index], entry.cell);
     if (marked && slots_[index].size == 0) occupied_.erase(marks_[index]);
     entry.place = detail::Place::nowhere;
     --in_slots_;
@@ -111,7 +111,7 @@ class TimerRing {
     return Ticks::start_of(slots_[cursor_ % Slots].size > 0 ? cursor_ : cursor_ + 1);
   }
 
-  std::vector<detail::Stack> slots_;
+  std::vector<detail::Bag> slots_;
   std::vector<detail::Entry> marks_;  // each slot's stand-in in `occupied_`
   detail::IndexedHeap occupied_;
   detail::IndexedHeap heap_;

@@ -10,7 +10,7 @@
 //  3. The cursor never passes a bound. When the wheel is settled, the slots under the cursor are
 //     empty, so every timer in a slot is due after the cursor's tick. Only then is one handed out.
 //  4. Timers leave the slots for sorted runs. Those started at or before the cursor's tick, or past
-//     the top level's reach, go in a heap instead. Only `start` adds to that heap.
+//     the top level's reach, go in a heap instead. So do all timers while there are only a few.
 //  5. The last few timers started are fresh: not yet filed. The cursor waits until they are.
 #pragma once
 
@@ -29,7 +29,8 @@
 namespace tickloop {
 
 /// The queue that the loop uses. See `TimerQueue` for the operations, threads and exceptions.
-/// It keeps the memory of its busiest moment, 8 bytes a timer, until it is destroyed.
+/// It keeps the memory of its busiest moment, until it is destroyed. That is 8 bytes a timer,
+/// or at worst 528 for one whose 63 neighbours in a slot have all been stopped.
 template <class Shape = DefaultShape>
 class TimerWheel {
  public:
@@ -62,7 +63,7 @@ class TimerWheel {
     entry.place = Place::nowhere;
     --size_;
     const std::size_t index = entry.slot;
-    cells_.erase(slots_[index].stack, entry);
+    cells_.erase(slots_[index].bag, entry.cell);
     forget_if_empty(index);
     return true;
   }
@@ -70,6 +71,10 @@ class TimerWheel {
   /// When nothing is due, what is left of the budget thins out crowded slots ahead of time.
   Node* first_due(TimePoint now, Budget& budget) {
     if (fresh_count_ > 0) file_fresh();
+    if (all_in_heap()) {
+      if (Geometry::tick_of(now) > cursor_) move_cursor(Geometry::tick_of(now));
+      return detail::hand_out(heap_.top(), now, budget);
+    }
     while (budget.left() > 0 && (settled_ || settle(now, budget)) && runs_.prune(cells_, budget)) {
       Entry* first = first_sorted();
       if (first != nullptr && Geometry::tick_of(first->key.deadline()) <= cursor_) {
@@ -85,6 +90,7 @@ class TimerWheel {
   /// needs thinning out first. A lone timer wakes the caller once, whatever its level.
   [[nodiscard]] std::optional<TimePoint> next_wake() const noexcept {
     if (size_ == 0) return std::nullopt;
+    if (all_in_heap()) return heap_.first_deadline();
     TimePoint wake = std::min(heap_.first_deadline(), runs_.first_deadline());
     for (const Entry* entry : std::span(fresh_).first(fresh_count_))
       wake = std::min(wake, entry->key.deadline());
@@ -129,9 +135,11 @@ class TimerWheel {
   static constexpr std::size_t levels = Geometry::levels;
   static constexpr std::size_t batch_size = detail::Runs::max_batch;
 
+  static constexpr std::size_t few = 4;
+
   struct Slot {
     TimePoint bound = TimePoint::max();
-    detail::Stack stack;
+    detail::Bag bag;
   };
 
   // Among many timers the cost of a call is a cache miss, and the fewer instructions it takes, the
@@ -173,7 +181,13 @@ class TimerWheel {
     ++size_;
   }
 
+  [[nodiscard]] bool all_in_heap() const noexcept {
+    return size_ == heap_.size() && runs_.cells() == 0;
+  }
+
   [[gnu::noinline]] void file_fresh() {
+    // For so few timers a heap is faster than moving each through a slot and a run.
+    for (; size_ <= few && fresh_count_ > 0; --fresh_count_) heap_.push(*fresh_[fresh_count_ - 1]);
     cells_.make_room(fresh_count_);
     for (Entry* entry : std::span(fresh_).first(std::exchange(fresh_count_, 0))) {
       file(*entry, entry->key.deadline(), slot_for(Geometry::tick_of(entry->key.deadline())));
@@ -190,15 +204,15 @@ class TimerWheel {
     Slot& slot = slots_[index];
     entry.slot = static_cast<std::uint16_t>(index);
     entry.place = Place::slot;
-    if (slot.stack.size == 0) [[unlikely]] {
+    if (slot.bag.size == 0) [[unlikely]] {
       occupied_.set(index);
     }
     slot.bound = std::min(slot.bound, deadline);
-    cells_.push(slot.stack, entry);
+    cells_.push(slot.bag, entry);
   }
 
   void forget_if_empty(std::size_t index) noexcept {
-    if (slots_[index].stack.size > 0) return;
+    if (slots_[index].bag.size > 0) return;
     slots_[index].bound = TimePoint::max();
     occupied_.reset(index);
   }
@@ -252,7 +266,7 @@ class TimerWheel {
   bool settle(TimePoint now, Budget& budget) {
     for (std::size_t level = 0; level < levels; ++level) {
       const std::size_t index = index_at(level, 0);
-      while (slots_[index].stack.size > 0) {
+      while (slots_[index].bag.size > 0) {
         if (budget.left() == 0) return false;
         // When we are behind, sorting all that is due saves visiting its ticks one by one.
         const Tick last =
@@ -266,8 +280,8 @@ class TimerWheel {
 
   /// Takes a batch off a slot: timers due by tick `last` become a run, and the rest are refiled.
   [[gnu::noinline]] void move_batch(std::size_t index, Tick last, Budget& budget) {
-    detail::Stack& stack = slots_[index].stack;
-    const std::size_t count = std::min({std::size_t{stack.size}, budget.left(), batch_size});
+    detail::Bag& bag = slots_[index].bag;
+    const std::size_t count = std::min({std::size_t{bag.size}, budget.left(), batch_size});
     cells_.make_room(count);  // after these two nothing can fail, so no timer can be lost
     runs_.make_room();
     budget.spend(count);
@@ -276,7 +290,7 @@ class TimerWheel {
     // In passes, since a short loop that only loads has the most cache misses under way at once.
     std::array<detail::Runs::Item, batch_size> batch;  // NOLINT(*-member-init): filled below
     std::array<std::uint16_t, batch_size> targets;     // NOLINT(*-member-init)
-    for (std::size_t i = 0; i < count; ++i) batch[i].entry = cells_.pop(stack);
+    for (std::size_t i = 0; i < count; ++i) batch[i].entry = cells_.pop(bag);
     forget_if_empty(index);
     for (std::size_t i = 0; i < count; ++i) {
       batch[i].key = batch[i].entry->key;
@@ -297,7 +311,7 @@ class TimerWheel {
   }
 
   /// Too full to empty in one step, so waiting until it is due would make its first timer late.
-  static bool crowded(const Slot& slot) noexcept { return slot.stack.size > batch_size; }
+  static bool crowded(const Slot& slot) noexcept { return slot.bag.size > batch_size; }
 
   /// The second test stops the null cells of timers that were sorted, then stopped, from piling up.
   [[nodiscard]] bool worth_sorting_early(const Slot& slot) const noexcept {

@@ -1,10 +1,16 @@
 // Stacks of pointers to timers, built from pooled chunks: the storage of a wheel's slots.
 //
 // Walking a linked list of timers takes one cache miss after another. A stack of pointers shows
-// what comes next, so the misses overlap. Chunks never move, so no push copies anything.
+// what comes next, so the misses overlap. Chunks never move, so no push copies a timer's cell.
+//
+// A `Stack` loses cells only from the top. A `Bag` can lose any: each of its chunks has a bit for
+// each cell that is in use, and a chunk is freed when its last bit is cleared. So taking a timer
+// out touches neither its cell nor another timer, and a timer keeps at most one chunk from being
+// freed.
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <memory>
 #include <tickloop/timer/node.hpp>
@@ -23,12 +29,17 @@ struct Stack {
   std::uint32_t size = 0;
 };
 
+struct Bag {
+  std::uint32_t top = 0;  // the last cell that was filled in its top chunk, unless it is empty
+  std::uint32_t size = 0;
+};
+
 class Cells {
  public:
   static constexpr std::uint32_t chunk_size = 64;
 
   Entry*& operator[](std::uint32_t cell) const noexcept {
-    return blocks_[cell / block_size]->cells[cell % block_size];
+    return (*blocks_[cell / block_size])[cell % block_size];
   }
 
   /// Makes sure that pushes can open this many chunks. It is the only call that allocates.
@@ -58,15 +69,36 @@ class Cells {
     return entry;
   }
 
-  /// Takes out any entry, by moving the top one into its cell.
-  void erase(Stack& stack, const Entry& entry) noexcept {
-    const std::uint32_t cell = entry.cell;
-    Entry*& hole = (*this)[cell];
-    __builtin_prefetch(&hole, 1);
-    Entry* last = pop(stack);
-    __builtin_prefetch(&last->cell, 1);
-    hole = last;
-    last->cell = cell;
+  void push(Bag& bag, Entry& entry) noexcept {
+    std::uint32_t cell = bag.top + 1;
+    if (bag.size == 0 || cell % chunk_size == 0) [[unlikely]] {
+      cell = open_chunk(bag.size == 0 ? none : bag.top);
+      if (bag.size > 0) chunk(bag.top).above = cell;
+    }
+    bag = {cell, bag.size + 1};
+    chunk(cell).in_use |= bit(cell);
+    (*this)[cell] = &entry;
+    entry.cell = cell;
+  }
+
+  /// The cell of the entry that was pushed last.
+  [[nodiscard]] std::uint32_t last_cell(const Bag& bag) const noexcept {
+    const auto width =
+        static_cast<std::uint32_t>(std::bit_width(chunks_[bag.top / chunk_size].in_use));
+    return bag.top - bag.top % chunk_size + width - 1;
+  }
+
+  Entry* pop(Bag& bag) noexcept {
+    const std::uint32_t cell = last_cell(bag);
+    erase(bag, cell);
+    return (*this)[cell];
+  }
+
+  void erase(Bag& bag, std::uint32_t cell) noexcept {
+    --bag.size;
+    if ((chunk(cell).in_use &= ~bit(cell)) == 0) [[unlikely]] {
+      remove_chunk(bag, cell - cell % chunk_size);
+    }
   }
 
   /// Starts loading the entry that will be on top after `depth` more pops, at most a chunk's worth.
@@ -78,32 +110,59 @@ class Cells {
     __builtin_prefetch((*this)[cell], 1);
     prefetch_payload((*this)[cell]);
   }
+  /// The same for a bag, within its top chunk. The cell may be out of use, which does no harm.
+  void prefetch(const Bag& bag, std::uint32_t depth) const noexcept {
+    const std::uint32_t cell = last_cell(bag);
+    if (cell % chunk_size >= depth) __builtin_prefetch((*this)[cell - depth], 1);
+  }
 
  private:
   friend struct Inspector;
   static constexpr std::uint32_t block_size = 64 * chunk_size;
 
-  struct Block {
-    // For a chunk in use, the top cell of the chunk below it. For a free one, the next free one.
-    std::array<std::uint32_t, block_size / chunk_size> links;
-    std::array<Entry*, block_size> cells;
+  static constexpr std::uint32_t none = ~std::uint32_t{0};
+
+  using Block = std::array<Entry*, block_size>;
+
+  /// These are kept apart from the cells, so that those of a million timers fit in the cache.
+  struct Chunk {
+    std::uint64_t in_use = 0;
+    std::uint32_t below =
+        0;  // The top cell of the chunk below. In a free chunk, the next free one.
+    std::uint32_t above =
+        0;  // In a bag, the first cell of the chunk above, unless this is the top.
   };
 
-  [[nodiscard]] std::uint32_t& link(std::uint32_t cell) const noexcept {
-    return blocks_[cell / block_size]->links[cell % block_size / chunk_size];
+  static std::uint64_t bit(std::uint32_t cell) noexcept {
+    return std::uint64_t{1} << cell % chunk_size;
+  }
+  Chunk& chunk(std::uint32_t cell) noexcept { return chunks_[cell / chunk_size]; }
+  [[nodiscard]] std::uint32_t link(std::uint32_t cell) const noexcept {
+    return chunks_[cell / chunk_size].below;
+  }
+
+  [[gnu::noinline]] void remove_chunk(Bag& bag, std::uint32_t first) noexcept {
+    const std::uint32_t above = chunk(first).above;
+    const std::uint32_t below = close_chunk(first);
+    if (first / chunk_size == bag.top / chunk_size) {
+      bag.top = below;
+    } else {
+      chunk(above).below = below;
+      if (below != none) chunk(below).above = above;
+    }
   }
 
   std::uint32_t open_chunk(std::uint32_t below) noexcept {
     const std::uint32_t first = free_;
     free_ = link(first);
     --free_count_;
-    link(first) = below;
+    chunk(first).below = below;
     return first;
   }
 
   std::uint32_t close_chunk(std::uint32_t first) noexcept {
     const std::uint32_t below = link(first);
-    link(first) = free_;
+    chunk(first).below = free_;
     free_ = first;
     ++free_count_;
     return below;
@@ -111,15 +170,16 @@ class Cells {
 
   [[gnu::noinline]] void add_block() {
     const auto first = static_cast<std::uint32_t>(blocks_.size() * block_size);
-    if (first == 0 && !blocks_.empty()) throw std::bad_alloc();  // cell numbers have run out
+    if (first > none - 2 * block_size) throw std::bad_alloc();  // Cell numbers have run out.
+    chunks_.resize((first + block_size) / chunk_size);
     blocks_.push_back(std::make_unique_for_overwrite<Block>());
-    blocks_.back()->links.fill(0);
     for (std::uint32_t end = block_size; end > 0; end -= chunk_size) {
       close_chunk(first + end - chunk_size);
     }
   }
 
   std::vector<std::unique_ptr<Block>> blocks_;
+  std::vector<Chunk> chunks_;
   std::uint32_t free_ = 0;
   std::size_t free_count_ = 0;
 };
