@@ -7,6 +7,7 @@ add_library(tickloop
   src/base/block_pool.cpp
   src/base/fork.cpp
   src/base/handle_impl.cpp
+  src/core/clock_queue.cpp
   src/core/core.cpp
   src/core/inbox.cpp
   src/core/poller.cpp
@@ -14,6 +15,7 @@ add_library(tickloop
   src/core/timer_set.cpp
   src/core/waiter.cpp
   src/handles/before_wait.cpp
+  src/handles/clock_timers.cpp
   src/handles/loop.cpp
   src/handles/mailbox.cpp
   src/handles/signal.cpp

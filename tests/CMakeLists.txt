@@ -18,10 +18,12 @@ endfunction()
 
 add_suite(timer timer/queue_test.cpp timer/wheel_test.cpp)
 add_suite(reactor
+  reactor/clock_timers_test.cpp
   reactor/fork_test.cpp
   reactor/lifetime_test.cpp
   reactor/model_test.cpp
   reactor/periodic_test.cpp
+  reactor/slack_test.cpp
   reactor/timer_test.cpp
   reactor/turn_test.cpp
   reactor/wake_test.cpp

@@ -1,5 +1,6 @@
 // Uses every public name, as a program written against the release would. It is only compiled.
 // Add to it freely; a change that needs a line here edited breaks somebody's program.
+#include <tickloop/clock_timers.hpp>
 #include <tickloop/net/lookup.hpp>
 #include <tickloop/tickloop.hpp>
 #include <tickloop/timer/heap.hpp>
@@ -182,7 +183,8 @@ void use_sockets(Loop& loop) {
                                   .no_delay = true,
                                   .gather = true,
                                   .idle_counts_sends = true,
-                                  .keepalive = 1s};
+                                  .keepalive = 1s,
+                                  .timer_slack = 1s};
   Server server(loop, "0", use_handlers(), options,
                 ServerOptions{.backlog = 1,
                               .max_connections = 1,
@@ -224,6 +226,23 @@ void use_sockets(Loop& loop) {
                                                   socket.fd(), {}, {loop, "0", {}});
   are<std::error_code, Address>(socket.send_from("1", "x", "2"), socket.destination());
   are<Lookup, Lookup>({}, {loop, "name:1", [](const std::vector<Address>&, std::error_code) {}});
+}
+
+void use_clocks(Loop& loop) {
+  Timer().set_slack(1s);
+  loop.set_wall_clock(loop.wall_now());
+  loop.suspend(1s);
+  WallTimer wall(loop, [] {});
+  wall.start_at(std::chrono::system_clock::now());
+  wall.start_every(1s);
+  wall.start_every(2s, 1s);
+  are<bool, bool, std::chrono::system_clock::time_point, std::uint64_t, Loop*, WallTimer>(
+      wall.stop(), wall.active(), wall.deadline(), wall.missed(), wall.loop(), {});
+  BootTimer boot(loop, [] {});
+  boot.start(1s);
+  boot.start_every(1s);
+  are<bool, bool, Duration, std::uint64_t, Loop*, BootTimer>(
+      boot.stop(), boot.active(), boot.deadline(), boot.missed(), boot.loop(), {});
 }
 
 void use_pool(Loop& loop) {

@@ -53,6 +53,11 @@ class Loop {
   /// Moves the manual clock and runs nothing, as if the thread had been blocked. A callback may
   /// call it. Throws `std::logic_error` if the clock is not manual.
   void stall(AnyDuration duration);
+  /// Sets the manual wall clock, forward or back, to any `std::chrono::system_clock` time. It
+  /// starts at that clock's epoch. This and the next run nothing, and throw as `stall` does.
+  void set_wall_clock(detail::AnyWallTime time);
+  /// Moves the manual wall clock and boot clock, and not the steady one, as a suspend would.
+  void suspend(AnyDuration duration);
 
   /// Ends the current run, or else the next one: the turn finishes, and the hooks run. Tasks that
   /// were posted before the `stop` run first. Any thread, but not a signal handler.
@@ -66,6 +71,8 @@ class Loop {
   [[nodiscard]] TimePoint now() const noexcept;
   /// The time, always fresh. It is `steady_clock::now()` unless the clock is manual.
   [[nodiscard]] TimePoint read_clock() const noexcept;
+  /// The wall clock, always fresh. It is `system_clock::now()` unless the clock is manual.
+  [[nodiscard]] std::chrono::system_clock::time_point wall_now() const noexcept;
 
   /// Runs `task` once, `delay` after a fresh reading of the clock. The loop owns the timer.
   TimerId after(AnyDuration delay, Task task);

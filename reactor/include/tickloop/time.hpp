@@ -81,6 +81,20 @@ class AnyTime {
   TimePoint value_;
 };
 
+namespace detail {
+
+/// The same for a time point of `std::chrono::system_clock`.
+class AnyWallTime {
+ public:
+  template <class Unit>
+  constexpr AnyWallTime(std::chrono::time_point<std::chrono::system_clock, Unit> time)
+      : since_epoch(to_nanoseconds(time.time_since_epoch())) {}
+
+  Duration since_epoch;
+};
+
+}  // namespace detail
+
 /// `time + delay`, saturated where the plain sum would overflow. Any thread. Never throws.
 [[nodiscard]] constexpr TimePoint later_by(TimePoint time, AnyDuration delay) noexcept {
   std::int64_t sum = 0;

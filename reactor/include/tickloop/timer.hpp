@@ -10,6 +10,12 @@
 
 namespace tickloop {
 
+namespace detail {
+/// The core of the timer that this thread last used; timer.cpp says why. It is read in the caller's
+/// code, where the compiler picks the fastest way that suits a program or a plugin.
+inline thread_local Core* likely_core = nullptr;
+}  // namespace detail
+
 /// Never runs early, and never after `stop` or destruction. Timers run by deadline, and equal
 /// deadlines in the order last started. Loop thread only. Every `start` restarts an active timer,
 /// and may throw `std::bad_alloc`, which leaves the timer as it was.
@@ -30,14 +36,18 @@ class Timer {
   void start(AnyDuration delay);
   /// Runs once at `deadline`; one that has passed counts as the time that the loop last read. It
   /// reads no clock itself, so this is the fastest way to start a timer or push it back.
-  void start_at(AnyTime deadline);
+  void start_at(AnyTime deadline) { start_on(detail::likely_core, deadline.get()); }
   /// Runs every `period` from now, without drift. Throws `std::invalid_argument` unless the period
   /// is positive.
   void start_every(AnyDuration period, Missed missed = Missed::skip);
   /// The same, with the first run at `first`. If that has passed, it still sets the phase.
   void start_every_at(AnyTime first, AnyDuration period, Missed missed = Missed::skip);
   /// True if that prevented a run.
-  bool stop() noexcept;
+  bool stop() noexcept { return stop_on(detail::likely_core); }
+  /// From its next start, the timer may run up to `slack` late, so that it can share a wake-up with
+  /// others. It is still never early, but may run after one with a later deadline. A periodic timer
+  /// does not drift, and uses at most half its period. Throws `std::invalid_argument` if negative.
+  void set_slack(AnyDuration slack);
 
   /// Whether a run is to come. In its own callback, a periodic timer is active and another is not.
   [[nodiscard]] bool active() const noexcept;
@@ -50,6 +60,8 @@ class Timer {
 
  private:
   void take(Timer& other) noexcept;
+  void start_on(detail::Core* likely, TimePoint deadline);
+  bool stop_on(detail::Core* likely) noexcept;
 
   detail::CoreRef core_;
   detail::TimerState state_;

@@ -11,6 +11,20 @@
 
 namespace tickloop::detail {
 
+/// Sets a timerfd to ring once, at `deadline` on its own clock. Returns what the system call does.
+inline int set_timerfd(int fd, TimePoint deadline, int flags = 0) noexcept {
+  // A zero it_value would disarm the timerfd, so the earliest deadline we ask for is 1 ns.
+  const std::int64_t nanoseconds = std::max<std::int64_t>(deadline.time_since_epoch().count(), 1);
+  itimerspec setting{};
+  setting.it_value.tv_sec = nanoseconds / std::nano::den;
+  setting.it_value.tv_nsec = nanoseconds % std::nano::den;
+  return ::timerfd_settime(fd, TFD_TIMER_ABSTIME | flags, &setting, nullptr);
+}
+
+inline Descriptor make_timerfd(clockid_t clock) {
+  return Descriptor(checked(::timerfd_create(clock, TFD_NONBLOCK | TFD_CLOEXEC), "timerfd_create"));
+}
+
 /// One-shot and watched edge-triggered, so it is never read and never disarmed.
 class Alarm {
  public:
@@ -18,8 +32,7 @@ class Alarm {
 
   /// Gets a new timerfd, which is not armed, under the same number.
   void renew() {
-    fd_.replace_file(Descriptor(
-        checked(::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "timerfd_create")));
+    fd_.replace_file(make_timerfd(CLOCK_MONOTONIC));
     armed_for_ = TimePoint::max();
   }
 
@@ -30,12 +43,7 @@ class Alarm {
   bool ring_by(TimePoint deadline, TimePoint now) {
     if (armed_for_ <= now) armed_for_ = TimePoint::max();
     if (deadline >= armed_for_) return false;
-    // A zero it_value would disarm the timerfd, so the earliest deadline we ask for is 1 ns.
-    const std::int64_t nanoseconds = std::max<std::int64_t>(deadline.time_since_epoch().count(), 1);
-    itimerspec setting{};
-    setting.it_value.tv_sec = nanoseconds / std::nano::den;
-    setting.it_value.tv_nsec = nanoseconds % std::nano::den;
-    checked(::timerfd_settime(fd(), TFD_TIMER_ABSTIME, &setting, nullptr), "timerfd_settime");
+    checked(set_timerfd(fd(), deadline), "timerfd_settime");
     armed_for_ = deadline;
     return true;
   }

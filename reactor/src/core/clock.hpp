@@ -2,10 +2,25 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
+#include <ctime>
 #include <tickloop/time.hpp>
 
 namespace tickloop::detail {
+
+/// The clocks beside the steady one. Within the library a `TimePoint` also carries their readings,
+/// as nanoseconds since their own epochs.
+enum class OtherClock : std::uint8_t { wall, boot };
+
+inline clockid_t kernel_id(OtherClock clock) noexcept {
+  return clock == OtherClock::wall ? CLOCK_REALTIME : CLOCK_BOOTTIME;
+}
+
+inline std::chrono::system_clock::time_point to_wall_time(TimePoint reading) noexcept {
+  using Wall = std::chrono::system_clock;
+  return Wall::time_point(std::chrono::floor<Wall::duration>(reading.time_since_epoch()));
+}
 
 class Clock {
  public:
@@ -23,13 +38,31 @@ class Clock {
 
   /// Moves the manual clock, never backwards.
   void move_to(TimePoint time) noexcept {
+    const TimePoint before = manual_time_;
     manual_time_ = std::clamp(time, manual_time_, end_of_time);
+    move_other_clocks(manual_time_ - before);
+  }
+
+  [[nodiscard]] TimePoint read(OtherClock clock) const noexcept {
+    if (manual_) return manual_others_[static_cast<std::size_t>(clock)];
+    timespec time{};
+    ::clock_gettime(kernel_id(clock), &time);
+    return TimePoint(std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec));
+  }
+  /// These two are for the manual clock.
+  void set_wall(TimePoint reading) noexcept {
+    manual_others_[static_cast<std::size_t>(OtherClock::wall)] = std::min(reading, end_of_time);
+  }
+  void move_other_clocks(Duration duration) noexcept {
+    for (TimePoint& reading : manual_others_)
+      reading = std::min(later_by(reading, duration), end_of_time);
   }
 
  private:
   TimePoint cached_;
   TimePoint manual_time_;
   bool manual_;
+  std::array<TimePoint, 2> manual_others_{};
 };
 
 }  // namespace tickloop::detail

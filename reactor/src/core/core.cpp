@@ -193,14 +193,15 @@ void Core::stop() noexcept {
 // The manual clock.
 
 bool Core::advance(Duration duration) {
-  if (!clock_.manual()) throw std::logic_error("advance needs a loop with manual_clock");
+  require_manual_clock("advance");
   const TimePoint end = std::min(later_by(clock_.read(), duration), Clock::end_of_time);
   return run([&] {
     for (settle_instant(end); !must_return() && clock_.read() < end; settle_instant(end)) {
       if (wait_for_answer()) continue;
       meter_.polled(clock_.read());
-      clock_.move_to(std::min(end, timer_wake()));
+      clock_.move_to(std::min(end, next_manual_deadline()));
       meter_.skip_to(clock_.refresh());
+      on_manual_clock_moved();
     }
     if (stopping_) finish_run();
   });
@@ -232,10 +233,44 @@ bool Core::wait_for_answer() const {
   return true;
 }
 
+/// The steady time at which a timer of any clock is next due.
+TimePoint Core::next_manual_deadline() const noexcept {
+  TimePoint next = timer_wake();
+  for (const auto& queue : clock_queues_) {
+    if (queue) next = std::min(next, later_by(clock_.read(), queue->time_to_first()));
+  }
+  return next;
+}
+
 void Core::stall(Duration duration) {
-  if (!clock_.manual()) throw std::logic_error("stall needs a loop with manual_clock");
+  require_manual_clock("stall");
   clock_.move_to(later_by(clock_.read(), duration));
   if (!running_) clock_.refresh();
+  on_manual_clock_moved();
+}
+
+void Core::set_wall_clock(Duration since_epoch) {
+  require_manual_clock("set_wall_clock");
+  clock_.set_wall(TimePoint(since_epoch));
+  if (const auto& queue = clock_queues_[static_cast<std::size_t>(OtherClock::wall)])
+    queue->on_clock_set();
+}
+
+void Core::suspend(Duration duration) {
+  require_manual_clock("suspend");
+  clock_.move_other_clocks(std::max(duration, Duration::zero()));
+  on_manual_clock_moved();
+}
+
+void Core::require_manual_clock(const char* call) const {
+  if (!clock_.manual())
+    throw std::logic_error(std::string(call) + " needs a loop with manual_clock");
+}
+
+void Core::on_manual_clock_moved() noexcept {
+  for (const auto& queue : clock_queues_) {
+    if (queue) queue->schedule_if_due();
+  }
 }
 
 // Letting an outer loop wait in our place.
@@ -289,7 +324,7 @@ void Core::take_over() {
 Stats Core::stats() noexcept {
   const Histogram& late = timers_.lateness();
   Stats result = meter_.stats();
-  result.timers_run = late.count();
+  result.timers_run += late.count();
   result.lateness = {late.percentile(50), late.percentile(90), late.percentile(99), late.max()};
   return result;
 }
@@ -316,6 +351,12 @@ IoBuffers& Core::io_buffers() {
   return *io_buffers_;
 }
 
+ClockQueue& Core::clock_queue(OtherClock clock) {
+  auto& queue = clock_queues_[static_cast<std::size_t>(clock)];
+  if (!queue) queue = std::make_unique<ClockQueue>(*this, clock);
+  return *queue;
+}
+
 void Core::close() noexcept {
   while (StepListener* listener = step_listeners_.pop_front()) listener->on_loop_destroyed();
   owner = nullptr;  // From here on, the captures that are destroyed find every handle inert.
@@ -327,6 +368,9 @@ void Core::close() noexcept {
   hooks_.close();
   poller_.close();
   waiter_.close();
+  for (const auto& queue : clock_queues_) {
+    if (queue) queue->close();
+  }
 }
 
 void CoreRef::destroy() noexcept { delete get(); }

@@ -14,6 +14,7 @@
 
 #include "base/io_buffers.hpp"
 #include "core/clock.hpp"
+#include "core/clock_queue.hpp"
 #include "core/hooks.hpp"
 #include "core/inbox.hpp"
 #include "core/meter.hpp"
@@ -56,6 +57,8 @@ class Core final : public CoreBase, private ForkParticipant {
   bool advance(Duration duration);
 
   void stall(Duration duration);
+  void set_wall_clock(Duration since_epoch);
+  void suspend(Duration duration);
   void stop() noexcept;
   [[nodiscard]] bool running() const noexcept { return running_; }
   /// A number that changes with each turn.
@@ -63,7 +66,9 @@ class Core final : public CoreBase, private ForkParticipant {
 
   TimePoint now() noexcept { return running_ ? clock_.cached() : clock_.refresh(); }
   TimePoint read_clock() noexcept { return running_ ? clock_.read() : clock_.refresh(); }
-  [[nodiscard]] bool manual_clock() const noexcept { return clock_.manual(); }
+  [[nodiscard]] const Clock& clock() const noexcept { return clock_; }
+  /// The timers of the wall clock or the boot clock. The queue is made on first use.
+  ClockQueue& clock_queue(OtherClock clock);
 
   /// Has the item run at the end of this step, or in the next turn if the loop is not running.
   void schedule(ReadyItem& item) noexcept {
@@ -101,7 +106,7 @@ class Core final : public CoreBase, private ForkParticipant {
   /// Whether starting this timer once is a matter for the wheel alone.
   [[nodiscard]] bool is_plain_start(const TimerState& timer, TimePoint deadline) const noexcept {
     return owner != nullptr && !outer_loop_waits_ && deadline >= clock_.cached() &&
-           TimerSet::runs_once(timer);
+           TimerTag(timer).plain();
   }
   /// Call this after starting a timer in any other way, so that an outer loop wakes for it.
   void timer_started() {
@@ -116,7 +121,7 @@ class Core final : public CoreBase, private ForkParticipant {
   TimerSet& timers() noexcept { return timers_; }
   Poller& poller() noexcept { return poller_; }
   Hooks& hooks() noexcept { return hooks_; }
-  [[nodiscard]] const Meter& meter() const noexcept { return meter_; }
+  Meter& meter() noexcept { return meter_; }
   [[nodiscard]] const std::shared_ptr<Inbox>& inbox() const noexcept { return inbox_; }
   /// The buffers that this loop's connections share. They are made on first use.
   IoBuffers& io_buffers();
@@ -140,7 +145,10 @@ class Core final : public CoreBase, private ForkParticipant {
   void leave();
   void finish_run();
   void settle_instant(TimePoint end);
-  bool wait_for_answer() const;
+  [[nodiscard]] TimePoint next_manual_deadline() const noexcept;
+  void require_manual_clock(const char* call) const;
+  void on_manual_clock_moved() noexcept;
+  [[nodiscard]] bool wait_for_answer() const;
   void hand_over_to_outer_loop();
   void take_over();
   void before_fork() noexcept override;
@@ -183,6 +191,7 @@ class Core final : public CoreBase, private ForkParticipant {
   std::size_t answers_expected_ = 0;
   TimePoint patience_ends_;
   IntrusiveList<TakeoverListener> takeover_listeners_;
+  std::array<std::unique_ptr<ClockQueue>, 2> clock_queues_;
   Succession succession_;
   ForkGuard fork_guard_{*this};
 };

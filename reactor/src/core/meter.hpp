@@ -19,7 +19,7 @@ class Meter {
  public:
   explicit Meter(TimePoint now) noexcept : busy_since_(now), polled_at_(now) {}
 
-  /// The counters, for the loop to add to. The timers' figures are kept by the timer set.
+  /// The counters, for the loop to add to. The steady timers' figures are kept by the timer set.
   Stats& stats() noexcept { return stats_; }
   void reset_stats(TimePoint now) noexcept {
     stats_ = {};

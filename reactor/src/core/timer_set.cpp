@@ -6,11 +6,22 @@
 
 namespace tickloop::detail {
 
+void TimerSet::start(TimerState& timer, TimePoint deadline) {
+  schedule(timer, with_slack(deadline, TimerTag(timer).slack()));
+  TimerTag::set_repeat(timer, std::nullopt);
+  timer.due = std::max(deadline, clock_.cached());
+}
+
 void TimerSet::start(TimerState& timer, TimePoint first, Repeat repeat) {
-  start(timer, first);
-  tag(timer) = periodic | static_cast<std::uint8_t>(repeat.missed);
+  schedule_beat(timer, first, repeat.period);
+  TimerTag::set_repeat(timer, repeat.missed);
   timer.period = repeat.period;
-  timer.due = first;
+}
+
+/// Slack is held to half the period, so that it never makes a periodic timer miss a run.
+void TimerSet::schedule_beat(TimerState& timer, TimePoint due, Duration period) {
+  schedule(timer, with_slack(due, std::min(TimerTag(timer).slack(), period / 2)));
+  timer.due = due;
 }
 
 void TimerSet::transfer(TimerState& from, TimerState& to) noexcept {
@@ -23,6 +34,7 @@ void TimerSet::transfer(TimerState& from, TimerState& to) noexcept {
 TimerId TimerSet::add_owned(TimePoint first, std::optional<Repeat> repeat, Task callback) {
   if (first_free_ == owned_.size()) {
     Owned& fresh = owned_.emplace_back();
+    TimerTag::set_owned(fresh);
     fresh.index = first_free_;
     fresh.next_free = first_free_ + 1;
   }
@@ -32,7 +44,6 @@ TimerId TimerSet::add_owned(TimePoint first, std::optional<Repeat> repeat, Task 
   } else {
     start(timer, first);
   }
-  tag(timer) |= owned;
   first_free_ = timer.next_free;
   ++owned_in_use_;
   timer.callback = std::move(callback);
@@ -60,23 +71,22 @@ void TimerSet::release(Owned& timer) noexcept {
 
 inline void TimerSet::run(OneShotTimer& timer, TimePoint now) {
   const TimePoint deadline = timer.deadline();
-  if ((tag(timer) & periodic) != 0) {
+  const TimerTag tag(timer);
+  if (tag.periodic()) {
     // Started again first, so that the callback can stop it, and an exception cannot.
     auto& repeating = static_cast<TimerState&>(timer);
-    const Beat beat =
-        next_beat(repeating.due, repeating.period, static_cast<Missed>(tag(timer) & 3U), now);
-    wheel_.start(timer, std::max(beat.next, clock_.cached()));
-    repeating.due = beat.next;
+    const Beat beat = next_beat(repeating.due, repeating.period, tag.missed(), now);
+    schedule_beat(repeating, beat.next, repeating.period);
     run_ = {&timer, beat.deadline, beat.skipped};
   } else {
     wheel_.stop(timer);
-    run_ = {&timer, deadline, 0};
+    run_ = {&timer, tag.has_slack() ? static_cast<TimerState&>(timer).due : deadline, 0};
   }
   lateness_.add(now - deadline);
 
   // The callback runs from the stack, so that it can move or destroy its own timer.
   Task callback = std::move(timer.callback);
-  if (tag(timer) == owned) release(static_cast<Owned&>(timer));
+  if (tag.owned() && !tag.periodic()) release(static_cast<Owned&>(timer));
   const Finally put_back([&] {
     if (run_.timer != nullptr) std::exchange(run_.timer, nullptr)->callback = std::move(callback);
   });
@@ -94,7 +104,7 @@ bool TimerSet::run_due(TimePoint until) {
     TimerNode* node = wheel_.first_due(step_start, budget);
     if (node == nullptr || TimerWheel<>::started_since(*node, mark_)) break;
     auto& timer = static_cast<OneShotTimer&>(*node);
-    const bool needs_time = (tag(timer) & periodic) != 0 || until != TimePoint::max();
+    const bool needs_time = TimerTag(timer).periodic() || until != TimePoint::max();
     if (count > 1 && (needs_time || count <= stride || count % stride == 0)) {
       now = clock_.read();
       if (now >= until) break;

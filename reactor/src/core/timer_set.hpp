@@ -11,6 +11,7 @@
 
 #include "core/clock.hpp"
 #include "core/histogram.hpp"
+#include "core/timer_tag.hpp"
 
 namespace tickloop::detail {
 
@@ -31,14 +32,14 @@ class TimerSet {
   explicit TimerSet(const Clock& clock) : clock_(clock), wheel_(clock.cached()) {}
 
   /// Moving a past deadline up to the present puts it behind every timer that is due already.
-  void start(OneShotTimer& timer, TimePoint deadline) {
+  void schedule(OneShotTimer& timer, TimePoint deadline) {
     wheel_.start(timer, std::max(deadline, clock_.cached()));
-    tag(timer) = 0;
   }
+  /// These two allow for the timer's slack.
+  void start(TimerState& timer, TimePoint deadline);
   void start(TimerState& timer, TimePoint first, Repeat repeat);
-  /// For a timer that `runs_once`, and a deadline that has not passed.
+  /// For a timer with a plain tag, and a deadline that has not passed.
   void start_plainly(TimerState& timer, TimePoint deadline) { wheel_.start(timer, deadline); }
-  static bool runs_once(const TimerState& timer) noexcept { return Access::entry(timer).tag == 0; }
   bool stop(TimerState& timer) noexcept { return wheel_.stop(timer); }
   /// Stops a timer that is about to be destroyed.
   void forget(OneShotTimer& timer) noexcept {
@@ -64,17 +65,13 @@ class TimerSet {
   void close() noexcept;
 
  private:
-  // The bits of a node's tag. The lowest two hold a periodic timer's `Missed`.
-  static constexpr std::uint8_t periodic = 4;
-  static constexpr std::uint8_t owned = 8;
-
   struct Owned : TimerState {
     TimerId id;  // default while it is free
     std::uint32_t index = 0;
     std::uint32_t next_free = 0;
   };
 
-  static std::uint8_t& tag(OneShotTimer& timer) noexcept { return Access::entry(timer).tag; }
+  void schedule_beat(TimerState& timer, TimePoint due, Duration period);
   void run(OneShotTimer& timer, TimePoint now);
   void release(Owned& timer) noexcept;
 

@@ -45,8 +45,8 @@ TimePoint Waiter::wake_for(std::optional<TimePoint> deadline) const noexcept {
 
 void Waiter::poll() {
   poller_.fetch(0);
-  // The poll took no time to speak of, and the step that handles its events reads the clock anyway.
-  meter_.polled(poller_.has_events() ? clock_.cached() : clock_.refresh());
+  // A poll takes no time to speak of, and whichever step has work to do reads the clock at its end.
+  meter_.polled(clock_.cached());
 }
 
 void Waiter::wait(TimePoint timer_wake, TimePoint limit) {

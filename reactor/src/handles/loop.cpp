@@ -32,7 +32,7 @@ Loop::~Loop() { Core::of(*this).close(); }
 void Loop::run() { Core::of(*this).run_until(TimePoint::max()); }
 
 bool Loop::run_for(AnyDuration duration) {
-  if (core_->manual_clock()) return advance(duration);
+  if (core_->clock().manual()) return advance(duration);
   return Core::of(*this).run_until(later_by(read_clock(), duration));
 }
 
@@ -43,6 +43,16 @@ bool Loop::poll() { return Core::of(*this).run_one_turn(TimePoint::min()); }
 bool Loop::advance(AnyDuration duration) { return Core::of(*this).advance(duration); }
 
 void Loop::stall(AnyDuration duration) { Core::of(*this).stall(duration); }
+
+void Loop::set_wall_clock(detail::AnyWallTime time) {
+  Core::of(*this).set_wall_clock(time.since_epoch);
+}
+
+void Loop::suspend(AnyDuration duration) { Core::of(*this).suspend(duration); }
+
+std::chrono::system_clock::time_point Loop::wall_now() const noexcept {
+  return detail::to_wall_time(Core::of(*this).clock().read(detail::OtherClock::wall));
+}
 
 void Loop::stop() noexcept { core_->stop(); }
 

@@ -9,26 +9,27 @@ using detail::Core;
 
 namespace {
 
-// A timer is often not in the cache, and all that a call does depends on the core pointer in it.
-// That is nearly always the same as last time, so `start_at` goes on with the last one, and only a
-// well-predicted branch waits for memory. It is followed only when a timer's own pointer equals it.
-[[gnu::tls_model("initial-exec")]] thread_local Core* last_core = nullptr;
+/// A timer is often not in the cache, and all that a call does depends on the core pointer in it.
+/// That is nearly always the same as last time, so we go on with the last one, and only a
+/// well-predicted branch waits for memory. Without this and the wheel's fresh list, `start_at`
+/// takes twice as long at a million timers. The guess is followed only if the timer's own pointer
+/// equals it.
+inline bool is_core_of(const detail::CoreRef& ref, Core* likely) noexcept {
+  Core* compared = likely;
+  asm(""
+      : "+r"(
+          compared));  // Otherwise the compiler, knowing them equal, may use the timer's pointer.
+  return compared == ref.get() && likely != nullptr;
+}
 
-/// The timer's core if it is the same as last time, or else null.
-inline Core* same_core(const detail::CoreRef& ref) noexcept {
-  Core* compared = last_core;
-  Core* core = compared;
-  asm("" : "+r"(compared));  // or the compiler, knowing them equal, could use the timer's pointer
-  if (compared != ref.get()) [[unlikely]] {
-    last_core = ref.get();
-    return nullptr;
-  }
-  return core;
+[[gnu::noinline]] bool stop_slowly(const detail::CoreRef& ref, detail::TimerState& timer) noexcept {
+  Core* core = detail::likely_core = Core::live(ref);
+  return core != nullptr && core->timers().stop(timer);
 }
 
 [[gnu::noinline]] void start_once(const detail::CoreRef& ref, detail::TimerState& timer,
                                   TimePoint deadline) {
-  if (Core* core = Core::live(ref)) {
+  if (Core* core = detail::likely_core = Core::live(ref)) {
     core->timers().start(timer, deadline);
     core->timer_started();
   }
@@ -65,13 +66,12 @@ void Timer::start(AnyDuration delay) {
   if (Core* core = Core::live(core_)) start_at(later_by(core->read_clock(), delay));
 }
 
-void Timer::start_at(AnyTime deadline) {
-  Core* core = same_core(core_);
-  if (core != nullptr && core->is_plain_start(state_, deadline.get())) [[likely]] {
-    core->assert_loop_thread();
-    return core->timers().start_plainly(state_, deadline.get());
+void Timer::start_on(Core* likely, TimePoint deadline) {
+  if (is_core_of(core_, likely) && likely->is_plain_start(state_, deadline)) [[likely]] {
+    likely->assert_loop_thread();
+    return likely->timers().start_plainly(state_, deadline);
   }
-  start_once(core_, state_, deadline.get());
+  start_once(core_, state_, deadline);
 }
 
 void Timer::start_every(AnyDuration period, Missed missed) {
@@ -88,9 +88,19 @@ void Timer::start_every_at(AnyTime first, AnyDuration period, Missed missed) {
   }
 }
 
-bool Timer::stop() noexcept {
-  Core* core = Core::live(core_);
-  return core != nullptr && core->timers().stop(state_);
+bool Timer::stop_on(Core* likely) noexcept {
+  if (is_core_of(core_, likely) && likely->loop() != nullptr) [[likely]] {
+    likely->assert_loop_thread();
+    return likely->timers().stop(state_);
+  }
+  return stop_slowly(core_, state_);
+}
+
+void Timer::set_slack(AnyDuration slack) {
+  detail::not_negative(slack, "slack");
+  if (Core::live(core_) == nullptr) return;
+  if (detail::TimerTag(state_).plain()) state_.due = state_.deadline();
+  detail::TimerTag::set_slack(state_, slack);
 }
 
 bool Timer::active() const noexcept { return Core::live(core_) != nullptr && state_.active(); }
@@ -99,7 +109,8 @@ TimePoint Timer::deadline() const noexcept {
   Core* core = Core::live(core_);
   if (core == nullptr) return {};
   const auto& run = core->timers().current_run();
-  return run.timer == &state_ ? run.deadline : state_.deadline();
+  if (run.timer == &state_) return run.deadline;
+  return detail::TimerTag(state_).has_slack() ? state_.due : state_.deadline();
 }
 
 std::uint64_t Timer::missed() const noexcept {

@@ -21,6 +21,7 @@ ConnectionSet::ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOpti
   not_negative(options.send_timeout, "send_timeout");
   not_negative(options.linger, "linger");
   not_negative(options.keepalive, "keepalive");
+  not_negative(options.timer_slack, "timer_slack");
   options_.pause_when_full = options.pause_when_full.value_or(pauses_by_default);
   options_.gather = options.gather.value_or(false);
   // No buffer can be larger than this, and adding one to it does not overflow.

@@ -233,9 +233,10 @@ void Stream::settle(TimePoint now) noexcept {
                              state_.blocked ? transport_.socket().unsent_bytes() : 0);
     }
     if (state_.alive()) transport_.socket().watch(core.poller(), state_.interest());
-    const TimePoint deadline = deadlines_.next(now, situation());
+    const TimePoint deadline =
+        with_slack(deadlines_.next(now, situation()), set_.options().timer_slack);
     if (deadline < (timer_.active() ? timer_.deadline() : TimePoint::max())) {
-      core.timers().start(timer_, deadline);
+      core.timers().schedule(timer_, deadline);
       core.timer_started();
     }
   } catch (const std::system_error& error) {

@@ -13,7 +13,9 @@ struct OneShotTimer : TimerNode {
 /// A timer as the core sees it.
 struct TimerState : OneShotTimer {
   Duration period{};
-  TimePoint due;  // a periodic timer's next run, which stays in the past while it catches up
+  // The next run of a timer that is periodic or has slack, before any slack is added. It stays in
+  // the past while a periodic timer catches up.
+  TimePoint due;
 };
 
 }  // namespace tickloop::detail

@@ -43,6 +43,8 @@ struct ConnectionOptions {
   /// long without an answer, even while it is paused. The same limit applies to output that the
   /// peer does not acknowledge, or has no room for. Zero is off.
   AnyDuration keepalive{};
+  /// Lets timeouts and heartbeats come up to this much late, so that many share one wake-up.
+  AnyDuration timer_slack{};
 };
 
 }  // namespace tickloop
