@@ -14,6 +14,10 @@ add_library(tickloop
   src/core/registration.cpp
   src/core/timer_set.cpp
   src/core/waiter.cpp
+  src/coro/pending.cpp
+  src/coro/socket.cpp
+  src/coro/socket_state.cpp
+  src/coro/strand.cpp
   src/handles/before_wait.cpp
   src/handles/clock_timers.cpp
   src/handles/loop.cpp

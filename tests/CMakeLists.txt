@@ -44,6 +44,10 @@ add_suite(net
   net/udp_test.cpp
   net/writing_test.cpp)
 add_suite(model net/model/connection_test.cpp net/model/link.cpp)
+add_suite(coro coro/bridge_test.cpp coro/compose_test.cpp coro/job_test.cpp coro/model_test.cpp
+  coro/socket_test.cpp)
+add_test(NAME CoroutineMisuse COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/coro/misuse ${CMAKE_CXX_COMPILER}
+  "$<TARGET_PROPERTY:test_support,INCLUDE_DIRECTORIES>")
 add_suite(threads net/programs_test.cpp reactor/threads_test.cpp reactor/timer_thread_test.cpp
   reactor/worker_pool_test.cpp)
 

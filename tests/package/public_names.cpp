@@ -1,6 +1,7 @@
 // Uses every public name, as a program written against the release would. It is only compiled.
 // Add to it freely; a change that needs a line here edited breaks somebody's program.
 #include <tickloop/clock_timers.hpp>
+#include <tickloop/coro.hpp>
 #include <tickloop/net/lookup.hpp>
 #include <tickloop/tickloop.hpp>
 #include <tickloop/timer/heap.hpp>
@@ -243,6 +244,56 @@ void use_clocks(Loop& loop) {
   boot.start_every(1s);
   are<bool, bool, Duration, std::uint64_t, Loop*, BootTimer>(
       boot.stop(), boot.active(), boot.deadline(), boot.missed(), boot.loop(), {});
+}
+
+co::Async<> use_socket(co::Socket peer) {
+  using Text = std::optional<std::string>;
+  are<Text, Text, Text>(co_await peer.read_some(), co_await peer.read(1),
+                        co_await peer.read_line());
+  are<std::size_t>(co_await peer.read_into({}));
+  are<std::optional<int>>(co_await peer.read_with([](Input&) { return std::optional(1); }));
+  co_await peer.write("x");
+  co_await peer.heartbeat();
+  co_await peer.close();
+  peer.shutdown();
+  peer.abort();
+  are<bool, bool, const Address&, Connection*>(peer.send("x"), peer.send_shared({}), peer.peer(),
+                                               peer.connection());
+  peer = co_await co::connect("1", ConnectionOptions(), ClientOptions());
+}
+
+co::Async<int> use_coroutines(WorkerPool* pool) {
+  Loop& loop = co_await co::this_loop();
+  co_await co::timeout(1s, co::sleep_until(loop.now()));
+  are<bool>(co_await co::within(1s, co::yield()));
+  co::Channel<int> channel(1);
+  are<bool, bool>(co_await channel.send(1), channel.try_send(1));
+  are<std::variant<std::optional<int>, std::monostate>>(
+      co_await co::race(channel.receive(), co::sleep(1s)));
+  channel.close();
+  co::Event event;
+  event.set();
+  event.reset();
+  co::Semaphore semaphore(1);
+  are<std::tuple<std::monostate, co::Semaphore::Permit>>(
+      co_await co::all(event.wait(), semaphore.acquire()));
+  co_await co::with_group([](co::Group& group) -> co::Async<> {
+    group.spawn(use_socket, co::Socket());
+    co_await group.join();
+  });
+  co::Pending<int> pending(loop);
+  const co::Pending<int>::Completer completer = pending.completer();
+  are<bool, bool>(completer.set(1), completer.fail(std::make_exception_ptr(co::TimedOut())));
+  co_return co_await pending.wait() + co_await co::offload(
+                                          *pool, [](int x) { return x; }, 1);
+}
+
+void use_jobs(Loop& loop, const co::SocketError& error) {
+  co::Job job = co::spawn(loop, use_coroutines, nullptr);
+  job.cancel();
+  are<bool, int, CloseReason>(job.active(), co::run(loop, use_coroutines, nullptr), error.reason());
+  are<Server, Server>(co::serve(loop, "1", use_socket, {}, {}),
+                      co::serve_listener(loop, 3, use_socket, {}, {}));
 }
 
 void use_pool(Loop& loop) {

@@ -31,6 +31,10 @@ class Callback<void(Args...)> {
             std::enable_if_t<!std::is_same_v<F, Callback> && std::is_invocable_v<F&, Args...>,
                              bool> = true>
   Callback(Given&& callable) {  // NOLINT(bugprone-forwarding-reference-overload): constrained
+    using Returned = std::invoke_result_t<F&, Args...>;
+    static_assert(
+        !requires { typename Returned::tickloop_must_be_awaited; },
+        "a coroutine that is used as a callback would never run: start it with co::spawn");
     if (is_null<F>(callable)) return;
     if constexpr (fits<F>) {
       new (storage_.data()) F(std::forward<Given>(callable));

@@ -362,6 +362,7 @@ void Core::close() noexcept {
   owner = nullptr;  // From here on, the captures that are destroyed find every handle inert.
   outer_loop_waits_ = false;
   ready_.clear();
+  while (LoopOwned* object = owned_.pop_front()) delete object;
   inbox_->close();
   tasks_.clear();
   timers_.close();

@@ -28,6 +28,13 @@
 
 namespace tickloop::detail {
 
+/// Something that finishes its work in the background and then deletes itself. If the loop is
+/// destroyed first, the core deletes it.
+class LoopOwned : public ListLink<LoopOwned> {
+ public:
+  virtual ~LoopOwned() = default;
+};
+
 class Core final : public CoreBase, private ForkParticipant {
  public:
   Core(Loop& loop, const LoopOptions& options);
@@ -84,6 +91,8 @@ class Core final : public CoreBase, private ForkParticipant {
   void call_at_step_end(StepListener& listener) noexcept {
     if (!listener.linked()) step_listeners_.push_back(listener);
   }
+
+  void own(LoopOwned& object) noexcept { owned_.push_back(object); }
 
   /// Calls the listener whenever a forked child takes the loop over.
   void call_at_takeover(TakeoverListener& listener) noexcept {
@@ -192,6 +201,7 @@ class Core final : public CoreBase, private ForkParticipant {
   TimePoint patience_ends_;
   IntrusiveList<TakeoverListener> takeover_listeners_;
   std::array<std::unique_ptr<ClockQueue>, 2> clock_queues_;
+  IntrusiveList<LoopOwned> owned_;
   Succession succession_;
   ForkGuard fork_guard_{*this};
 };

@@ -55,6 +55,23 @@ void ConnectionSet::retire(Stream& stream) noexcept {
   on_stream_ended();
 }
 
+void ConnectionSet::keep_counting(Session& session) noexcept {
+  session.outlives_stream = true;
+  ++size_;
+}
+
+void ConnectionSet::remove_session(Session& session) noexcept {
+  session.unlink();
+  if (!session.outlives_stream) return;
+  --size_;
+  on_stream_ended();
+}
+
+void ConnectionSet::cancel_sessions() noexcept {
+  const KeepAlive keep_alive(*this);
+  while (Session* session = sessions_.first()) session->cancel_session();
+}
+
 void ConnectionSet::free_garbage() noexcept {
   while (Stream* stream = ended_.pop_front()) {
     stream->ListLink<AllStreams>::unlink();  // The program's state may walk the list as it goes.
@@ -64,6 +81,7 @@ void ConnectionSet::free_garbage() noexcept {
 
 void ConnectionSet::on_release() noexcept {
   discard_input_of(delivery_.stream);
+  cancel_sessions();
   for_each_stream([](Stream& stream) { stream.drop(); });
   size_ = 0;
 }

@@ -10,6 +10,18 @@
 
 namespace tickloop::detail {
 
+/// Work for one connection that can outlast it, as a coroutine can.
+class Session : public ListLink<Session> {
+ public:
+  /// It must end at once, and call `remove_session`.
+  virtual void cancel_session() noexcept = 0;
+
+  bool outlives_stream = false;
+
+ protected:
+  ~Session() = default;
+};
+
 /// A stream that has ended stays in the list until no handler is running. So a handler's
 /// `Connection&` stays valid, and a walk over the list never loses its place.
 class ConnectionSet : public HandleImpl, private StepListener {
@@ -19,7 +31,8 @@ class ConnectionSet : public HandleImpl, private StepListener {
                 bool pauses_by_default);
   ~ConnectionSet() override;
 
-  /// The streams that have not reached their `on_close`.
+  /// The streams that have not reached their `on_close`, and the sessions that have outlived
+  /// theirs.
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
   // For the streams.
@@ -65,7 +78,16 @@ class ConnectionSet : public HandleImpl, private StepListener {
   void retire(Stream& stream) noexcept;
   void report(const std::system_error& error) const { events_.on_error(error); }
 
+  // For sessions.
+
+  void add_session(Session& session) noexcept { sessions_.push_back(session); }
+  /// The session's stream has just been retired, and the session takes its place in the count.
+  void keep_counting(Session& session) noexcept;
+  void remove_session(Session& session) noexcept;
+
  protected:
+  [[nodiscard]] bool has_sessions() const noexcept { return !sessions_.empty(); }
+  void cancel_sessions() noexcept;
   /// Owns `fd`, unless this throws. The caller must then `open` or `touch` the stream.
   Stream& add_stream(int fd, Address peer);
   /// Visits every stream, newest first, and none that is added meanwhile.
@@ -85,7 +107,8 @@ class ConnectionSet : public HandleImpl, private StepListener {
     Input* input = nullptr;
   };
 
-  /// A stream has ended, and its `on_close` is about to run. This may run no handler.
+  /// A session has ended, or a stream has and its `on_close` is about to run. This may run no
+  /// handler.
   virtual void on_stream_ended() noexcept = 0;
 
   void free_garbage() noexcept override;
@@ -100,6 +123,7 @@ class ConnectionSet : public HandleImpl, private StepListener {
   IntrusiveList<Stream, AllStreams> streams_;  // The set owns these.
   IntrusiveList<Stream, TouchedStreams> touched_;
   IntrusiveList<Stream, TouchedStreams> ended_;
+  IntrusiveList<Session> sessions_;
   Delivery delivery_;
   std::size_t size_ = 0;
 };

@@ -19,7 +19,9 @@ class ServerImpl final : public detail::ConnectionSet,
                          private detail::ReadyItem {
  public:
   ServerImpl(Loop& loop, Handlers handlers, const ConnectionOptions& options)
-      : ConnectionSet(loop, std::move(handlers), options, true), acceptor_(loop, *this, *this) {}
+      : ConnectionSet(loop, std::move(handlers), options, true),
+        acceptor_(loop, *this, *this),
+        grace_timer_(loop, [this] { cancel_sessions(); }) {}
 
   void listen(const Address& wanted, const ServerOptions& options) {
     if (options.backlog < 0) throw std::invalid_argument("backlog must not be negative");
@@ -72,6 +74,10 @@ class ServerImpl final : public detail::ConnectionSet,
   }
 
   void shutdown(Duration grace, Task done) {
+    if (has_sessions() && !(grace_timer_.active() &&
+                            grace_timer_.deadline() < later_by(core().read_clock(), grace))) {
+      grace_timer_.start(grace);
+    }
     if (done) done_.push_back(std::move(done));
     shut_down_ = true;
     acceptor_.close();
@@ -103,6 +109,7 @@ class ServerImpl final : public detail::ConnectionSet,
 
   /// Runs one `done`. The next is scheduled first, in case this one throws.
   void on_ready() override {
+    if (size() > 0) return;  // A session has taken the place of the last connection.
     const KeepAlive keep_alive(*this);
     const Task done = std::move(done_.front());
     done_.pop_front();
@@ -111,13 +118,15 @@ class ServerImpl final : public detail::ConnectionSet,
   }
 
   void on_release() noexcept override {
-    ReadyItem::unlink();
     acceptor_.close();
     ConnectionSet::on_release();
+    grace_timer_.stop();
+    ReadyItem::unlink();
   }
 
   Address address_;
   detail::Acceptor acceptor_;
+  Timer grace_timer_;
   Stream* newest_ = nullptr;
   std::deque<Task> done_;  // What the calls of `shutdown` are waiting to run.
   std::size_t max_connections_ = 0;

@@ -56,6 +56,7 @@ bool Stream::submit(std::string_view bytes, const SharedBytes* owner) noexcept {
 void Stream::shutdown() noexcept {
   if (!alive()) return;
   state_.begin_flushing();
+  events_->on_interrupted(*this);
   flush();
   touch();
 }
@@ -78,7 +79,11 @@ void Stream::close_for_shutdown(Duration grace) noexcept {
 
 void Stream::abort() noexcept {
   set_.discard_input_of(this);
-  state_.end(CloseReason::aborted);
+  end_with(CloseReason::aborted);
+}
+
+void Stream::end_with(CloseReason reason) noexcept {
+  state_.end(reason);
   touch();
 }
 
@@ -92,6 +97,25 @@ void Stream::resume() noexcept {
   state_.paused = false;
   if (!input_.empty() || set_.is_delivering_to(*this)) state_.reoffer = Reoffer::now;
   touch();
+}
+
+void Stream::on_input_taken(bool unpause) noexcept {
+  const bool nothing_to_reoffer = input_.empty() && state_.reoffer != Reoffer::never;
+  if (nothing_to_reoffer) state_.reoffer = Reoffer::never;
+  if (unpause && state_.healthy()) deadlines_.restart();
+  if (unpause) state_.paused = false;
+  if (unpause || nothing_to_reoffer) touch();
+}
+
+void Stream::count_sends_as_heartbeat() noexcept {
+  deadlines_.set_in_heartbeat(true);
+  touch();
+}
+
+std::error_code Stream::failure() const noexcept {
+  if (state_.error() == 0) return {};
+  const std::error_code of_filter = transport_.filter_failure();
+  return of_filter ? of_filter : std::error_code(state_.error(), std::system_category());
 }
 
 void Stream::set_idle_timeout(AnyDuration timeout) {
@@ -176,6 +200,7 @@ void Stream::finish_if_flushed() noexcept {
 /// Nothing more can be sent. What the peer sent before it went is still delivered, within `linger`.
 void Stream::fail(int error) noexcept {
   state_.fail(error);
+  events_->on_interrupted(*this);
   end_within(set_.options().linger);
 }
 
@@ -198,6 +223,7 @@ void Stream::drop() noexcept {
         !succession.is_bystander() && !succession.handed_on(transport_.socket().fork_epoch());
     if (ours) prepare_socket_for_close();
     leave_loop();
+    events_->on_interrupted(*this);
   }
   if (ref_.anchor_) *ref_.anchor_ = nullptr;
   transport_.socket().close();
@@ -226,6 +252,7 @@ void Stream::leave_loop() noexcept {
 
 void Stream::settle(TimePoint now) noexcept {
   Core& core = set_.core();
+  deadlines_.set_in_heartbeat(false);
   try {
     deadlines_.record(now, core.meter().recent_stall(now, deadlines_.ordinary_delay()));
     if (state_.blocked != deadlines_.blocked()) {

@@ -92,6 +92,20 @@ class Stream final : public Connection,
   /// been taken goes to the filter, and never to the program as it is. Throws `std::bad_alloc`.
   void set_filter(std::unique_ptr<Filter> filter);
 
+  // For a user that takes the stream's input when it chooses, and not in `on_data`.
+
+  void set_events(StreamEvents& events) noexcept { events_ = &events; }
+  [[nodiscard]] ConnectionSet& owner() const noexcept { return set_; }
+  [[nodiscard]] const StreamState& state() const noexcept { return state_; }
+  /// The error that has broken the connection, if one has.
+  [[nodiscard]] std::error_code failure() const noexcept;
+  InputBuffer& input() noexcept { return input_; }
+  /// Follows any use of `input`. With `unpause`, it reads again, without offering the rest again.
+  void on_input_taken(bool unpause) noexcept;
+  void end_with(CloseReason reason) noexcept;
+  /// What is sent in the rest of this step counts as a heartbeat, and so keeps no peer alive.
+  void count_sends_as_heartbeat() noexcept;
+
  private:
   using Phase = StreamState::Phase;
   using In = StreamState::In;

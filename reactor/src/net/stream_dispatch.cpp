@@ -171,11 +171,8 @@ void Stream::deliver_close() {
   leave_loop();
   set_.retire(*this);
   const Finally release([this] { drop(); });
-  std::error_code error;
-  if (state_.error() != 0) {
-    error = transport_.filter_failure();
-    if (!error) error = {state_.error(), std::system_category()};
-  }
+  const std::error_code error =
+      state_.reason() == CloseReason::error ? failure() : std::error_code();
   if (state_.announced) return events_->on_close(*this, state_.reason(), error);
   if (error) set_.report(std::system_error(error, "handshake with " + to_string(peer_)));
 }

@@ -17,6 +17,9 @@ class StreamEvents {
   virtual void on_drain(Stream& stream) = 0;
   virtual void on_heartbeat(Stream& stream) = 0;
   virtual void on_close(Stream& stream, CloseReason reason, std::error_code error) = 0;
+  /// The connection has begun to close, has failed, or has been dropped by its owner. Unlike the
+  /// rest, this can come inside a method, so it may run none of the program's code.
+  virtual void on_interrupted(Stream& /*stream*/) noexcept {}
   /// Whether anything listens to `on_heartbeat`.
   [[nodiscard]] virtual bool uses_heartbeats() const noexcept = 0;
 

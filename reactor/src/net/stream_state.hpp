@@ -45,7 +45,11 @@ class StreamState {
   [[nodiscard]] bool broken() const noexcept { return out_ == Out::broken; }
   /// These two are final once the phase is `ending`.
   [[nodiscard]] CloseReason reason() const noexcept { return reason_; }
-  [[nodiscard]] int error() const noexcept { return reason_ == CloseReason::error ? error_ : 0; }
+  [[nodiscard]] int error() const noexcept { return error_; }
+  /// Whether the program has closed or aborted the connection, so that its input is of no more use.
+  [[nodiscard]] bool discards_input() const noexcept {
+    return was_closed || reason_ == CloseReason::aborted;
+  }
 
   /// Whether input may be read and delivered. A closing connection reads in order to discard.
   [[nodiscard]] bool takes_input() const noexcept { return !paused || phase_ == Phase::closing; }
@@ -125,6 +129,7 @@ class StreamState {
 
   void begin_closing(bool by_server_shutdown) noexcept {
     phase_ = Phase::closing;
+    was_closed = true;
     begin_flushing();
     if (by_server_shutdown) reason_ = CloseReason::shutdown;
   }
@@ -149,6 +154,7 @@ class StreamState {
   bool refused : 1 = false;      // A `send` has returned false.
   bool handshaking : 1 = false;  // A filter's handshake is under way.
   bool in_on_end : 1 = false;
+  bool was_closed : 1 = false;
   bool cut_short : 1 = false;  // The idle timeout came while the program still had more to send.
   bool pauses_when_full : 1 = false;  // This is the option, and never changes.
 

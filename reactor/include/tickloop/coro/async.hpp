@@ -1,0 +1,133 @@
+// The return type of a coroutine.
+#pragma once
+
+#include <tickloop/coro/detail/operation.hpp>
+
+namespace tickloop::co {
+
+template <class T = void>
+class Async;
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_async = false;
+template <class T>
+inline constexpr bool is_async<Async<T>> = true;
+
+/// Checks something that is about to be awaited. `Given` is a reference if it has a name.
+template <class Given>
+constexpr bool check_awaitable() noexcept {
+  constexpr bool ours = requires { typename std::remove_cvref_t<Given>::tickloop_must_be_awaited; };
+  static_assert(ours,
+                "only an Async or an operation of tickloop::co can be awaited: use co::Pending to "
+                "wait for anything else, and co::with_group to wait for a job");
+  static_assert(!ours || !std::is_reference_v<Given>,
+                "await this in the expression that makes it: write co_await f(), and not auto x = "
+                "f(); co_await x");
+  return ours && !std::is_reference_v<Given>;
+}
+
+template <class T>
+struct Promise;
+
+/// Lets the library reach into an `Async`.
+struct AsyncAccess {
+  template <class T>
+  static Frame*& frame(Async<T>& async) noexcept {
+    return async.frame_;
+  }
+  /// The result of a coroutine that has finished.
+  template <class T>
+  static Value<T> take_result(Async<T>& async) {
+    auto& promise = static_cast<Promise<T>&>(*async.frame_);
+    if (promise.failure) std::rethrow_exception(promise.failure);
+    return std::move(*promise.value);
+  }
+};
+
+template <class T>
+struct Call {
+  [[nodiscard]] bool await_ready() const noexcept { return false; }
+  template <class Caller>
+  void await_suspend(std::coroutine_handle<Caller> caller) noexcept {
+    caller.promise().strand->call(*AsyncAccess::frame(callee));
+  }
+  T await_resume() { return static_cast<T>(AsyncAccess::take_result(callee)); }
+
+  Async<T>& callee;
+};
+
+template <class T>
+struct Returns : Frame {
+  template <class Given = T>
+  void return_value(Given&& result) {
+    value.emplace(std::forward<Given>(result));
+  }
+
+  std::optional<Value<T>> value;
+};
+
+template <>
+struct Returns<void> : Frame {
+  void return_void() noexcept { value.emplace(); }
+
+  std::optional<std::monostate> value;
+};
+
+template <class T>
+struct Promise : Returns<T> {
+  struct Return : std::suspend_always {
+    void await_suspend(std::coroutine_handle<Promise> frame) noexcept {
+      frame.promise().strand->return_to_caller();
+    }
+  };
+
+  /// clang 14 cannot return an immovable type from here, so `Async` is made from this pointer.
+  Promise* get_return_object() noexcept {
+    this->handle = std::coroutine_handle<Promise>::from_promise(*this);
+    return this;
+  }
+  std::suspend_always initial_suspend() noexcept { return {}; }
+  Return final_suspend() noexcept { return {}; }
+  void unhandled_exception() noexcept { this->failure = std::current_exception(); }
+
+  template <class Given>
+  auto await_transform(Given&& awaited) noexcept {
+    if constexpr (!check_awaitable<Given>()) {
+      return std::suspend_never();
+    } else if constexpr (is_async<Given>) {
+      return Call<typename Given::Result>{awaited};
+    } else {
+      return Awaiter<Given>(awaited);
+    }
+  }
+};
+
+}  // namespace detail
+
+/// A call of a coroutine that gives a `T`. It does nothing until it is awaited, or is given to
+/// `race`, `timeout` or the like. It neither moves nor copies, so that it stays in the expression
+/// that made it, and its arguments outlive it. To run a coroutine by itself, `spawn` it.
+template <class T>
+class [[nodiscard("a coroutine does nothing until you co_await or spawn it")]] Async {
+ public:
+  using Result = T;
+  using promise_type = detail::Promise<T>;
+  using tickloop_must_be_awaited = void;
+
+  /// For the compiler.
+  Async(promise_type * promise) noexcept : frame_(promise) { frame_->owner = &frame_; }
+  Async(const Async&) = delete;
+  Async& operator=(const Async&) = delete;
+  ~Async() {
+    if (frame_ != nullptr) frame_->destroy();
+  }
+
+ private:
+  friend detail::AsyncAccess;
+
+  detail::Frame* frame_;
+};
+
+}  // namespace tickloop::co

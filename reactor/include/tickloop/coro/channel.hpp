@@ -1,0 +1,132 @@
+// A bounded queue of messages between the coroutines of one loop.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <stdexcept>
+#include <tickloop/coro/detail/operation.hpp>
+#include <vector>
+
+namespace tickloop::co {
+namespace detail {
+
+/// The messages are in a ring, which grows as far as it is used and then allocates no more.
+template <class T>
+class ChannelState {
+ public:
+  explicit ChannelState(std::size_t capacity) : capacity_(capacity) {
+    if (capacity == 0) throw std::invalid_argument("a channel needs room for at least one message");
+  }
+
+  [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
+  [[nodiscard]] bool full() const noexcept { return size_ == capacity_; }
+
+  void push(T& message) {
+    if (size_ == ring_.size()) grow();
+    at(size_).emplace(std::move(message));
+    ++size_;
+    receivers.wake_first();
+  }
+  std::optional<T> pop() {
+    std::optional<T> message = std::move(at(0));
+    at(0).reset();
+    ++first_;
+    --size_;
+    senders.wake_first();
+    return message;
+  }
+
+  WaitQueue senders;
+  WaitQueue receivers;
+  bool closed = false;
+
+ private:
+  std::optional<T>& at(std::size_t offset) noexcept {
+    return ring_[(first_ + offset) & (ring_.size() - 1)];
+  }
+  void grow() {
+    std::vector<std::optional<T>> larger(std::max<std::size_t>(2 * size_, 1));
+    for (std::size_t i = 0; i < size_; ++i) larger[i].emplace(std::move(*at(i)));
+    ring_.swap(larger);
+    first_ = 0;
+  }
+
+  std::vector<std::optional<T>> ring_;  // Its size is a power of two.
+  std::size_t first_ = 0;
+  std::size_t size_ = 0;
+  std::size_t capacity_;
+};
+
+template <class T>
+using ChannelPtr = std::shared_ptr<ChannelState<T>>;
+
+template <class T>
+class [[nodiscard]] Send final : public QueuedOperation<bool, ChannelPtr<T>> {
+ public:
+  Send(const ChannelPtr<T>& channel, T&& message)
+      : Send::QueuedOperation(channel, channel->senders), message_(std::move(message)) {}
+
+  std::optional<bool> poll(Strand& strand) {
+    if (this->state->closed) return false;
+    if (this->state->full() || !this->waiter.has_turn()) return this->waiter.wait(strand);
+    this->state->push(message_);
+    return true;
+  }
+
+ private:
+  T message_;
+};
+
+template <class T>
+class [[nodiscard]] Receive final : public QueuedOperation<std::optional<T>, ChannelPtr<T>> {
+ public:
+  explicit Receive(const ChannelPtr<T>& channel) noexcept
+      : Receive::QueuedOperation(channel, channel->receivers) {}
+
+  std::optional<std::optional<T>> poll(Strand& strand) {
+    ChannelState<T>& channel = *this->state;
+    if (channel.empty() && channel.closed) return std::make_optional<std::optional<T>>();
+    if (channel.empty() || !this->waiter.has_turn()) return this->waiter.wait(strand);
+    return std::make_optional(channel.pop());
+  }
+};
+
+}  // namespace detail
+
+/// Messages arrive in order, and those who wait are served in order. It neither moves nor copies.
+/// Destroying it closes it. To reach a coroutine from another thread, use `Pending` or
+/// `Loop::post`.
+template <class T>
+class Channel {
+ public:
+  /// Holds up to `capacity` messages. Throws `std::invalid_argument` if that is zero.
+  explicit Channel(std::size_t capacity)
+      : state_(std::make_shared<detail::ChannelState<T>>(capacity)) {}
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel() { close(); }
+
+  /// Waits for room, and gives true once the message is in, or false if the channel is closed. If
+  /// it is cancelled, the message has not been sent.
+  detail::Send<T> send(T message) { return {state_, std::move(message)}; }
+  /// Sends without waiting, also from a callback. False if the channel is full or closed.
+  bool try_send(T message) {
+    if (state_->closed || state_->full() || !state_->senders.empty()) return false;
+    state_->push(message);
+    return true;
+  }
+  /// Gives a `std::optional` with the next message, or an empty one once the channel is closed and
+  /// drained. If it is cancelled, it has taken nothing.
+  detail::Receive<T> receive() noexcept { return detail::Receive<T>(state_); }
+  /// Refuses further messages, those of waiting senders included.
+  void close() noexcept {
+    state_->closed = true;
+    state_->senders.release_all();
+    state_->receivers.release_all();
+  }
+
+ private:
+  detail::ChannelPtr<T> state_;
+};
+
+}  // namespace tickloop::co

@@ -1,0 +1,107 @@
+// Waiting for several operations or coroutines at once.
+#pragma once
+
+#include <tickloop/coro/detail/branch.hpp>
+#include <tuple>
+
+namespace tickloop::co {
+namespace detail {
+
+template <class T, class... Ops>
+class Composition : public Operation<T> {
+ public:
+  explicit Composition(Ops&... operations) noexcept : parts(operations...) {}
+
+  void stop() noexcept {
+    std::apply([](auto&... part) { (part.stop(), ...); }, parts);
+  }
+
+ protected:
+  /// Calls `visit` with the index of each part, from left to right, until it returns true.
+  template <class Visit>
+  static bool any_index(Visit visit) {
+    return [&]<std::size_t... Index>(std::index_sequence<Index...>) {
+      return (visit(std::integral_constant<std::size_t, Index>()) || ...);
+    }
+    (std::index_sequence_for<Ops...>());
+  }
+
+  std::tuple<Part<Ops>...> parts;
+};
+
+template <class... Ops>
+class [[nodiscard]] Race final : public Composition<std::variant<Value<ResultOf<Ops>>...>, Ops...> {
+ public:
+  using Race::Composition::Composition;
+
+  auto poll(Strand& strand) {
+    typename Race::Outcome outcome;
+    const auto try_part = [&](auto index) {
+      if (auto result = std::get<index>(this->parts).poll(strand))
+        outcome.emplace(std::in_place_index<index>, std::move(*result));
+      return outcome || strand.is_starting_child();
+    };
+    // A part that has taken effect is asked first, so that one to its left does not do so too.
+    const auto try_if_done = [&](auto index) {
+      return std::get<index>(this->parts).has_taken_effect() && try_part(index);
+    };
+    if (!this->any_index(try_if_done)) this->any_index(try_part);
+    return outcome;
+  }
+  [[nodiscard]] bool has_taken_effect() const noexcept {
+    return this->any_index(
+        [&](auto index) { return std::get<index>(this->parts).has_taken_effect(); });
+  }
+};
+
+template <class... Ops>
+class [[nodiscard]] All final : public Composition<std::tuple<Value<ResultOf<Ops>>...>, Ops...> {
+ public:
+  using All::Composition::Composition;
+
+  typename All::Outcome poll(Strand& strand) {
+    bool complete = true;
+    this->any_index([&](auto index) {
+      auto& result = std::get<index>(results_);
+      if (result) return false;
+      auto& part = std::get<index>(this->parts);
+      if (auto outcome = part.poll(strand)) {
+        result.emplace(std::move(*outcome));
+        part.stop();
+      }
+      complete = complete && result;
+      return strand.is_starting_child();
+    });
+    if (!complete) return std::nullopt;
+    return std::apply([](auto&... result) { return typename All::Result(std::move(*result)...); },
+                      results_);
+  }
+  [[nodiscard]] bool has_taken_effect() const noexcept {
+    return this->any_index(
+        [&](auto index) { return std::get<index>(this->parts).has_taken_effect(); });
+  }
+
+ private:
+  std::tuple<std::optional<Value<ResultOf<Ops>>>...> results_;
+};
+
+}  // namespace detail
+
+/// Starts the operations from left to right, and gives a `std::variant` of the first result, whose
+/// `index()` says which that was. An exception wins like a result. The others are cancelled before
+/// the caller resumes. A void result is `std::monostate`. Cancelling the race cancels them all.
+template <class... Ops>
+requires(sizeof...(Ops) > 0) auto race(Ops&&... operations) noexcept {
+  static_assert((detail::check_awaitable<Ops>() && ...));
+  return detail::Race<Ops...>(operations...);
+}
+
+/// Runs the operations side by side, and gives a `std::tuple` of their results. The first exception
+/// cancels the rest. If it is cancelled or fails, the results that it had so far are lost.
+template <class... Ops>
+auto all(Ops&&... operations) noexcept {
+  static_assert((detail::check_awaitable<Ops>() && ...));
+  return detail::All<Ops...>(operations...);
+}
+
+}  // namespace tickloop::co

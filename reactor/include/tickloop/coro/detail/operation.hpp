@@ -1,0 +1,161 @@
+// What an operation is, and how it is awaited.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <tickloop/coro/detail/strand.hpp>
+#include <type_traits>
+#include <variant>
+
+namespace tickloop::co::detail {
+
+/// A result in a form that a variant, a tuple or an optional can hold.
+template <class T>
+using Value =
+    std::conditional_t<std::is_void_v<T>, std::monostate,
+                       std::conditional_t<std::is_reference_v<T>,
+                                          std::reference_wrapper<std::remove_reference_t<T>>, T>>;
+
+/// The base of everything that can be awaited, coroutines aside. A derived class has
+///
+///     Outcome poll(Strand& strand);
+///
+/// which takes effect and gives the result, or throws, or else sees to it that the strand is woken
+/// when it is worth asking again. It may also hide the two functions below.
+template <class T>
+class Operation {
+ public:
+  using Result = T;
+  using Outcome = std::optional<Value<T>>;
+  using tickloop_must_be_awaited = void;
+
+  Operation() noexcept = default;
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+
+  /// Stops waiting, whether it has finished or lost. The destructor must do the same.
+  void stop() noexcept {}
+  /// Whether it has taken effect already, as a coroutine that has returned has. It must then win.
+  [[nodiscard]] bool has_taken_effect() const noexcept { return false; }
+
+ protected:
+  ~Operation() = default;
+};
+
+template <class Op>
+class Awaiter final : Suspension {
+ public:
+  explicit Awaiter(Op& operation) noexcept : operation_(operation) {}
+
+  [[nodiscard]] bool await_ready() const noexcept { return false; }
+  template <class Promise>
+  bool await_suspend(std::coroutine_handle<Promise> frame) noexcept {
+    return frame.promise().strand->suspend_on(*this);
+  }
+  typename Op::Result await_resume() {
+    if (failure_) std::rethrow_exception(failure_);
+    if constexpr (!std::is_void_v<typename Op::Result>) return std::move(*outcome_);
+  }
+
+ private:
+  bool try_finish(Strand& strand) noexcept override {
+    try {
+      auto outcome = operation_.poll(strand);
+      if (!outcome) return false;
+      outcome_.emplace(std::move(*outcome));
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+    operation_.stop();
+    return true;
+  }
+
+  Op& operation_;
+  typename Op::Outcome outcome_;
+  std::exception_ptr failure_;
+};
+
+class Waiter;
+
+/// The operations that wait for one thing, in the order in which they came.
+class WaitQueue {
+ public:
+  [[nodiscard]] bool empty() const noexcept { return waiters_.empty(); }
+  inline void wake_first() const noexcept;
+  /// Empties the queue, and marks each waiter as `released`.
+  inline void release_all() noexcept;
+
+ private:
+  friend Waiter;
+
+  IntrusiveList<Waiter> waiters_;
+};
+
+/// An operation's place in a queue. The queue must outlive it.
+class Waiter : public ListLink<Waiter> {
+ public:
+  explicit Waiter(WaitQueue& queue) noexcept : queue_(queue) {}
+  ~Waiter() { leave(); }
+
+  /// Whether nobody is ahead of us.
+  [[nodiscard]] bool has_turn() const noexcept {
+    return queue_.empty() || queue_.waiters_.first() == this;
+  }
+  [[nodiscard]] bool released() const noexcept { return strand_ != nullptr && !linked(); }
+
+  /// Joins the queue, unless we are in it. Returns what a `poll` that must wait returns.
+  std::nullopt_t wait(Strand& strand) noexcept {
+    strand_ = &strand;
+    if (!linked()) queue_.waiters_.push_back(*this);
+    return std::nullopt;
+  }
+  /// Wakes the next waiter if we were first, since we may have been woken for something that we
+  /// leave.
+  void leave() noexcept {
+    if (!linked()) return;
+    const bool was_first = has_turn();
+    unlink();
+    if (was_first) queue_.wake_first();
+  }
+
+ private:
+  friend WaitQueue;
+
+  WaitQueue& queue_;
+  Strand* strand_ = nullptr;
+};
+
+inline void WaitQueue::wake_first() const noexcept {
+  if (const Waiter* first = waiters_.first()) first->strand_->wake();
+}
+
+inline void WaitQueue::release_all() noexcept {
+  while (const Waiter* waiter = waiters_.pop_front()) waiter->strand_->wake();
+}
+
+/// An operation that waits in a queue which belongs to `State`, and keeps that state alive.
+template <class T, class StatePtr>
+class QueuedOperation : public Operation<T> {
+ public:
+  void stop() noexcept { waiter.leave(); }
+
+ protected:
+  QueuedOperation(StatePtr shared, WaitQueue& queue) noexcept
+      : state(std::move(shared)), waiter(queue) {}
+
+  StatePtr state;
+  Waiter waiter;
+};
+
+/// g++ 12 destroys a lambda's captures twice if the lambda is written inside a `co_await`
+/// expression.
+template <class F>
+constexpr void refuse_unsafe_temporary() noexcept {
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 13
+  static_assert(std::is_reference_v<F> || std::is_trivially_destructible_v<F>,
+                "g++ 12 would destroy this lambda's captures twice: capture with [&], or give the "
+                "lambda a name and pass that");
+#endif
+}
+
+}  // namespace tickloop::co::detail

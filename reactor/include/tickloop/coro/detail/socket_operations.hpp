@@ -1,0 +1,149 @@
+// The operations of a coroutine's socket.
+#pragma once
+
+#include <span>
+#include <string>
+#include <tickloop/coro/detail/operation.hpp>
+#include <tickloop/net/input.hpp>
+
+namespace tickloop::co::detail {
+
+class SocketState;
+
+/// What the inline code needs of a socket's state. The count is not atomic.
+struct SocketQueues {
+  std::size_t references = 0;
+  WaitQueue readers;
+  WaitQueue writers;
+  WaitQueue others;
+};
+
+/// A share in a socket's state, which lives as long as the socket, its connection or an operation.
+class SocketRef {
+ public:
+  SocketRef() noexcept = default;
+  explicit SocketRef(SocketQueues& state) noexcept : state_(&state) { ++state.references; }
+  SocketRef(SocketRef&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
+  SocketRef& operator=(SocketRef other) noexcept {
+    std::swap(state_, other.state_);
+    return *this;
+  }
+  ~SocketRef() {
+    if (state_ != nullptr && --state_->references == 0) destroy();
+  }
+
+  [[nodiscard]] SocketQueues* get() const noexcept { return state_; }
+  SocketState* operator->() const noexcept;
+
+ private:
+  void destroy() noexcept;
+
+  SocketQueues* state_ = nullptr;
+};
+
+/// Something that takes a message from the input.
+class InputParser {
+ public:
+  /// True once it has a message.
+  virtual bool parse(Input& input) = 0;
+
+ protected:
+  ~InputParser() = default;
+};
+
+/// True if the parser has a message, or the input has ended cleanly. Otherwise it waits, or throws.
+bool poll_read(const SocketRef& socket, InputParser& parser, Waiter& waiter, Strand& strand);
+
+template <class Parser>
+using Parsed = std::invoke_result_t<Parser&, Input&>;
+
+/// `Parser` is a reference if it is the program's own.
+template <class Parser>
+class [[nodiscard]] Read final : public QueuedOperation<Parsed<Parser>, SocketRef>, InputParser {
+ public:
+  Read(SocketQueues& socket, Parser parser) noexcept
+      : Read::QueuedOperation(SocketRef(socket), socket.readers), parser_(parser) {}
+
+  std::optional<Parsed<Parser>> poll(Strand& strand) {
+    std::optional<Parsed<Parser>> outcome(std::in_place);
+    message_ = &*outcome;
+    if (!poll_read(this->state, *this, this->waiter, strand)) outcome.reset();
+    return outcome;
+  }
+
+ private:
+  bool parse(Input& input) override {
+    auto message = parser_(input);
+    if (message) message_->emplace(std::move(*message));
+    return message.has_value();
+  }
+
+  Parser parser_;
+  Parsed<Parser>* message_ = nullptr;
+};
+
+struct TakeSome {
+  std::optional<std::string> operator()(Input& input) const {
+    return input.empty() ? std::nullopt : std::optional<std::string>(input.take_all());
+  }
+};
+
+struct TakeCount {
+  std::optional<std::string> operator()(Input& input) const {
+    return std::optional<std::string>(input.take(count));
+  }
+
+  std::size_t count;
+};
+
+struct TakeLine {
+  std::optional<std::string> operator()(Input& input) const {
+    return std::optional<std::string>(input.take_line());
+  }
+};
+
+class [[nodiscard]] ReadInto final : public QueuedOperation<std::size_t, SocketRef>, InputParser {
+ public:
+  ReadInto(SocketQueues& socket, std::span<char> buffer) noexcept
+      : QueuedOperation(SocketRef(socket), socket.readers), buffer_(buffer) {}
+
+  Outcome poll(Strand& strand) {
+    return poll_read(state, *this, waiter, strand) ? Outcome(count_) : std::nullopt;
+  }
+
+ private:
+  bool parse(Input& input) override {
+    count_ = input.view().copy(buffer_.data(), buffer_.size());
+    input.take(count_);
+    return count_ > 0 || buffer_.empty();
+  }
+
+  std::span<char> buffer_;
+  std::size_t count_ = 0;
+};
+
+class [[nodiscard]] Write final : public QueuedOperation<void, SocketRef> {
+ public:
+  Write(SocketQueues& socket, std::string_view bytes) noexcept
+      : QueuedOperation(SocketRef(socket), socket.writers), bytes_(bytes) {}
+  Outcome poll(Strand& strand);
+
+ private:
+  std::string_view bytes_;
+};
+
+class [[nodiscard]] Heartbeat final : public QueuedOperation<void, SocketRef> {
+ public:
+  explicit Heartbeat(SocketQueues& socket) noexcept
+      : QueuedOperation(SocketRef(socket), socket.others) {}
+  Outcome poll(Strand& strand);
+};
+
+class [[nodiscard]] Close final : public QueuedOperation<void, SocketRef> {
+ public:
+  explicit Close(SocketQueues& socket) noexcept
+      : QueuedOperation(SocketRef(socket), socket.others) {}
+  Outcome poll(Strand& strand);
+};
+
+}  // namespace tickloop::co::detail

@@ -1,0 +1,218 @@
+// How coroutines are run.
+//
+// A *frame* is one call of a coroutine. A *strand* is a stack of frames, of which only the top one
+// can run. A *job* is a tree of strands: a race, a timeout or a group gives each coroutine in it a
+// strand, as a child of the strand that awaits it.
+//
+//     job:  strand [ session -> relay ]  awaits all(...)
+//              |-- strand [ pump ]       awaits read_some()
+//              `-- strand [ pump ]       awaits write()
+//
+// 1. A strand that waits holds the operation that it waits for. Waking it only puts it in the
+// loop's
+//    ready queue. When its turn comes the operation is polled, and only a poll can take effect. If
+//    the poll gives a result the coroutine resumes at once, so a cancellation cannot come in
+//    between.
+// 2. No frame resumes another. Each returns to `JobState::drive`, which resumes the next, and
+// frames
+//    are destroyed in a loop too. So the depth of the calls never touches the thread's stack.
+// 3. A job is never destroyed while one of its frames is running or being destroyed. A cancellation
+//    from within is noted, and carried out by `drive`.
+#pragma once
+
+#include <coroutine>
+#include <cstdint>
+#include <exception>
+#include <tickloop/coro/detail/frame_cache.hpp>
+#include <tickloop/detail/ready_item.hpp>
+#include <tickloop/loop.hpp>
+
+namespace tickloop::co::detail {
+
+using tickloop::detail::IntrusiveList;
+using tickloop::detail::ListLink;
+
+class JobState;
+class Strand;
+
+/// While one of these lives, objects on this thread are being destroyed because of a cancellation
+/// or an exception. A socket that is destroyed then is reset.
+class AbnormalExit {
+ public:
+  explicit AbnormalExit(bool abnormal = true) noexcept
+      : former_(std::exchange(under_way, abnormal)) {}
+  AbnormalExit(const AbnormalExit&) = delete;
+  AbnormalExit& operator=(const AbnormalExit&) = delete;
+  ~AbnormalExit() { under_way = former_; }
+
+  static inline constinit thread_local bool under_way = false;
+
+ private:
+  bool former_;
+};
+
+/// The part of a coroutine's promise that does not depend on its result.
+struct Frame : Cached {
+  /// Destroys the frame, and with it this object.
+  void destroy() noexcept {
+    *owner = nullptr;
+    if (handle.done() && !failure) return handle.destroy();
+    const AbnormalExit abnormal;
+    handle.destroy();
+  }
+
+  std::coroutine_handle<> handle;
+  Frame** owner = nullptr;  // The pointer that owns this frame.
+  Frame* caller = nullptr;
+  Strand* strand = nullptr;
+  std::exception_ptr failure;
+};
+
+/// An operation that a frame is suspended on.
+class Suspension {
+ public:
+  /// True if it has finished, with a result or an exception.
+  virtual bool try_finish(Strand& strand) noexcept = 0;
+
+ protected:
+  ~Suspension() = default;
+};
+
+class Strand : private tickloop::detail::ReadyItem, public ListLink<Strand> {
+ public:
+  // For operations.
+
+  /// The loop. It exists whenever an operation is polled.
+  [[nodiscard]] inline Loop& loop() const noexcept;
+  /// Has the strand's operation polled again. A needless poll does no harm.
+  void wake() noexcept;
+  void wake_next_turn() noexcept;
+  [[nodiscard]] std::uint32_t turn_number() const noexcept;
+  /// Whether a child is about to begin. If so the poll must return, and it is then made again.
+  [[nodiscard]] inline bool is_starting_child() const noexcept;
+  [[nodiscard]] bool has_children() const noexcept { return !children_.empty(); }
+
+  // For frames that are suspending.
+
+  /// False if the operation has finished at once, so that the frame goes on.
+  inline bool suspend_on(Suspension& operation) noexcept;
+  inline void call(Frame& callee) noexcept;
+  void return_to_caller() noexcept {
+    top_ = top_->caller;
+    resume_at_once_ = top_ != nullptr;
+  }
+
+  /// Destroys the frames of this strand and of all below it, the innermost first.
+  void unwind() noexcept;
+
+ protected:
+  Strand() noexcept = default;
+  ~Strand() = default;
+
+  void attach_to(Strand& parent) noexcept;
+  /// Attaches this strand, and has it run as soon as the poll that calls this has returned.
+  void start_within(Strand& parent) noexcept;
+  void push(Frame& frame) noexcept {
+    frame.caller = std::exchange(top_, &frame);
+    frame.strand = this;
+  }
+  [[nodiscard]] Strand* parent() const noexcept { return parent_; }
+
+ private:
+  friend JobState;
+
+  /// The strand is about to run and has no frame. This pushes the first, or else it has finished.
+  virtual void begin() noexcept = 0;
+  /// The last frame has returned. This may delete the strand. Returns the strand to poll next, if
+  /// any.
+  virtual Strand* on_finished() noexcept = 0;
+  /// The strand has been cancelled, and has no frames left. This may delete it.
+  virtual void on_unwound() noexcept {}
+
+  void on_ready() override;
+  void detach() noexcept;
+
+  JobState* job_ = nullptr;
+  Strand* parent_ = nullptr;
+  IntrusiveList<Strand> children_;  // The newest is first.
+  Frame* top_ = nullptr;
+  Suspension* waiting_for_ = nullptr;
+  bool resume_at_once_ = false;  // The top frame has changed, by a call or a return.
+  bool starting_ = false;        // The parent is polled again once this strand first suspends.
+};
+
+/// A strand that owns its first frame, and the function and arguments that make it.
+class OwningStrand : public Strand, public Cached {
+ public:
+  virtual ~OwningStrand() = default;
+
+ protected:
+  /// Calls the function, and moves the frame that it returns into `owner`.
+  virtual void make_frame(Frame*& owner) = 0;
+  virtual void destroy_arguments() noexcept = 0;
+
+  /// Destroys the frame and then the arguments. Returns the exception that ended it, if one did.
+  std::exception_ptr clean_up(bool cancelled) noexcept;
+
+ private:
+  void begin() noexcept override;
+
+  Frame* first_ = nullptr;
+  std::exception_ptr failure_;
+};
+
+/// The root of a tree of strands.
+class JobState : public OwningStrand {
+ public:
+  /// Has the job begin from the loop. If the loop is being destroyed, it never does.
+  void launch(Loop& loop) noexcept;
+  /// Cancels the job, and deletes it as soon as that is safe.
+  void release() noexcept;
+  [[nodiscard]] bool active() const noexcept {
+    return !ended_ && !cancelled_ && core_.loop() != nullptr;
+  }
+
+ private:
+  friend Strand;
+
+  /// The job has returned or thrown. What this throws leaves the loop's `run`.
+  virtual void on_ended(const std::exception_ptr& failure) {
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  Strand* on_finished() noexcept override;
+  void drive(Strand* strand);
+  void settle() noexcept;
+  /// Operations that are always ready must not keep the loop from its other work, so each has a
+  /// cost.
+  bool may_go_on(int cost) noexcept { return (budget_ -= cost) > 0 && core_.loop() != nullptr; }
+
+  tickloop::detail::CoreRef core_;
+  Strand* next_ = nullptr;  // A child that is to begin now.
+  int budget_ = 0;          // A cancellation sets it to zero.
+  bool busy_ = false;
+  bool ended_ = false;
+  bool cancelled_ = false;
+};
+
+inline Loop& Strand::loop() const noexcept { return *job_->core_.loop(); }
+
+inline bool Strand::is_starting_child() const noexcept { return job_->next_ != nullptr; }
+
+inline bool Strand::suspend_on(Suspension& operation) noexcept {
+  if (!job_->may_go_on(4)) {
+    wake_next_turn();
+  } else if (operation.try_finish(*this)) {
+    return false;
+  }
+  waiting_for_ = &operation;
+  return true;
+}
+
+inline void Strand::call(Frame& callee) noexcept {
+  push(callee);
+  resume_at_once_ = job_->may_go_on(1);
+  if (!resume_at_once_) wake_next_turn();
+}
+
+}  // namespace tickloop::co::detail

@@ -1,0 +1,177 @@
+// Results that come from callbacks and from other threads.
+#pragma once
+
+#include <atomic>
+#include <future>
+#include <memory>
+#include <string_view>
+#include <tickloop/coro/detail/operation.hpp>
+#include <tickloop/worker_pool.hpp>
+
+namespace tickloop::co {
+namespace detail {
+
+/// Whoever claims it first writes the result, and then publishes it.
+struct PendingBase {
+  bool claim() noexcept { return !claimed.exchange(true); }
+  static void publish(const std::shared_ptr<PendingBase>& self) noexcept;
+
+  Mailbox mailbox;
+  std::atomic<bool> claimed = false;
+  std::atomic<bool> published = false;
+  std::exception_ptr failure;
+  WaitQueue waiters;  // Only the loop's thread uses it.
+};
+
+template <class T>
+struct PendingState : PendingBase {
+  std::optional<Value<T>> value;
+  bool taken = false;
+};
+
+/// All the completers of one result share this. It fails the result when the last of them goes.
+struct CompleterToken {
+  ~CompleterToken();
+  bool fail(std::exception_ptr failure) const noexcept;
+
+  std::weak_ptr<PendingBase> state;
+};
+
+template <class T>
+class [[nodiscard]] PendingWait final
+    : public QueuedOperation<T, std::shared_ptr<PendingState<T>>> {
+ public:
+  explicit PendingWait(const std::shared_ptr<PendingState<T>>& pending) noexcept
+      : PendingWait::QueuedOperation(pending, pending->waiters) {}
+
+  std::optional<Value<T>> poll(Strand& strand) {
+    PendingState<T>& pending = *this->state;
+    if (!pending.published) return this->waiter.wait(strand);
+    if (pending.failure) std::rethrow_exception(pending.failure);
+    if (pending.taken) throw std::future_error(std::future_errc::future_already_retrieved);
+    if (!pending.value) throw std::future_error(std::future_errc::broken_promise);
+    pending.taken = true;
+    return std::move(pending.value);
+  }
+};
+
+template <class F>
+class [[nodiscard]] Offload final : public Operation<tickloop::detail::WorkResult<F>> {
+  using T = tickloop::detail::WorkResult<F>;
+
+ public:
+  Offload(WorkerPool& pool, F work) : pool_(pool), work_(std::move(work)) {}
+
+  std::optional<Value<T>> poll(Strand& strand) {
+    if (!std::exchange(submitted_, true)) {
+      handle_ =
+          pool_.submit(strand.loop(), std::move(work_), [this, &strand](std::future<T> result) {
+            result_ = std::move(result);
+            strand.wake();
+          });
+    }
+    if (!result_.valid()) return std::nullopt;
+    if constexpr (std::is_void_v<T>) {
+      result_.get();
+      return std::monostate();
+    } else {
+      return std::optional<Value<T>>(std::in_place, result_.get());
+    }
+  }
+  void stop() noexcept { handle_.cancel(); }
+
+ private:
+  WorkerPool& pool_;
+  F work_;
+  bool submitted_ = false;
+  std::future<T> result_;
+  Work handle_;
+};
+
+template <class T>
+inline constexpr bool borrows =
+    std::is_same_v<T, std::string_view> || !std::is_same_v<std::unwrap_reference_t<T>, T>;
+
+}  // namespace detail
+
+/// One result that something other than a coroutine will give: hand it a `completer`, and `wait`.
+/// It moves and does not copy.
+template <class T = void>
+class Pending {
+ public:
+  /// Gives the result. Any thread may copy and call it, even once the `Pending` or the loop is
+  /// gone. Only the first call of `set` or `fail` counts, and only that one returns true.
+  class Completer {
+   public:
+    /// Gives the value. For a `Pending<void>` it takes no argument.
+    bool set(detail::Value<T> value) const {
+      const auto state = token_ ? token_->state.lock() : nullptr;
+      if (!state || !state->claim()) return false;
+      try {
+        static_cast<detail::PendingState<T>&>(*state).value.emplace(std::move(value));
+      } catch (...) {
+        state->failure = std::current_exception();
+      }
+      detail::PendingBase::publish(state);
+      return true;
+    }
+    bool set() const requires std::is_void_v<T> { return set({}); }
+    /// Makes `wait` throw this.
+    bool fail(std::exception_ptr failure) const noexcept {
+      return token_ && token_->fail(std::move(failure));
+    }
+
+   private:
+    friend Pending;
+
+    std::shared_ptr<detail::CompleterToken> token_;
+  };
+
+  /// For coroutines on `loop`. Throws `std::bad_alloc`.
+  explicit Pending(Loop& loop) { state_->mailbox = loop.mailbox(); }
+  Pending(Pending&&) noexcept = default;
+  Pending& operator=(Pending&&) noexcept = default;
+  ~Pending() = default;
+
+  /// Throws `std::bad_alloc`.
+  [[nodiscard]] Completer completer() {
+    Completer result;
+    result.token_ = token_.lock();
+    if (result.token_) return result;
+    token_ = result.token_ = std::make_shared<detail::CompleterToken>();
+    result.token_->state = state_;
+    return result;
+  }
+
+  /// Gives the result, once. It throws `std::future_error` if every completer has been dropped
+  /// without giving one. If it is cancelled, the result is kept for the next `wait`.
+  detail::PendingWait<T> wait() noexcept { return detail::PendingWait<T>(state_); }
+
+ private:
+  std::shared_ptr<detail::PendingState<T>> state_ = std::make_shared<detail::PendingState<T>>();
+  std::weak_ptr<detail::CompleterToken> token_;
+};
+
+/// Runs `f(args...)` on the pool, and gives its result or throws what it threw. `f` may take a
+/// `std::stop_token` first. Cancelling this drops the work or asks it to stop, and does not wait
+/// for it. That is why `f` may capture nothing, and the arguments are copied. The pool must outlive
+/// it.
+template <class F, class... Args>
+auto offload(WorkerPool& pool, F f, Args... args) {
+  static_assert(std::is_empty_v<F> || std::is_function_v<std::remove_pointer_t<F>>,
+                "the work may outlive its caller, so it may capture nothing: pass what it needs as "
+                "arguments");
+  static_assert(!(detail::borrows<Args> || ...),
+                "the work may outlive its caller, so it cannot borrow: pass a std::string, a copy "
+                "or a std::shared_ptr");
+  auto work = [f, ... args = std::move(args)](std::stop_token stop) mutable {
+    if constexpr (std::is_invocable_v<F&, std::stop_token, Args...>) {
+      return f(std::move(stop), std::move(args)...);
+    } else {
+      return f(std::move(args)...);
+    }
+  };
+  return detail::Offload<decltype(work)>(pool, std::move(work));
+}
+
+}  // namespace tickloop::co

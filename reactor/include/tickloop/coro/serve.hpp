@@ -1,0 +1,63 @@
+// A server that runs a coroutine for each connection.
+#pragma once
+
+#include <memory>
+#include <tickloop/coro/job.hpp>
+#include <tickloop/coro/socket.hpp>
+#include <tickloop/net/server.hpp>
+
+namespace tickloop::co {
+namespace detail {
+
+class SessionMaker {
+ public:
+  virtual ~SessionMaker() = default;
+  virtual void make_frame(Socket&& socket, Frame*& owner) = 0;
+};
+
+template <class F>
+class SessionMakerOf final : public SessionMaker {
+ public:
+  explicit SessionMakerOf(F f) : f_(std::move(f)) { spawned_result<F, Socket>(); }
+  void make_frame(Socket&& socket, Frame*& owner) override {
+    move_frame(std::invoke(f_, std::move(socket)), owner);
+  }
+
+ private:
+  F f_;
+};
+
+/// Each session holds a share of `maker`, since it may destroy its own server.
+Handlers session_handlers(std::shared_ptr<SessionMaker> maker);
+/// `options`, with the defaults that suit a coroutine.
+ConnectionOptions for_coroutines(ConnectionOptions options) noexcept;
+
+}  // namespace detail
+
+/// A `Server` that runs the coroutine `session(Socket)` for each connection. A `SocketError` or a
+/// `TimedOut` that leaves a session ends only that one, and any other exception also leaves the
+/// loop's `run`. A session counts in `size`, `max_connections` and `shutdown`'s `done` until it has
+/// ended. The end of the grace cancels it, and so does destroying the server. By default `gather`
+/// is on, and `pause_when_full` is off, since `write` waits. Throws what `Server`'s constructor
+/// does.
+template <class F>
+[[nodiscard]] Server serve(Loop& loop, const Address& address, F session,
+                           const ConnectionOptions& connection_options = {},
+                           const ServerOptions& server_options = {}) {
+  return {loop, address,
+          detail::session_handlers(std::make_shared<detail::SessionMakerOf<F>>(std::move(session))),
+          detail::for_coroutines(connection_options), server_options};
+}
+
+/// The same on a socket that is listening already, as `Server::from_listener` takes it.
+template <class F>
+[[nodiscard]] Server serve_listener(Loop& loop, int fd, F session,
+                                    const ConnectionOptions& connection_options = {},
+                                    const ServerOptions& server_options = {}) {
+  return Server::from_listener(
+      loop, fd,
+      detail::session_handlers(std::make_shared<detail::SessionMakerOf<F>>(std::move(session))),
+      detail::for_coroutines(connection_options), server_options);
+}
+
+}  // namespace tickloop::co

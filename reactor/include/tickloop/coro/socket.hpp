@@ -1,0 +1,153 @@
+// A connection for a coroutine to read and write.
+#pragma once
+
+#include <system_error>
+#include <tickloop/coro/async.hpp>
+#include <tickloop/coro/detail/socket_operations.hpp>
+#include <tickloop/net/client.hpp>
+
+namespace tickloop::co {
+
+/// A connection has failed, or could not be made. A peer that finishes in the middle of a message
+/// gives `CloseReason::peer_closed` with `std::errc::bad_message`.
+class SocketError : public std::system_error {
+ public:
+  SocketError(CloseReason reason, const std::system_error& cause) noexcept
+      : std::system_error(cause), reason_(reason) {}
+
+  /// Why the connection ended.
+  [[nodiscard]] CloseReason reason() const noexcept { return reason_; }
+
+ private:
+  CloseReason reason_;
+};
+
+/// It is a `Connection` underneath, so the connection's options all apply. A read or a write that
+/// is cancelled has had no effect. Reads give what came before a failure, and then throw
+/// `SocketError`. It moves and does not copy; an operation on one that has been moved from throws
+/// `std::logic_error`.
+class Socket {
+ public:
+  /// An inert socket, as one is after a move.
+  Socket() noexcept = default;
+  /// For the library.
+  explicit Socket(detail::SocketRef state) noexcept : state_(std::move(state)) {}
+  Socket(Socket&&) noexcept = default;
+  /// Takes over the other socket, and drops the one that it had.
+  Socket& operator=(Socket&& other) noexcept {
+    Socket taken(std::move(other));
+    std::swap(state_, taken.state_);
+    return *this;
+  }
+  /// Closes gracefully, in the background. If it is destroyed by a cancellation or an exception, it
+  /// resets the connection instead, so that the peer cannot take a cut stream for a whole one.
+  ~Socket();
+
+  // The next three give a `std::optional<std::string>`, which is empty at a clean end.
+
+  /// All that has arrived, which is at least one byte.
+  detail::Read<detail::TakeSome> read_some() { return {queues(), {}}; }
+  /// Exactly `count` bytes, which `max_input` must allow.
+  detail::Read<detail::TakeCount> read(std::size_t count) { return {queues(), {count}}; }
+  /// One line, without its LF or CRLF.
+  detail::Read<detail::TakeLine> read_line() { return {queues(), {}}; }
+
+  /// Copies what has arrived and fits, and gives the count, which is zero at a clean end.
+  detail::ReadInto read_into(std::span<char> buffer) { return {queues(), buffer}; }
+
+  /// Calls `std::optional<T> parser(Input&)` as bytes arrive, until it gives a value. The result is
+  /// empty at a clean end. What the parser takes is gone, so one that takes nothing until it has a
+  /// whole message is safe to cancel. The value must not point into the input.
+  template <class Parser>
+  auto read_with(Parser&& parser) {
+    detail::refuse_unsafe_temporary<Parser>();
+    static_assert(
+        !std::is_same_v<detail::Parsed<Parser>, std::optional<std::string_view>>,
+        "a view would not outlive the read: have the parser return std::optional<std::string>");
+    return detail::Read<Parser&>(queues(), parser);
+  }
+
+  /// Waits until the connection is not full, and then queues all of `bytes`. Throws `SocketError`
+  /// if they are refused.
+  detail::Write write(std::string_view bytes) { return {queues(), bytes}; }
+  /// These two are `Connection`'s. They never wait, so only `max_output` bounds the queue.
+  bool send(std::string_view bytes) noexcept {
+    return connection() != nullptr && connection()->send(bytes);
+  }
+  bool send_shared(std::shared_ptr<const std::string> bytes) noexcept {
+    return connection() != nullptr && connection()->send_shared(std::move(bytes));
+  }
+
+  /// Waits until the option `heartbeat` says that one is due. Throws `SocketError` once the
+  /// connection is closing, for whatever reason. If it is cancelled, a heartbeat that is due stays
+  /// so.
+  detail::Heartbeat heartbeat() { return detail::Heartbeat(queues()); }
+
+  /// Half closes: flushes, sends FIN, and keeps reading.
+  void shutdown() noexcept {
+    if (connection() != nullptr) connection()->shutdown();
+  }
+  /// Closes gracefully, and waits for the end. Throws `SocketError` unless all output has reached
+  /// the kernel. If it is cancelled, the close goes on for as long as the socket lives.
+  detail::Close close() { return detail::Close(queues()); }
+  /// Drops what is queued, and resets the connection.
+  void abort() noexcept {
+    if (connection() != nullptr) connection()->abort();
+  }
+
+  /// The other end, or no address if the socket is inert.
+  [[nodiscard]] const Address& peer() const noexcept;
+  /// The connection underneath, or null once it has ended.
+  [[nodiscard]] Connection* connection() const noexcept;
+
+ private:
+  [[nodiscard]] detail::SocketQueues& queues() const {
+    if (state_.get() == nullptr)
+      throw std::logic_error("the socket is inert: it has been moved from");
+    return *state_.get();
+  }
+
+  detail::SocketRef state_;
+  int exceptions_ =
+      std::uncaught_exceptions();  // More than this at the end means that one is passing.
+};
+
+namespace detail {
+
+class Connector;
+
+class [[nodiscard]] Connect final : public Operation<Socket> {
+ public:
+  Connect(const Address& address, const ConnectionOptions& connection_options,
+          const ClientOptions& client_options) noexcept
+      : address_(address),
+        connection_options_(connection_options),
+        client_options_(client_options) {}
+  ~Connect() { stop(); }
+
+  Outcome poll(Strand& strand);
+  void stop() noexcept;
+
+ private:
+  friend Connector;
+
+  const Address& address_;
+  const ConnectionOptions& connection_options_;
+  const ClientOptions& client_options_;
+  Connector* connector_ = nullptr;  // This is set while the attempt is under way.
+  Outcome socket_;
+  std::optional<std::system_error> error_;
+};
+
+}  // namespace detail
+
+/// Makes one attempt over all the addresses of `address`, and gives the `Socket` or throws
+/// `SocketError`. `gather` is on by default, and `reconnect` is ignored. Cancelling it drops the
+/// attempt.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine that is spawned must own it.
+inline Async<Socket> connect(Address address, ConnectionOptions connection_options = {},
+                             ClientOptions client_options = {}) {
+  co_return co_await detail::Connect(address, connection_options, client_options);
+}
+
+}  // namespace tickloop::co

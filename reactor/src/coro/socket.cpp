@@ -1,0 +1,159 @@
+// A coroutine's socket and its operations, and the two ways to get one.
+#include <tickloop/coro/serve.hpp>
+#include <tickloop/coro/timing.hpp>
+
+#include "coro/socket_state.hpp"
+
+namespace tickloop::co {
+
+Socket::~Socket() {
+  if (connection() == nullptr) return;
+  const bool cut_short =
+      detail::AbnormalExit::under_way || std::uncaught_exceptions() > exceptions_;
+  cut_short ? connection()->abort() : connection()->close();
+}
+
+const Address& Socket::peer() const noexcept {
+  static const Address none;
+  return state_.get() != nullptr ? state_->peer() : none;
+}
+
+Connection* Socket::connection() const noexcept {
+  return state_.get() != nullptr ? state_->stream() : nullptr;
+}
+
+namespace detail {
+
+SocketState* SocketRef::operator->() const noexcept { return static_cast<SocketState*>(state_); }
+
+void SocketRef::destroy() noexcept { delete operator->(); }
+
+bool poll_read(const SocketRef& socket, InputParser& parser, Waiter& waiter, Strand& strand) {
+  if (waiter.has_turn() && socket->try_read(parser)) return true;
+  waiter.wait(strand);
+  return false;
+}
+
+Write::Outcome Write::poll(Strand& strand) {
+  if (waiter.has_turn() && state->try_write(bytes_)) return std::monostate();
+  return waiter.wait(strand);
+}
+
+Heartbeat::Outcome Heartbeat::poll(Strand& strand) {
+  if (state->try_take_heartbeat()) return std::monostate();
+  return waiter.wait(strand);
+}
+
+Close::Outcome Close::poll(Strand& strand) {
+  if (state->try_close()) return std::monostate();
+  return waiter.wait(strand);
+}
+
+ConnectionOptions for_coroutines(ConnectionOptions options) noexcept {
+  options.gather = options.gather.value_or(true);
+  options.pause_when_full = options.pause_when_full.value_or(false);
+  return options;
+}
+
+/// The client behind one `connect`. Once it has connected the loop owns it, until the connection
+/// has closed, since that may be long after the `Socket` has gone.
+class Connector final : public tickloop::detail::LoopOwned {
+ public:
+  Connector(Connect& operation, Strand& strand) : operation_(&operation) {
+    ClientOptions options = operation.client_options_;
+    options.reconnect = false;
+    client_ = Client(strand.loop(), operation.address_,
+                     {.on_open =
+                          [this, &strand](Connection& connection) {
+                            Connect& waiting = hand_over(strand);
+                            waiting.socket_.emplace(SocketState::attach(connection));
+                          },
+                      .on_close = [this](auto&&...) { delete this; },
+                      .on_error =
+                          [this, &strand](const std::system_error& error) {
+                            hand_over(strand).error_ = error;
+                            delete this;
+                          }},
+                     for_coroutines(operation.connection_options_), options);
+    client_.connect();
+  }
+
+ private:
+  Connect& hand_over(Strand& strand) noexcept {
+    tickloop::detail::Core::of(strand.loop()).own(*this);
+    strand.wake();
+    operation_->connector_ = nullptr;
+    return *operation_;
+  }
+
+  Connect* operation_;
+  Client client_;
+};
+
+Connect::Outcome Connect::poll(Strand& strand) {
+  if (error_) throw SocketError(CloseReason::error, *error_);
+  if (!socket_ && connector_ == nullptr) connector_ = new Connector(*this, strand);
+  return std::move(socket_);
+}
+
+void Connect::stop() noexcept { delete std::exchange(connector_, nullptr); }
+
+namespace {
+
+/// One session of a server. It deletes itself when it ends.
+class SessionJob final : public JobState, private tickloop::detail::Session {
+ public:
+  SessionJob(std::shared_ptr<SessionMaker> maker, Socket socket, SocketRef state)
+      : maker_(std::move(maker)),
+        socket_(std::move(socket)),
+        state_(std::move(state)),
+        set_(&state_->stream()->owner()) {
+    state_->session = this;
+    set_->add_session(*this);
+  }
+
+ private:
+  void make_frame(Frame*& owner) override { maker_->make_frame(std::move(socket_), owner); }
+  void destroy_arguments() noexcept override { socket_ = {}; }
+
+  void on_ended(const std::exception_ptr& failure) override {
+    leave();
+    try {
+      if (failure) std::rethrow_exception(failure);
+    } catch (const SocketError&) {
+      // The peer's fault concerns only this session.
+    } catch (const TimedOut&) {
+      // So does its slowness.
+    }
+  }
+
+  void cancel_session() noexcept override {
+    // The socket's destructor would do this too, but too late if the session is the caller.
+    if (Stream* stream = state_->stream()) stream->abort();
+    leave();
+  }
+
+  void leave() noexcept {
+    state_->session = nullptr;
+    if (set_ != nullptr) std::exchange(set_, nullptr)->remove_session(*this);
+    release();
+  }
+
+  std::shared_ptr<SessionMaker> maker_;
+  Socket socket_;
+  SocketRef state_;
+  tickloop::detail::ConnectionSet* set_;
+};
+
+}  // namespace
+
+Handlers session_handlers(std::shared_ptr<SessionMaker> maker) {
+  return {.on_open = [maker = std::move(maker)](Connection& connection) {
+    SocketRef state = SocketState::attach(connection);
+    Socket socket(SocketRef(*state.get()));
+    (new SessionJob(maker, std::move(socket), std::move(state)))->launch(*connection.loop());
+  }};
+}
+
+}  // namespace detail
+}  // namespace tickloop::co

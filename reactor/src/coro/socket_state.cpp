@@ -1,0 +1,168 @@
+#include "coro/socket_state.hpp"
+
+namespace tickloop::co::detail {
+namespace {
+
+using tickloop::detail::InputBuffer;
+using tickloop::detail::StreamState;
+
+/// The error code that stands for a reason which has none of its own.
+std::errc code_for(CloseReason reason) noexcept {
+  switch (reason) {
+    case CloseReason::idle_timeout:
+    case CloseReason::send_timeout:
+    case CloseReason::linger_timeout:
+      return std::errc::timed_out;
+    case CloseReason::input_overflow:
+      return std::errc::message_size;
+    case CloseReason::output_overflow:
+      return std::errc::no_buffer_space;
+    default:
+      return is_clean(reason) ? std::errc::broken_pipe : std::errc::connection_aborted;
+  }
+}
+
+}  // namespace
+
+SocketRef SocketState::attach(Connection& connection) {
+  try {
+    return SocketRef(*new SocketState(static_cast<Stream&>(connection)));
+  } catch (const std::bad_alloc&) {
+    connection.abort();
+    throw;
+  }
+}
+
+SocketState::SocketState(Stream& stream) noexcept
+    : stream_(&stream),
+      self_(*this),
+      core_(stream.owner().core()),
+      max_input_(stream.owner().options().max_input),
+      peer_(stream.peer()) {
+  stream.set_events(*this);
+}
+
+void SocketState::on_data(Stream& stream, Input& input) {
+  readers.wake_first();
+  // We read ahead only so far. If a read is waiting, it lifts this within the step, at no cost.
+  if (input.size() >= tickloop::detail::IoBuffers::read_size || input.size() > max_input_) {
+    holding_back_ = true;
+    stream.pause();
+  }
+}
+
+void SocketState::on_end(Stream& /*stream*/, Input& /*input*/) {
+  input_ended_ = true;
+  readers.wake_first();
+}
+
+void SocketState::on_heartbeat(Stream& /*stream*/) {
+  heartbeat_due_ = true;
+  others.release_all();
+}
+
+void SocketState::on_interrupted(Stream& stream) noexcept {
+  readers.wake_first();
+  writers.wake_first();
+  others.release_all();
+  // The owner has been destroyed, so no `on_close` is to come.
+  if (stream.state().phase() == StreamState::Phase::closed) detach(CloseReason::aborted, {});
+}
+
+void SocketState::on_close(Stream& stream, CloseReason reason, std::error_code error) {
+  if (session != nullptr) stream.owner().keep_counting(*session);
+  const SocketRef keep = detach(reason, error);
+  readers.wake_first();
+  writers.wake_first();
+  others.release_all();
+  stream.owner().events().on_close(stream, reason, error);
+}
+
+SocketRef SocketState::detach(CloseReason reason, std::error_code error) noexcept {
+  if (!stream_->state().discards_input()) last_input_ = std::move(stream_->input());
+  input_ended_ = input_ended_ && reason != CloseReason::aborted;
+  stream_->set_events(stream_->owner().events());
+  stream_ = nullptr;
+  reason_ = reason;
+  error_ = error;
+  return std::move(self_);
+}
+
+SocketError SocketState::failure() const {
+  const CloseReason reason = stream_ == nullptr          ? reason_
+                             : stream_->state().broken() ? CloseReason::error
+                                                         : stream_->state().reason();
+  std::error_code code = stream_ == nullptr ? error_ : stream_->failure();
+  if (!code) code = make_error_code(code_for(reason));
+  return {reason, std::system_error(code, fmt::format("{}: {}", peer_, reason))};
+}
+
+/// Calls the parser for as long as it takes bytes without giving a message.
+bool SocketState::parse_input(InputParser& parser) {
+  std::optional<tickloop::detail::HandleImpl::KeepAlive>
+      keep_alive;  // The parser may make any call.
+  if (stream_ != nullptr) keep_alive.emplace(stream_->owner());
+  InputBuffer& buffer = stream_ != nullptr ? stream_->input() : last_input_;
+  while (true) {
+    Input input(buffer.view().substr(0, max_input_ + 1));
+    const std::size_t offered = input.size();
+    if (offered > 0) buffer.skip_searched(input);
+    const tickloop::detail::Finally keep_the_rest(
+        [&] { static_cast<void>(buffer.keep_rest(core_->io_buffers().pool, input, offered)); });
+    if (parser.parse(input)) return true;
+    if (input.size() == offered || buffer.size() == offered - input.size()) return false;
+  }
+}
+
+bool SocketState::try_read(InputParser& parser) {
+  if (stream_ != nullptr && stream_->state().discards_input()) {
+    if (stream_->state().broken() || !is_clean(stream_->state().reason())) throw failure();
+    return true;
+  }
+  const bool has_message = parse_input(parser);
+  const std::size_t left = (stream_ != nullptr ? stream_->input() : last_input_).size();
+  if (!has_message && left > max_input_) {
+    if (stream_ != nullptr) stream_->end_with(CloseReason::input_overflow);
+    if (stream_ == nullptr) reason_ = CloseReason::input_overflow;
+    throw failure();
+  }
+  if (stream_ != nullptr) {
+    const bool read_on = holding_back_ && (!has_message || left == 0);
+    holding_back_ = holding_back_ && !read_on;
+    stream_->on_input_taken(read_on);
+  }
+  if (has_message) return true;
+  if (!input_ended_ && stream_ != nullptr) return false;
+  if (!input_ended_ && !is_clean(reason_)) throw failure();
+  if (left == 0) return true;
+  throw SocketError(
+      CloseReason::peer_closed,
+      std::system_error(make_error_code(std::errc::bad_message),
+                        fmt::format("{} finished in the middle of a message", peer_)));
+}
+
+bool SocketState::try_write(std::string_view bytes) {
+  if (stream_ != nullptr && stream_->state().accepts_output() && stream_->full()) return false;
+  if (stream_ == nullptr || !stream_->send(bytes)) throw failure();
+  return true;
+}
+
+bool SocketState::try_take_heartbeat() {
+  if (stream_ == nullptr || stream_->closing()) throw failure();
+  uses_heartbeats_ = true;
+  if (!std::exchange(heartbeat_due_, false)) return false;
+  stream_->count_sends_as_heartbeat();
+  return true;
+}
+
+bool SocketState::try_close() {
+  if (stream_ != nullptr) {
+    stream_->close();
+    return false;
+  }
+  last_input_ = {};
+  if (!is_clean(reason_)) throw failure();
+  return true;
+}
+
+}  // namespace tickloop::co::detail

@@ -1,0 +1,61 @@
+// What stands between a stream and the coroutines that use it.
+#pragma once
+
+#include <tickloop/coro/socket.hpp>
+
+#include "net/connection_set.hpp"
+
+namespace tickloop::co::detail {
+
+using tickloop::detail::Stream;
+
+/// It takes the stream's events, and only wakes whoever waits for them. Input stays in the stream's
+/// own buffer until a read is polled, and moves here if the stream ends first.
+class SocketState final : public SocketQueues, private tickloop::detail::StreamEvents {
+ public:
+  /// Takes over the events of a stream that has just opened. Throws `std::bad_alloc`.
+  static SocketRef attach(Connection& connection);
+
+  /// Null once it has ended.
+  [[nodiscard]] Stream* stream() const noexcept { return stream_; }
+  [[nodiscard]] const Address& peer() const noexcept { return peer_; }
+
+  bool try_read(InputParser& parser);
+  bool try_write(std::string_view bytes);
+  bool try_take_heartbeat();
+  bool try_close();
+
+  /// While this is set, the connection keeps its place in its server's count after it has closed.
+  tickloop::detail::Session* session = nullptr;
+
+ private:
+  explicit SocketState(Stream& stream) noexcept;
+
+  void on_open(Stream& /*stream*/) override {}
+  void on_data(Stream& stream, Input& input) override;
+  void on_end(Stream& stream, Input& input) override;
+  void on_drain(Stream& /*stream*/) override { writers.wake_first(); }
+  void on_heartbeat(Stream& stream) override;
+  void on_close(Stream& stream, CloseReason reason, std::error_code error) override;
+  void on_interrupted(Stream& stream) noexcept override;
+  [[nodiscard]] bool uses_heartbeats() const noexcept override { return uses_heartbeats_; }
+
+  SocketRef detach(CloseReason reason, std::error_code error) noexcept;
+  bool parse_input(InputParser& parser);
+  [[nodiscard]] SocketError failure() const;
+
+  Stream* stream_;
+  SocketRef self_;  // This is the stream's share.
+  tickloop::detail::CoreRef core_;
+  std::size_t max_input_;
+  Address peer_;
+  tickloop::detail::InputBuffer last_input_;
+  std::error_code error_;
+  CloseReason reason_ = CloseReason::closed;
+  bool input_ended_ = false;  // The peer has finished cleanly.
+  bool holding_back_ = false;
+  bool uses_heartbeats_ = false;
+  bool heartbeat_due_ = false;
+};
+
+}  // namespace tickloop::co::detail

@@ -1,0 +1,181 @@
+// Running and destroying frames. The header has the rules.
+#include <tickloop/coro/group.hpp>
+
+#include "base/finally.hpp"
+#include "core/core.hpp"
+
+// Only a program that is linked with AddressSanitizer has this.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::weak]] void __asan_init();
+
+namespace tickloop::co::detail {
+
+using tickloop::detail::Core;
+using tickloop::detail::Finally;
+
+void Cached::release(void* memory) noexcept {
+  ::operator delete(memory);
+  static constinit thread_local bool opened = false;
+  // A cache would hide the use of a freed frame from the sanitizer.
+  if (std::exchange(opened, true) || &__asan_init != nullptr) return;
+  cache.room = std::size_t{256} << 10U;
+  static thread_local const Finally empty_at_thread_exit([] {
+    cache.room = 0;
+    for (FreeBlock*& first : cache.first) {
+      while (first != nullptr) ::operator delete(std::exchange(first, first->next));
+    }
+  });
+}
+
+void Strand::wake() noexcept {
+  if (Core* core = Core::live(job_->core_)) core->schedule(*this);
+}
+
+void Strand::wake_next_turn() noexcept {
+  if (Core* core = Core::live(job_->core_)) core->schedule_for_next_turn(*this);
+}
+
+std::uint32_t Strand::turn_number() const noexcept { return job_->core_->turn_number(); }
+
+void Strand::on_ready() { job_->drive(this); }
+
+void Strand::attach_to(Strand& parent) noexcept {
+  job_ = parent.job_;
+  parent_ = &parent;
+  parent.children_.push_front(*this);
+}
+
+void Strand::start_within(Strand& parent) noexcept {
+  attach_to(parent);
+  starting_ = true;
+  job_->next_ = this;
+}
+
+void Strand::detach() noexcept {
+  ReadyItem::unlink();
+  ListLink<Strand>::unlink();
+  if (job_->next_ == this) job_->next_ = nullptr;
+}
+
+void Strand::unwind() noexcept {
+  if (!ListLink<Strand>::linked() && job_ != this) return;  // It has ended, or never began.
+  for (Strand* strand = this;;) {
+    if (Strand* child = strand->children_.first()) {
+      strand = child;
+    } else if (Frame* frame = strand->top_) {
+      strand->top_ = frame->caller;
+      frame->destroy();
+    } else {
+      Strand* parent = strand->parent_;
+      const bool last = strand == this;
+      strand->detach();
+      strand->on_unwound();
+      if (last) return;
+      strand = parent;
+    }
+  }
+}
+
+void OwningStrand::begin() noexcept {
+  try {
+    make_frame(first_);
+    push(*first_);
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+}
+
+std::exception_ptr OwningStrand::clean_up(bool cancelled) noexcept {
+  std::exception_ptr failure =
+      first_ != nullptr ? first_->failure : std::exchange(failure_, nullptr);
+  const AbnormalExit abnormal(cancelled || failure);
+  if (first_ != nullptr) first_->destroy();
+  destroy_arguments();
+  return failure;
+}
+
+void JobState::launch(Loop& loop) noexcept {
+  job_ = this;
+  core_ = tickloop::detail::CoreRef(Core::of(loop));
+  wake();
+}
+
+void JobState::drive(Strand* strand) {
+  busy_ = true;
+  budget_ = 1024;
+  const Finally done([this] { settle(); });
+  while (strand != nullptr && !cancelled_ && core_.loop() != nullptr) {
+    if (strand->top_ == nullptr) strand->begin();
+    if (strand->top_ != nullptr &&
+        (strand->waiting_for_ == nullptr || strand->waiting_for_->try_finish(*strand))) {
+      strand->waiting_for_ = nullptr;
+      do {
+        strand->resume_at_once_ = false;
+        strand->top_->handle.resume();
+      } while (strand->resume_at_once_);
+    }
+
+    if (strand->top_ == nullptr) {
+      strand->detach();
+      strand = strand->on_finished();
+    } else if (next_ != nullptr) {
+      strand = std::exchange(next_, nullptr);
+    } else {
+      strand = std::exchange(strand->starting_, false) ? strand->parent_ : nullptr;
+    }
+  }
+  if (ended_) on_ended(clean_up(false));
+}
+
+Strand* JobState::on_finished() noexcept {
+  ended_ = true;
+  return nullptr;
+}
+
+void JobState::release() noexcept {
+  cancelled_ = true;
+  budget_ = 0;
+  if (!busy_) settle();
+}
+
+/// Carries out a release, now that none of the job's frames is running.
+void JobState::settle() noexcept {
+  busy_ = cancelled_;
+  if (!cancelled_) return;
+  if (!ended_) {
+    unwind();
+    clean_up(true);
+  }
+  delete this;
+}
+
+void GroupState::close() noexcept {
+  parent = nullptr;
+  while (GroupChild* child = children.first()) child->unwind();
+}
+
+void GroupChild::launch(GroupState& group) noexcept {
+  group_ = &group;
+  group.children.push_front(*this);
+  attach_to(*group.parent);
+  wake();
+}
+
+Strand* GroupChild::on_finished() noexcept {
+  GroupState& group = *group_;
+  const std::exception_ptr failure = clean_up(false);
+  delete this;
+  if (failure) {
+    group.failure = failure;
+    return group.parent;
+  }
+  if (group.children.empty()) group.joiners.release_all();
+  return nullptr;
+}
+
+void GroupChild::on_unwound() noexcept {
+  clean_up(true);
+  delete this;
+}
+
+}  // namespace tickloop::co::detail
