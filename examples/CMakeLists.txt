@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(CURL QUIET)
 
-add_library(example_common STATIC common/duration.cpp common/program.cpp)
+add_library(example_common STATIC common/duration.cpp common/listen.cpp common/program.cpp)
 target_include_directories(example_common PUBLIC .)
 target_link_libraries(example_common PUBLIC tickloop::tickloop PRIVATE CLI11::CLI11)
 

@@ -10,17 +10,17 @@ using namespace std::chrono_literals;
 
 /// One thread's loop and server. Nothing is shared, so nothing is locked.
 struct Worker {
-  Worker(const Address& address, Wake wake, Duration idle_timeout, bool shared_port)
+  Worker(example::Listen& listen, Wake wake, Duration idle_timeout)
       : loop({.wake = wake}),
-        server(loop, address,
-               {.on_open = [this](Connection&) { ++connections; },
-                .on_data =
-                    [this](Connection& peer, Input& in) {
-                      bytes += in.size();
-                      peer.send(in.take_all());
-                    },
-                .on_error = example::report_failure},
-               {.idle_timeout = idle_timeout, .gather = true}, {.reuse_port = shared_port}) {}
+        server(listen.serve(loop,
+                            {.on_open = [this](Connection&) { ++connections; },
+                             .on_data =
+                                 [this](Connection& peer, Input& in) {
+                                   bytes += in.size();
+                                   peer.send(in.take_all());
+                                 },
+                             .on_error = example::report_failure},
+                            {.idle_timeout = idle_timeout, .gather = true})) {}
 
   Loop loop;
   Server server;
@@ -62,25 +62,21 @@ void run_all(std::list<Worker>& workers) {
 }
 
 int main(int argc, char** argv) try {
-  Address address = "127.0.0.1:7000";
+  example::Listen listen("127.0.0.1:7000");
   Wake wake = Wake::timeout;
   Duration idle_timeout = 60s;
   std::size_t threads = 1;
   example::Flags flags("Returns every byte that it receives.");
-  flags.add("--listen", address, "HOST:PORT, PORT or unix:PATH");
+  flags.add(listen);
   flags.add("--wake", wake, "timeout or timerfd");
   flags.add("--idle-timeout", idle_timeout, "Drop a client that is silent this long; 0 is never");
   flags.add("--threads", threads, 1, 256, "Loops, each on its own thread");
   if (!flags.parse(argc, argv)) return 0;
   example::allow_many_descriptors();
 
-  if (threads > 1) {
-    // A shared port is never busy, so first bind it alone. That also turns port 0 into a real one.
-    Loop loop;
-    address = Server(loop, address, {}).address();
-  }
+  if (threads > 1) listen.share();
   std::list<Worker> workers;
-  while (workers.size() < threads) workers.emplace_back(address, wake, idle_timeout, threads > 1);
+  while (workers.size() < threads) workers.emplace_back(listen, wake, idle_timeout);
   run_all(workers);
 
   for (const Worker& worker : workers) {

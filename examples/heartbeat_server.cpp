@@ -13,13 +13,13 @@ std::string answer(std::string_view line) {
 }
 
 int main(int argc, char** argv) try {
-  Address address = "127.0.0.1:7001";
+  example::Listen listen("127.0.0.1:7001");
   Wake wake = Wake::timeout;
   Duration interval = 5s;
   Duration timeout = 15s;
   example::Flags flags(
       "Sends PING to quiet clients, answers PING with PONG, and drops the silent.");
-  flags.add("--listen", address, "HOST:PORT, PORT or unix:PATH");
+  flags.add(listen);
   flags.add("--wake", wake, "timeout or timerfd");
   flags.add("--interval", interval, "Send PING after this much quiet; 0 is never");
   flags.add("--timeout", timeout, "Drop a client that is silent this long; 0 is never");
@@ -30,8 +30,8 @@ int main(int argc, char** argv) try {
   std::uint64_t pings = 0;
   std::uint64_t dropped = 0;
   Loop loop({.wake = wake});
-  Server server(
-      loop, address,
+  Server server = listen.serve(
+      loop,
       {.on_open = [&](Connection&) { ++connections; },
        .on_data =
            [](Connection& peer, Input& in) {

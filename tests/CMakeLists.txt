@@ -65,8 +65,10 @@ if(TICKLOOP_BUILD_EXAMPLES)
     examples/curl_test.cpp
     examples/flags_test.cpp
     examples/kv_test.cpp
+    examples/listen_fd_test.cpp
     examples/process.cpp
-    examples/servers_test.cpp)
+    examples/servers_test.cpp
+    examples/service_test.cpp)
   target_link_libraries(examples_tests PRIVATE example_kv)
   target_compile_definitions(examples_tests PRIVATE TICKLOOP_EXAMPLES="${PROJECT_BINARY_DIR}/examples")
   add_dependencies(examples_tests compare_modes echo_server heartbeat_client heartbeat_server kv_server)

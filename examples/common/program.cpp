@@ -5,6 +5,7 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <limits>
 #include <sstream>
 
 #include "common/text.hpp"
@@ -31,6 +32,15 @@ std::string one_of(const std::vector<std::string>& names, std::string_view text)
   if (std::find(names.begin(), names.end(), name) != names.end()) return name;
   throw std::invalid_argument(
       fmt::format("unknown choice \"{}\"; use {}", one_line(text, 40), fmt::join(names, ", ")));
+}
+
+std::size_t whole_number(std::string_view text, std::size_t least, std::size_t most) {
+  text = trimmed(text);
+  std::size_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error == std::errc() && end == text.end() && value >= least && value <= most) return value;
+  throw std::invalid_argument(
+      fmt::format("\"{}\" is not a whole number from {} to {}", one_line(text, 40), least, most));
 }
 
 tickloop::Task shut_down(tickloop::Loop& loop, tickloop::Server& server) {
@@ -65,13 +75,19 @@ void Flags::add(Text name, Duration& value, Text help) {
 
 void Flags::add(Text name, std::size_t& value, std::size_t least, std::size_t most, Text help) {
   add_flag(*app_, name, "N", help, [&value, least, most](std::string_view text) {
-    text = trimmed(text);
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-    if (error != std::errc() || end != text.end() || value < least || value > most) {
-      throw std::invalid_argument(fmt::format("\"{}\" is not a whole number from {} to {}",
-                                              one_line(text, 40), least, most));
-    }
+    value = whole_number(text, least, most);
   })->default_str(std::to_string(value));
+}
+
+void Flags::add(Listen& listen) {
+  add_flag(*app_, "--listen", "ADDR", "HOST:PORT, PORT or unix:PATH", [&](std::string_view text) {
+    listen.set_address(text);
+  })->default_str(to_string(listen.address()));
+  add_flag(
+      *app_, "--listen-fd", "N", "Use this inherited listening socket; systemd passes 3",
+      [&](std::string_view text) {
+        listen.inherit(static_cast<int>(whole_number(text, 0, std::numeric_limits<int>::max())));
+      });
 }
 
 void Flags::add_file(Text name, std::string& path, Text help) {

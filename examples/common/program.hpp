@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/duration.hpp"
+#include "common/listen.hpp"
 
 namespace CLI {
 class App;
@@ -27,6 +28,8 @@ class Flags {
   void add(Text name, tickloop::Wake& value, Text help);
   void add(Text name, Duration& value, Text help);
   void add(Text name, std::size_t& value, std::size_t least, std::size_t most, Text help);
+  /// Adds `--listen` and `--listen-fd`.
+  void add(Listen& listen);
   void add_file(Text name, std::string& path, Text help);
   /// A comma-separated choice among the names that `chosen` starts with.
   void add_subset(Text name, std::vector<std::string>& chosen, Text help);

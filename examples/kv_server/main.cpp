@@ -58,7 +58,7 @@ void finish(Connection& client, Input& rest) {
 }
 
 int main(int argc, char** argv) try {
-  Address address = "127.0.0.1:7379";
+  example::Listen listen("127.0.0.1:7379");
   Duration idle_timeout{};
   example::Flags flags(
       "A Redis-protocol cache: PING, ECHO, GET, SET [EX|PX], DEL, EXPIRE, PEXPIRE, TTL, PTTL,\n"
@@ -67,7 +67,7 @@ int main(int argc, char** argv) try {
       "A client with over 4 MiB of replies queued is not read until it takes them.\n"
       "A subscriber is dropped once over 32 MiB would be queued for it, or when it has taken\n"
       "none of its queue for 60 s. It may have 1,024 channels, with names of up to 1,024 bytes.");
-  flags.add("--listen", address, "HOST:PORT, PORT or unix:PATH");
+  flags.add(listen);
   flags.add("--idle-timeout", idle_timeout,
             "Drop a client that is silent this long, unless it is a subscriber; 0 is never");
   if (!flags.parse(argc, argv)) return 0;
@@ -77,8 +77,8 @@ int main(int argc, char** argv) try {
   kv::Store store(loop);
   kv::PubSub pubsub(idle_timeout);
   std::uint64_t connections = 0;
-  Server server(
-      loop, address,
+  Server server = listen.serve(
+      loop,
       {.on_open = [&](Connection&) { ++connections; },
        .on_data = [&](Connection& client, Input& in) { serve(store, pubsub, client, in); },
        .on_end = finish,
