@@ -1,5 +1,14 @@
-# Builds every ```cpp block of the manual: those with a TEST as tests, and the rest as programs.
-foreach(page README.md docs/guide.md docs/loop.md)
+# Builds every ```cpp block of the manual: those with a TEST as tests, and the rest as programs. The
+# recipes check their own results, so they are run too.
+
+# The programs share one precompiled header, since the library's headers are most of their text.
+file(CONFIGURE OUTPUT manual/headers.cpp CONTENT "")
+add_library(manual_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/manual/headers.cpp)
+target_link_libraries(manual_headers PRIVATE tickloop::tickloop)
+target_compile_options(manual_headers PRIVATE -O0)
+target_precompile_headers(manual_headers PRIVATE <tickloop/tickloop.hpp>)
+
+foreach(page README.md docs/guide.md docs/loop.md docs/recipes.md)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page})
   file(READ ${PROJECT_SOURCE_DIR}/${page} text)
   get_filename_component(stem ${page} NAME_WE)
@@ -20,6 +29,12 @@ foreach(page README.md docs/guide.md docs/loop.md)
     if(code MATCHES "\nTEST\\(")
       target_link_libraries(${name} PRIVATE GTest::gtest_main)
       add_test(NAME ${name} COMMAND ${name})
+    elseif(code MATCHES "#include <tickloop/tickloop.hpp>")
+      target_precompile_headers(${name} REUSE_FROM manual_headers)
+    endif()
+    if(stem STREQUAL "recipes")
+      add_test(NAME ${name} COMMAND ${name})
+      set_tests_properties(${name} PROPERTIES TIMEOUT 60)
     endif()
   endwhile()
 endforeach()
