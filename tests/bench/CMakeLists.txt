@@ -15,6 +15,8 @@ add_executable(tickloop_bench
   operations.cpp
   plot.cpp
   publish.cpp
+  scaling.cpp
+  service.cpp
   short_connections.cpp
   stream.cpp
   summary.cpp

@@ -55,6 +55,8 @@ void add_publish();
 void add_kv();
 void add_short_connections();
 void add_connections();
+void add_service();
+void add_scaling();
 
 /// The medians, by benchmark.
 using Results = std::map<std::string, Figures>;

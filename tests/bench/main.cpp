@@ -113,6 +113,8 @@ int main(int argc, char** argv) {
   bench::add_kv();
   bench::add_short_connections();
   bench::add_connections();
+  bench::add_service();
+  bench::add_scaling();
   bench::Collector collector;
   if (benchmark::RunSpecifiedBenchmarks(&collector) == 0) return 1;
   bench::write_plot(collector.results, std::string(argv[0]) + ".svg");

@@ -46,6 +46,8 @@ class Targets {
     kv_server();
     short_connections();
     connections();
+    service();
+    scaling();
   }
 
  private:
@@ -172,6 +174,34 @@ class Targets {
         "<=", 3010);
     row("15,000 heartbeats: earliest drop after the timeout, ms", beats("least late, ms"), ">=", 0);
     row("15,000 heartbeats: 99th percentile, ms", beats("99th, ms"), "<=", 10);
+  }
+
+  void service() const {
+    row("a silent first address: ms to open",
+        figure(results_, "service/failover/silent first address", "ms to open"), "<=", 300);
+    for (const char* mode : {"timeout", "timerfd"})
+      over(fmt::format("service/pool/{}", mode), "busy, us", "idle, us", 2);
+    row("one byte in flight: idle share in Stats, %",
+        figure(results_, "service/stats/one byte in flight", "idle, %"), "<=", 5);
+  }
+
+  /// Linear growth gives 1 and quadratic growth 10. The target leaves room for the larger load
+  /// falling out of the processor's caches.
+  void growth(const std::string& load, int small, int large) const {
+    for (const char* name : {"CPU ms", "MB"}) {
+      const double times =
+          ratio("scaling/" + load, std::to_string(large), std::to_string(small), name);
+      row(fmt::format("{}, {} to {}: {} over linear", load, small, large, name),
+          times * small / large, "<=", 1.5);
+    }
+  }
+
+  void scaling() const {
+    growth("line, MiB", 1, 10);
+    growth("queue, MiB", 6, 63);
+    growth("clients", 400, 4000);
+    growth("posts", 100'000, 1'000'000);
+    growth("after", 100'000, 1'000'000);
   }
 
   const Results& results_;
