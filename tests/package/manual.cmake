@@ -8,7 +8,7 @@ target_link_libraries(manual_headers PRIVATE tickloop::tickloop)
 target_compile_options(manual_headers PRIVATE -O0)
 target_precompile_headers(manual_headers PRIVATE <tickloop/tickloop.hpp>)
 
-foreach(page README.md docs/guide.md docs/loop.md docs/recipes.md)
+foreach(page README.md docs/guide.md docs/loop.md docs/recipes.md docs/coroutines.md)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page})
   file(READ ${PROJECT_SOURCE_DIR}/${page} text)
   get_filename_component(stem ${page} NAME_WE)
