@@ -62,3 +62,44 @@ set_target_properties(tickloop PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+# An installed package must ask for this same major version. An fmt that is built from source beside us
+# has its version on its target.
+if(NOT fmt_VERSION)
+  get_target_property(fmt_VERSION fmt::fmt VERSION)
+endif()
+string(REGEX MATCH "^[0-9]+" fmt_major "${fmt_VERSION}")
+if(NOT fmt_major)
+  set(fmt_major 8)
+endif()
+set_target_properties(tickloop PROPERTIES TICKLOOP_FMT_MAJOR ${fmt_major})
+
+if(NOT TARGET OpenSSL::SSL)
+  find_package(OpenSSL 3 QUIET)
+endif()
+if(TARGET OpenSSL::SSL AND OPENSSL_VERSION VERSION_GREATER_EQUAL 3)
+  add_library(tickloop_tls
+    src/tls/context.cpp
+    src/tls/engine.cpp
+    src/tls/errors.cpp
+    src/tls/pem.cpp)
+  add_library(tickloop::tls ALIAS tickloop_tls)
+  target_include_directories(tickloop_tls PRIVATE src)
+  target_link_libraries(tickloop_tls PUBLIC tickloop::tickloop OpenSSL::SSL)
+  set_target_properties(tickloop_tls PROPERTIES
+    EXPORT_NAME tls
+    OUTPUT_NAME tickloop-tls
+    POSITION_INDEPENDENT_CODE ON
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  # Inside another project, only those who link it wait for it to build.
+  if(NOT PROJECT_IS_TOP_LEVEL AND NOT TICKLOOP_INSTALL)
+    set_target_properties(tickloop_tls PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+else()
+  message(STATUS "tickloop::tls is left out: it needs OpenSSL 3 (libssl-dev)")
+  # Whoever links it gets an error that says what is missing, and not only that there is no such target.
+  add_library(tickloop_without_tls INTERFACE)
+  add_library(tickloop::tls ALIAS tickloop_without_tls)
+  target_link_libraries(tickloop_without_tls INTERFACE tickloop::tls_needs_OpenSSL_3_so_install_libssl-dev)
+endif()

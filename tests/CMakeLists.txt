@@ -51,6 +51,11 @@ add_test(NAME CoroutineMisuse COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/coro/misuse ${
 add_suite(threads net/programs_test.cpp reactor/threads_test.cpp reactor/timer_thread_test.cpp
   reactor/worker_pool_test.cpp)
 
+if(TARGET tickloop_tls)
+  add_suite(tls tls/authority.cpp tls/files_test.cpp tls/handshake_test.cpp tls/stream_test.cpp)
+  target_link_libraries(tls_tests PRIVATE tickloop::tls)
+endif()
+
 # A shared library exports no private class, and --wrap reaches only what is linked statically.
 if(NOT BUILD_SHARED_LIBS)
   add_suite(parts parts/buffers_test.cpp parts/deadlines_test.cpp parts/filter_test.cpp parts/ready_test.cpp)
@@ -86,7 +91,7 @@ if(TICKLOOP_BUILD_EXAMPLES)
   set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD OFF)
 endif()
 
-add_library(compiled_only OBJECT package/public_names.cpp package/consumer/echo.cpp package/consumer/wheel.cpp)
+add_library(compiled_only OBJECT package/public_names.cpp package/public_names_tls.cpp package/consumer/echo.cpp package/consumer/wheel.cpp)
 target_link_libraries(compiled_only PRIVATE tickloop::tickloop)
 target_compile_options(compiled_only PRIVATE -O0)
 set_target_properties(compiled_only PROPERTIES UNITY_BUILD OFF)

@@ -39,6 +39,16 @@ TEST_F(Composing, ATimeoutThrowsOrGivesNothingAndWhatIsReadyBeatsIt) {
   EXPECT_EQ(log, "~1 ~2 ~3 5");
 }
 
+TEST_F(Composing, APlainFunctionMayBuildAnOperationAndReturnIt) {
+  co::Channel<std::string> channel(1);
+  const auto either = [&](int value) {
+    return co::within(2s, co::race(channel.receive(), after(1s, value)));
+  };
+  start([&]() -> Async<> { log += std::to_string(std::get<1>((co_await either(7)).value())); });
+  loop.advance(1s);
+  EXPECT_EQ(log, "~7 7");
+}
+
 TEST_F(Composing, OfThreeReadyChannelsARaceTakesFromTheFirstOnly) {
   std::array channels{co::Channel<int>(1), co::Channel<int>(1), co::Channel<int>(1)};
   start([&]() -> Async<> {

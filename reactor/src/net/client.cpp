@@ -25,6 +25,7 @@ class ClientImpl final : public detail::ConnectionSet,
                  detail::positive(options.max_delay, "max_delay")),
         delay_timer_(loop, [this] { schedule(Action::dial); }) {
     add_address(address);
+    require_tls_role(false);
     detail::Dialer::check(options);
     detail::not_negative(options.reset_after, "reset_after");
   }
@@ -51,7 +52,9 @@ class ClientImpl final : public detail::ConnectionSet,
     if (stream_ != nullptr) stream_->close();
   }
 
-  [[nodiscard]] Connection* connection() const noexcept { return stream_; }
+  [[nodiscard]] Connection* connection() const noexcept {
+    return stream_ != nullptr && stream_->is_open() ? stream_ : nullptr;
+  }
 
  private:
   enum class Action : std::uint8_t { none, back_off, dial };
@@ -96,11 +99,12 @@ class ClientImpl final : public detail::ConnectionSet,
     if (const auto hook = socket_hook_; hook && *hook) (*hook)(fd, target);
   }
 
-  void on_connected(Descriptor socket, const Address& peer, const Address& /*wanted*/) override {
+  void on_connected(Descriptor socket, const Address& peer, const Address& wanted) override {
     const KeepAlive keep_alive(*this);
     dialer_ = {};
     try {
-      stream_ = &add_stream(socket.get(), peer);
+      stream_ = &add_stream(socket.get(), peer,
+                            wanted.family() == Address::Family::local ? "" : wanted.host());
     } catch (const std::system_error& error) {
       return on_dial_failed(error);
     } catch (const std::bad_alloc&) {
@@ -119,7 +123,8 @@ class ClientImpl final : public detail::ConnectionSet,
   }
 
   void on_stream_ended() noexcept override {
-    if (core().now() - opened_at_ >= options_.reset_after.get()) backoff_.reset();
+    const bool lasted = core().now() - opened_at_ >= options_.reset_after.get();
+    if (lasted && stream_->state().announced) backoff_.reset();
     stream_ = nullptr;
     schedule_what_follows();
   }

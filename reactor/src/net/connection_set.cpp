@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 
 #include <limits>
+#include <tickloop/detail/filter_source.hpp>
 
 #include "base/errors.hpp"
 #include "net/socket_setup.hpp"
@@ -22,6 +23,7 @@ ConnectionSet::ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOpti
   not_negative(options.linger, "linger");
   not_negative(options.keepalive, "keepalive");
   not_negative(options.timer_slack, "timer_slack");
+  if (options.tls != nullptr) filters_ = std::exchange(options_.tls, nullptr)->factory();
   options_.pause_when_full = options.pause_when_full.value_or(pauses_by_default);
   options_.gather = options.gather.value_or(false);
   // No buffer can be larger than this, and adding one to it does not overflow.
@@ -35,11 +37,19 @@ ConnectionSet::~ConnectionSet() {
   while (Stream* stream = streams_.pop_front()) delete stream;
 }
 
-Stream& ConnectionSet::add_stream(int fd, Address peer) {
+Stream& ConnectionSet::add_stream(int fd, Address peer, std::string_view peer_name) {
+  std::unique_ptr<Filter> filter = filters_ ? filters_->make(buffers_.pool, peer_name) : nullptr;
   auto* stream = new Stream(*this, fd, std::move(peer));
   streams_.push_front(*stream);
   ++size_;
+  if (filter) stream->set_filter(std::move(filter));
   return *stream;
+}
+
+void ConnectionSet::require_tls_role(bool server) const {
+  if (!filters_ || filters_->is_for_servers() == server) return;
+  throw std::invalid_argument(server ? "a server needs a context from tls::Context::server"
+                                     : "a client needs a context from tls::Context::client");
 }
 
 void ConnectionSet::configure_socket(int fd, const Address& address) const {

@@ -89,7 +89,9 @@ class ConnectionSet : public HandleImpl, private StepListener {
   [[nodiscard]] bool has_sessions() const noexcept { return !sessions_.empty(); }
   void cancel_sessions() noexcept;
   /// Owns `fd`, unless this throws. The caller must then `open` or `touch` the stream.
-  Stream& add_stream(int fd, Address peer);
+  Stream& add_stream(int fd, Address peer, std::string_view peer_name = {});
+  /// Throws `std::invalid_argument` if the option `tls` is meant for the other side.
+  void require_tls_role(bool server) const;
   /// Visits every stream, newest first, and none that is added meanwhile.
   template <class Visit>
   void for_each_stream(Visit visit) {
@@ -120,6 +122,7 @@ class ConnectionSet : public HandleImpl, private StepListener {
   IoBuffers& buffers_;
   HandlerEvents events_;
   ConnectionOptions options_;
+  std::shared_ptr<FilterFactory> filters_;
   IntrusiveList<Stream, AllStreams> streams_;  // The set owns these.
   IntrusiveList<Stream, TouchedStreams> touched_;
   IntrusiveList<Stream, TouchedStreams> ended_;

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <system_error>
+#include <tickloop/time.hpp>
 
 #include "net/output_queue.hpp"
 
@@ -35,6 +37,25 @@ class Filter {
   OutputQueue wire;
   std::error_code failure;
   bool handshaking = true;
+  Duration handshake_timeout{};  // Zero is no limit.
+
+ private:
+  friend class Transport;
+
+  TimePoint handshake_deadline_;
+  std::size_t encoded_ = 0;  // The bytes of the program's output that `wire` stands for.
+  bool finished_ = false;
+};
+
+/// Makes a filter for each connection of a server or a client. Any thread may use it.
+class FilterFactory {
+ public:
+  virtual ~FilterFactory() = default;
+
+  /// Whether its filters wait for the peer to begin the handshake.
+  [[nodiscard]] virtual bool is_for_servers() const noexcept = 0;
+  /// `peer_name` is who a client means to reach, and may be empty.
+  virtual std::unique_ptr<Filter> make(BlockPool& pool, std::string_view peer_name) = 0;
 };
 
 }  // namespace tickloop::detail

@@ -25,6 +25,7 @@ class ServerImpl final : public detail::ConnectionSet,
 
   void listen(const Address& wanted, const ServerOptions& options) {
     if (options.backlog < 0) throw std::invalid_argument("backlog must not be negative");
+    require_tls_role(true);
     max_connections_ = options.max_connections;
     auto listener = std::make_unique<detail::BoundSocket>(
         wanted, SOCK_STREAM,
@@ -38,6 +39,7 @@ class ServerImpl final : public detail::ConnectionSet,
   }
 
   void inherit(int fd, const ServerOptions& options) {
+    require_tls_role(true);
     max_connections_ = options.max_connections;
     detail::require_stream_socket(fd, "from_listener");
     if (detail::get_option(fd, SO_ACCEPTCONN) == 0) {

@@ -28,8 +28,8 @@ void Stream::open_later() noexcept { touch(); }
 bool Stream::send(std::string_view bytes) noexcept {
   // This is the short way for a further small reply within a step. Without it, a packet of 16
   // requests costs a tenth more.
-  if (is_touched() && state_.accepts_output() && set_.gathers(bytes.size()) && !bytes.empty() &&
-      transport_.queue().append_in_place(bytes, set_.quiet_queue_size())) {
+  if (is_touched() && state_.accepts_output() && !state_.blocked && set_.gathers(bytes.size()) &&
+      !bytes.empty() && transport_.queue().append_in_place(bytes, set_.quiet_queue_size())) {
     deadlines_.sent();
     return true;
   }
@@ -136,15 +136,23 @@ ConnectionRef Stream::ref() {
   return ref_;
 }
 
-void Stream::set_filter(std::unique_ptr<Filter> filter) {
+void Stream::set_filter(std::unique_ptr<Filter> filter) noexcept {
+  transport_.set_filter(std::move(filter), set_.core().read_clock());
+  state_.handshaking = true;
   const bool in_on_data = set_.is_delivering_to(*this);
-  const int error =
-      transport_.set_filter(std::move(filter), in_on_data ? set_.take_delivery() : input_.view());
+  const std::string_view early = in_on_data ? set_.take_delivery() : input_.view();
+  // Beginning a handshake can be slow, so it waits for its turn unless the peer has begun already.
+  state_.owes_greeting = early.empty();
+  if (!early.empty()) begin_handshake(early);
   if (!in_on_data) input_.clear(set_.buffers().pool);
-  state_.handshaking = transport_.handshaking();
+  touch();
+}
+
+void Stream::begin_handshake(std::string_view received) noexcept {
+  state_.owes_greeting = false;
+  const int error = transport_.begin_handshake(received);
   write_queued();
   if (error != 0) state_.end(CloseReason::error, error);
-  touch();
 }
 
 // Writing.
@@ -187,7 +195,12 @@ void Stream::flush_all(IntrusiveList<Stream, TouchedStreams>& streams) noexcept 
 }
 
 void Stream::finish_if_flushed() noexcept {
-  if (!state_.alive() || queued() > 0 || state_.handshaking) return;
+  if (!state_.alive() || queued() > 0) return;
+  if (state_.handshaking) {
+    // With nothing to send, a close need not wait for the handshake.
+    if (state_.phase() == Phase::closing) state_.end_cleanly();
+    return;
+  }
   transport_.finish_filter();
   write_queued();
   if (transport_.has_output() || state_.broken()) return;
@@ -234,6 +247,10 @@ void Stream::prepare_socket_for_close() noexcept {
   // A FIN would let the peer take part of a stream for the whole. But a parent that destroyed its
   // copy before we took the loop over may have asked for a reset that we do not want.
   const bool reset = queued() > 0 || state_.calls_for_reset();
+  if (!reset && !state_.handshaking && state_.out() == Out::open) {
+    transport_.finish_filter();
+    write_queued();
+  }
   const StreamSocket& socket = transport_.socket();
   if (reset || set_.core().succession().inherited(socket.fork_epoch()))
     socket.reset_on_close(reset);
@@ -261,7 +278,8 @@ void Stream::settle(TimePoint now) noexcept {
     }
     if (state_.alive()) transport_.socket().watch(core.poller(), state_.interest());
     const TimePoint deadline =
-        with_slack(deadlines_.next(now, situation()), set_.options().timer_slack);
+        with_slack(std::min(deadlines_.next(now, situation()), transport_.handshake_deadline()),
+                   set_.options().timer_slack);
     if (deadline < (timer_.active() ? timer_.deadline() : TimePoint::max())) {
       core.timers().schedule(timer_, deadline);
       core.timer_started();

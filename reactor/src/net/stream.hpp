@@ -89,8 +89,9 @@ class Stream final : public Connection,
   static void flush_all(IntrusiveList<Stream, TouchedStreams>& streams) noexcept;
   void settle(TimePoint now) noexcept;
   /// Puts a filter between the program and the socket, and begins its handshake. Input that has not
-  /// been taken goes to the filter, and never to the program as it is. Throws `std::bad_alloc`.
-  void set_filter(std::unique_ptr<Filter> filter);
+  /// been taken goes to the filter, and never to the program as it is.
+  void set_filter(std::unique_ptr<Filter> filter) noexcept;
+  [[nodiscard]] const Filter* filter() const noexcept { return transport_.filter(); }
 
   // For a user that takes the stream's input when it chooses, and not in `on_data`.
 
@@ -138,6 +139,9 @@ class Stream final : public Connection,
   void on_writable() noexcept;
   [[nodiscard]] inline std::size_t read_size() const noexcept;
   [[nodiscard]] bool owes_drain() const noexcept { return state_.full && queued() == 0; }
+  void shake_hands(Io ready);
+  void begin_handshake(std::string_view received) noexcept;
+  [[gnu::always_inline]] inline void note_received(const Transport::Received& received) noexcept;
   void deliver_open();
   void deliver_drain();
   [[gnu::always_inline]] inline void receive(const Transport::Received& received);

@@ -9,13 +9,15 @@ namespace tickloop::detail {
 void Stream::dispatch(Io ready, Cause cause) {
   const HandleImpl::KeepAlive keep_alive(set_);
   touch();
+  if (state_.handshaking && alive()) shake_hands(ready);
   if (state_.owes_open()) deliver_open();
   if ((ready & Io::write) && alive()) on_writable();
   if (owes_drain() && alive()) deliver_drain();
   if (state_.owes_input() && alive()) deliver_again();
   // One read an event is enough. The watch is level-triggered, so the rest comes in the next turn,
   // after the other connections have had theirs.
-  if (state_.should_read(ready) && alive()) receive(transport_.read(set_.buffers(), read_size()));
+  if (state_.should_read(ready) && !state_.handshaking && alive())
+    receive(transport_.read(set_.buffers(), read_size()));
   if (state_.owes_end() && alive()) deliver_end();
   if (cause == Cause::timer && alive()) check_deadlines();
   if (state_.both_directions_over()) state_.end_cleanly();
@@ -30,6 +32,21 @@ inline std::size_t Stream::read_size() const noexcept {
   return set_.input_window() - std::min(input_.size(), set_.options().max_input);
 }
 
+/// If the turn's time for handshakes is spent, the event comes again in the next.
+void Stream::shake_hands(Io ready) {
+  if (!state_.owes_greeting && !state_.should_read(ready)) return;
+  set_.buffers().handshake_budget.spend(set_.core().turn_number(), [&] {
+    if (state_.owes_greeting) return begin_handshake({});
+    const Transport::Received received = transport_.read(set_.buffers(), IoBuffers::read_size);
+    state_.handshaking = transport_.handshaking();
+    note_received(received);
+    // Bytes that came with the end of the handshake must wait for `on_open`, or for a `resume`.
+    if (received.bytes.empty() || state_.phase() != Phase::open) return;
+    state_.reoffer = Reoffer::now;
+    if (!input_.append(set_.buffers().pool, received.bytes)) end_for_lack_of_memory();
+  });
+}
+
 void Stream::deliver_open() {
   state_.announced = true;
   events_->on_open(*this);
@@ -41,9 +58,10 @@ void Stream::deliver_drain() {
   if (state_.phase() == Phase::open) events_->on_drain(*this);
 }
 
-inline void Stream::receive(const Transport::Received& received) {
+inline void Stream::note_received(const Transport::Received& received) noexcept {
   if (received.heard) deadlines_.heard();
-  if (state_.handshaking) state_.handshaking = transport_.handshaking();
+  // Once we have closed, it does not matter whether the input is whole.
+  if (received.truncated && state_.phase() == Phase::open) fail(transport_.fail_as_truncated());
   if (received.error != 0) {
     // A filter that has failed may have a last word for the peer.
     if (transport_.filter_failure()) write_queued();
@@ -53,11 +71,11 @@ inline void Stream::receive(const Transport::Received& received) {
   if (received.ended || received.error != 0 || (state_.broken() && !received.heard)) {
     state_.reach_end_of_input();
   }
-  if (received.bytes.empty() || state_.phase() != Phase::open) return;
-  if (state_.announced) return deliver(received.bytes);
-  // These bytes came with the end of a handshake, and must wait for `on_open`.
-  state_.reoffer = Reoffer::now;
-  if (!input_.append(set_.buffers().pool, received.bytes)) end_for_lack_of_memory();
+}
+
+inline void Stream::receive(const Transport::Received& received) {
+  note_received(received);
+  if (!received.bytes.empty() && state_.phase() == Phase::open) deliver(received.bytes);
 }
 
 /// Gives `on_data` what it left before, followed by `fresh`, and keeps what it leaves this time.
@@ -126,7 +144,8 @@ void Stream::check_hang_up() noexcept {
 }
 
 Deadlines::Situation Stream::situation() const noexcept {
-  return {set_.options(), state_.healthy(), state_.paused, state_.in() != In::open};
+  return {set_.options(), state_.healthy() && !state_.handshaking, state_.paused,
+          state_.in() != In::open};
 }
 
 void Stream::check_deadlines() {
@@ -134,6 +153,7 @@ void Stream::check_deadlines() {
   const StreamSocket& socket = transport_.socket();
   // We read the clock afresh, since an earlier timer of this step may have stalled.
   const TimePoint now = set_.core().read_clock();
+  if (now >= transport_.handshake_deadline()) return state_.end(CloseReason::error, ETIMEDOUT);
   const Stall stall = set_.core().meter().recent_stall(now, deadlines_.ordinary_delay());
   deadlines_.record(now, stall);
   if (deadlines_.needs_probe(now, situation())) {
@@ -161,7 +181,8 @@ void Stream::check_deadlines() {
       return state_.end(CloseReason::send_timeout);
     case Deadlines::Verdict::out_of_time:
       // With nothing unsent, all that is missing is the peer's FIN, and nothing is lost.
-      const bool unsent = queued() > 0 || (socket.is_tcp() && socket.unsent_bytes() > 0);
+      const bool unsent =
+          queued() > 0 || transport_.has_output() || (socket.is_tcp() && socket.unsent_bytes() > 0);
       return unsent ? state_.end(CloseReason::linger_timeout) : state_.end_cleanly();
   }
 }

@@ -52,7 +52,9 @@ class StreamState {
   }
 
   /// Whether input may be read and delivered. A closing connection reads in order to discard.
-  [[nodiscard]] bool takes_input() const noexcept { return !paused || phase_ == Phase::closing; }
+  [[nodiscard]] bool takes_input() const noexcept {
+    return !paused || phase_ == Phase::closing || handshaking;
+  }
   [[nodiscard]] bool wants_input() const noexcept { return in_ == In::open && takes_input(); }
   /// Whether reading waits for `on_drain`, so that a peer cannot ask for replies without end.
   [[nodiscard]] bool held_back() const noexcept {
@@ -81,13 +83,14 @@ class StreamState {
   }
   /// Whether there is something to do that no event will announce.
   [[nodiscard]] bool needs_dispatch() const noexcept {
-    return !alive() || both_directions_over() || owes_open() || owes_input() || owes_end() ||
-           should_read(Io::none);
+    return !alive() || both_directions_over() || owes_greeting || owes_open() || owes_input() ||
+           owes_end() || should_read(Io::none);
   }
   /// Whether to try a write without waiting for an event. Once the connection is ending, gathered
   /// output still goes, as it would have without `gather`; only an abort drops it.
   [[nodiscard]] bool may_write() const noexcept {
-    return !blocked && !broken() && phase_ != Phase::closed && reason_ != CloseReason::aborted;
+    return !blocked && out_ < Out::finished && phase_ != Phase::closed &&
+           reason_ != CloseReason::aborted;
   }
   /// Whether the peer must not see a clean end, even if none of our output is left.
   [[nodiscard]] bool calls_for_reset() const noexcept {
@@ -155,6 +158,7 @@ class StreamState {
   bool handshaking : 1 = false;  // A filter's handshake is under way.
   bool in_on_end : 1 = false;
   bool was_closed : 1 = false;
+  bool owes_greeting : 1 = false;  // The filter has not had its first call.
   bool cut_short : 1 = false;  // The idle timeout came while the program still had more to send.
   bool pauses_when_full : 1 = false;  // This is the option, and never changes.
 

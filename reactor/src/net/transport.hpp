@@ -21,6 +21,7 @@ class Transport {
     bool heard = false;      // Something came, even if a filter has made no bytes of it yet.
     bool ended = false;      // The peer has finished sending, after these bytes.
     int error = 0;           // The connection has failed, after these bytes.
+    bool truncated = false;  // It has ended without telling the filter.
   };
 
   struct Written {
@@ -37,26 +38,28 @@ class Transport {
   OutputQueue& queue() noexcept { return queue_; }
   /// The bytes of the program's output that have not reached the kernel, encoded or not.
   [[nodiscard]] std::size_t queued() const noexcept {
-    return queue_.size() + (filtered_ ? filtered_->encoded : 0);
+    return queue_.size() + (filter_ ? filter_->encoded_ : 0);
   }
   /// Whether `write` has anything to do. A filter may have output of its own.
   [[nodiscard]] bool has_output() const noexcept {
-    if (!filtered_) return !queue_.empty();
-    return !filtered_->filter->wire.empty() || (!queue_.empty() && !handshaking());
+    if (!filter_) return !queue_.empty();
+    return !filter_->wire.empty() || (!queue_.empty() && !handshaking());
   }
 
-  /// Puts a filter in, and begins its handshake with the bytes `received`. What is queued already
-  /// will go out ahead of it, unchanged. Returns an `errno` value, or zero.
-  [[nodiscard]] int set_filter(std::unique_ptr<Filter> filter, std::string_view received);
-  [[nodiscard]] Filter* filter() const noexcept {
-    return filtered_ ? filtered_->filter.get() : nullptr;
+  /// Puts a filter in. What is queued already will go out ahead of it, unchanged.
+  void set_filter(std::unique_ptr<Filter> filter, TimePoint now) noexcept;
+  /// Begins the handshake, with any bytes that came early. Returns an `errno` value, or zero.
+  [[nodiscard]] int begin_handshake(std::string_view received) noexcept;
+  /// The socket has ended before the filter's own end. Returns the `errno` value for that.
+  [[nodiscard]] int fail_as_truncated() noexcept;
+  [[nodiscard]] Filter* filter() const noexcept { return filter_.get(); }
+  [[nodiscard]] TimePoint handshake_deadline() const noexcept {
+    return handshaking() ? filter_->handshake_deadline_ : TimePoint::max();
   }
   [[nodiscard]] std::error_code filter_failure() const noexcept {
-    return filtered_ ? filtered_->filter->failure : std::error_code();
+    return filter_ ? filter_->failure : std::error_code();
   }
-  [[nodiscard]] bool handshaking() const noexcept {
-    return filtered_ && filtered_->filter->handshaking;
-  }
+  [[nodiscard]] bool handshaking() const noexcept { return filter_ && filter_->handshaking; }
 
   /// Reads once. Without a filter, it reads no more than `most` bytes.
   [[gnu::always_inline]] inline Received read(IoBuffers& buffers, std::size_t most) noexcept;
@@ -67,13 +70,6 @@ class Transport {
   void finish_filter() noexcept;
 
  private:
-  struct Filtered {
-    std::unique_ptr<Filter> filter;
-    std::size_t encoded =
-        0;  // The bytes of the program's output that the filter's wire stands for.
-    bool finished = false;
-  };
-
   Received filter_input(IoBuffers& buffers, const Received& raw) noexcept;
   Received decode(IoBuffers& buffers, std::string_view bytes) noexcept;
   Written write_through_filter(IoBuffers& buffers, std::string_view extra) noexcept;
@@ -83,23 +79,23 @@ class Transport {
 
   StreamSocket socket_;
   OutputQueue queue_;
-  std::unique_ptr<Filtered> filtered_;
+  std::unique_ptr<Filter> filter_;
 };
 
 // A system call wipes the processor's record of return addresses, so each frame that is open across
 // one costs a misprediction. That is why the plain paths are inlined into their callers.
 
 inline Transport::Received Transport::read(IoBuffers& buffers, std::size_t most) noexcept {
-  const std::size_t size = filtered_ ? IoBuffers::read_size : std::min(most, IoBuffers::read_size);
+  const std::size_t size = filter_ ? IoBuffers::read_size : std::min(most, IoBuffers::read_size);
   const Transfer got = socket_.read({buffers.received.data(), size});
   const bool heard = !got.would_block && got.error == 0;
   const Received raw{
       {buffers.received.data(), got.bytes}, heard, heard && got.bytes == 0, got.error};
-  return filtered_ ? filter_input(buffers, raw) : raw;
+  return filter_ ? filter_input(buffers, raw) : raw;
 }
 
 inline Transport::Written Transport::write(IoBuffers& buffers, std::string_view extra) noexcept {
-  return filtered_ ? write_through_filter(buffers, extra) : write_queue(buffers, queue_, extra);
+  return filter_ ? write_through_filter(buffers, extra) : write_queue(buffers, queue_, extra);
 }
 
 inline Transport::Written Transport::write_queue(IoBuffers& buffers, OutputQueue& queue,

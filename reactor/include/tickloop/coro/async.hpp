@@ -37,14 +37,24 @@ struct AsyncAccess {
   static Frame*& frame(Async<T>& async) noexcept {
     return async.frame_;
   }
-  /// The result of a coroutine that has finished.
-  template <class T>
-  static Value<T> take_result(Async<T>& async) {
-    auto& promise = static_cast<Promise<T>&>(*async.frame_);
-    if (promise.failure) std::rethrow_exception(promise.failure);
-    return std::move(*promise.value);
-  }
 };
+
+/// The result of a coroutine that has finished.
+template <class T>
+Value<T> take_result(Frame& frame) {
+  if (frame.failure) std::rethrow_exception(frame.failure);
+  return std::move(*static_cast<Promise<T>&>(frame).value);
+}
+
+inline void move_frame(Frame*& from, Frame*& owner) noexcept {
+  owner = std::exchange(from, nullptr);
+  owner->owner = &owner;
+}
+
+template <class T>
+void move_frame(Async<T>&& async, Frame*& owner) noexcept {
+  move_frame(AsyncAccess::frame(async), owner);
+}
 
 template <class T>
 struct Call {
@@ -53,7 +63,7 @@ struct Call {
   void await_suspend(std::coroutine_handle<Caller> caller) noexcept {
     caller.promise().strand->call(*AsyncAccess::frame(callee));
   }
-  T await_resume() { return static_cast<T>(AsyncAccess::take_result(callee)); }
+  T await_resume() { return static_cast<T>(take_result<T>(*AsyncAccess::frame(callee))); }
 
   Async<T>& callee;
 };

@@ -10,7 +10,7 @@ namespace detail {
 template <class T, class... Ops>
 class Composition : public Operation<T> {
  public:
-  explicit Composition(Ops&... operations) noexcept : parts(operations...) {}
+  explicit Composition(Ops&&... operations) : parts(std::move(operations)...) {}
 
   void stop() noexcept {
     std::apply([](auto&... part) { (part.stop(), ...); }, parts);
@@ -91,17 +91,17 @@ class [[nodiscard]] All final : public Composition<std::tuple<Value<ResultOf<Ops
 /// `index()` says which that was. An exception wins like a result. The others are cancelled before
 /// the caller resumes. A void result is `std::monostate`. Cancelling the race cancels them all.
 template <class... Ops>
-requires(sizeof...(Ops) > 0) auto race(Ops&&... operations) noexcept {
+requires(sizeof...(Ops) > 0) auto race(Ops&&... operations) {
   static_assert((detail::check_awaitable<Ops>() && ...));
-  return detail::Race<Ops...>(operations...);
+  return detail::Race<Ops...>(std::forward<Ops>(operations)...);
 }
 
 /// Runs the operations side by side, and gives a `std::tuple` of their results. The first exception
 /// cancels the rest. If it is cancelled or fails, the results that it had so far are lost.
 template <class... Ops>
-auto all(Ops&&... operations) noexcept {
+auto all(Ops&&... operations) {
   static_assert((detail::check_awaitable<Ops>() && ...));
-  return detail::All<Ops...>(operations...);
+  return detail::All<Ops...>(std::forward<Ops>(operations)...);
 }
 
 }  // namespace tickloop::co

@@ -77,29 +77,32 @@ namespace detail {
 template <class Body>
 using BodyResult = typename std::invoke_result_t<Body&, Group&>::Result;
 
+/// `Body` is a reference if the program's callable has a name.
 template <class Body>
 class [[nodiscard]] WithGroup final : public Operation<BodyResult<Body>> {
  public:
-  explicit WithGroup(Body& body) : body_(std::invoke(body, group_)), branch_(body_) {}
+  explicit WithGroup(Body&& body) : body_(std::forward<Body>(body)) {}
+  WithGroup(WithGroup&& other) noexcept : body_(std::forward<Body>(other.body_)) {}
   ~WithGroup() { group_.state_.close(); }
 
   auto poll(Strand& strand) {
     group_.state_.parent = &strand;
     if (group_.state_.failure) std::rethrow_exception(group_.state_.failure);
-    return branch_.poll(strand);
+    if (!branch_) branch_.emplace(std::invoke(body_, group_));
+    return branch_->poll(strand);
   }
   void stop() noexcept {
     group_.state_.close();  // The children go first, since they may use the body's variables.
-    branch_.stop();
+    branch_.reset();
   }
   [[nodiscard]] bool has_taken_effect() const noexcept {
-    return group_.state_.failure || branch_.has_taken_effect();
+    return group_.state_.failure || (branch_ && branch_->has_taken_effect());
   }
 
  private:
+  Body body_;
   Group group_;
-  Async<BodyResult<Body>> body_;
-  Branch<BodyResult<Body>> branch_;
+  std::optional<Branch<BodyResult<Body>>> branch_;
 };
 
 }  // namespace detail
@@ -111,7 +114,7 @@ class [[nodiscard]] WithGroup final : public Operation<BodyResult<Body>> {
 template <class Body>
 auto with_group(Body&& body) {
   detail::refuse_unsafe_temporary<Body>();
-  return detail::WithGroup<std::remove_reference_t<Body>>(body);
+  return detail::WithGroup<Body>(std::forward<Body>(body));
 }
 
 }  // namespace tickloop::co

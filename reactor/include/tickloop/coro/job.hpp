@@ -22,12 +22,6 @@ auto spawned_result() {
   return std::type_identity<typename Returned::Result>();
 }
 
-template <class T>
-void move_frame(Async<T>&& async, Frame*& owner) noexcept {
-  owner = std::exchange(AsyncAccess::frame(async), nullptr);
-  owner->owner = &owner;
-}
-
 /// A job or a group's child, with copies of its function and arguments.
 template <class Base, class F, class... Args>
 class Spawned final : public Base {
@@ -114,7 +108,8 @@ struct RunState {
       failure = std::current_exception();
     }
     // If the coroutine has destroyed the loop, this never resumes.
-    (co_await this_loop()).stop();
+    Loop& loop = co_await this_loop();
+    loop.stop();
   }
 
   std::optional<Value<T>> result;

@@ -64,7 +64,7 @@ class Socket {
     static_assert(
         !std::is_same_v<detail::Parsed<Parser>, std::optional<std::string_view>>,
         "a view would not outlive the read: have the parser return std::optional<std::string>");
-    return detail::Read<Parser&>(queues(), parser);
+    return detail::Read<Parser>(queues(), std::forward<Parser>(parser));
   }
 
   /// Waits until the connection is not full, and then queues all of `bytes`. Throws `SocketError`

@@ -62,7 +62,7 @@ template <class Op, bool Throws>
 class [[nodiscard]] Timeout final
     : public Operation<std::conditional_t<Throws, ResultOf<Op>, Maybe<ResultOf<Op>>>> {
  public:
-  Timeout(Duration limit, Op& operation) noexcept : sleep_(limit), part_(operation) {}
+  Timeout(Duration limit, Op&& operation) : sleep_(limit), part_(std::move(operation)) {}
 
   typename Timeout::Outcome poll(Strand& strand) {
     using Outcome = typename Timeout::Outcome;
@@ -115,17 +115,17 @@ inline detail::Sleep sleep_until(AnyTime deadline) noexcept {
 /// Gives the result of `operation`, or cancels it after `limit` and throws `TimedOut`. An operation
 /// that is ready beats its deadline.
 template <class Op>
-auto timeout(AnyDuration limit, Op&& operation) noexcept {
+auto timeout(AnyDuration limit, Op&& operation) {
   static_assert(detail::check_awaitable<Op>());
-  return detail::Timeout<Op, true>(limit, operation);
+  return detail::Timeout<Op, true>(limit, std::forward<Op>(operation));
 }
 
 /// The same, but it gives a `std::optional` that is empty if time ran out. For an operation with no
 /// result it gives a bool.
 template <class Op>
-auto within(AnyDuration limit, Op&& operation) noexcept {
+auto within(AnyDuration limit, Op&& operation) {
   static_assert(detail::check_awaitable<Op>());
-  return detail::Timeout<Op, false>(limit, operation);
+  return detail::Timeout<Op, false>(limit, std::forward<Op>(operation));
 }
 
 }  // namespace tickloop::co

@@ -8,6 +8,10 @@
 
 namespace tickloop {
 
+namespace detail {
+class FilterSource;
+}  // namespace detail
+
 /// Fill in what you need with designated initialisers. No duration may be negative.
 struct ConnectionOptions {
   /// Closes a peer that has sent nothing for this long; zero is off. It spares one whose bytes are
@@ -45,6 +49,9 @@ struct ConnectionOptions {
   AnyDuration keepalive{};
   /// Lets timeouts and heartbeats come up to this much late, so that many share one wake-up.
   AnyDuration timer_slack{};
+  /// A `tls::Context`, to encrypt the connections with. The server or client takes its own share,
+  /// so the context need only outlive the call.
+  const detail::FilterSource* tls = nullptr;
 };
 
 }  // namespace tickloop

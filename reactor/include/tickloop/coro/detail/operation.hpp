@@ -30,8 +30,8 @@ class Operation {
   using tickloop_must_be_awaited = void;
 
   Operation() noexcept = default;
-  Operation(const Operation&) = delete;
-  Operation& operator=(const Operation&) = delete;
+  /// An operation is moved only before its first poll, into a race, a timeout or the like.
+  Operation(Operation&&) noexcept = default;
 
   /// Stops waiting, whether it has finished or lost. The destructor must do the same.
   void stop() noexcept {}
@@ -95,6 +95,8 @@ class WaitQueue {
 class Waiter : public ListLink<Waiter> {
  public:
   explicit Waiter(WaitQueue& queue) noexcept : queue_(queue) {}
+  /// The other must not have waited yet.
+  Waiter(Waiter&& other) noexcept : queue_(other.queue_) {}
   ~Waiter() { leave(); }
 
   /// Whether nobody is ahead of us.

@@ -57,12 +57,13 @@ bool poll_read(const SocketRef& socket, InputParser& parser, Waiter& waiter, Str
 template <class Parser>
 using Parsed = std::invoke_result_t<Parser&, Input&>;
 
-/// `Parser` is a reference if it is the program's own.
+/// `Parser` is a reference if the program's callable has a name.
 template <class Parser>
 class [[nodiscard]] Read final : public QueuedOperation<Parsed<Parser>, SocketRef>, InputParser {
  public:
-  Read(SocketQueues& socket, Parser parser) noexcept
-      : Read::QueuedOperation(SocketRef(socket), socket.readers), parser_(parser) {}
+  Read(SocketQueues& socket, Parser&& parser)
+      : Read::QueuedOperation(SocketRef(socket), socket.readers),
+        parser_(std::forward<Parser>(parser)) {}
 
   std::optional<Parsed<Parser>> poll(Strand& strand) {
     std::optional<Parsed<Parser>> outcome(std::in_place);

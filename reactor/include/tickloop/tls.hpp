@@ -1,0 +1,97 @@
+// TLS for servers and clients, on OpenSSL 3. Link `tickloop::tls`.
+//
+//   auto identity = tls::Context::server({.certificate = "chain.pem", .key = "key.pem"});
+//   Server server(loop, "*:7443", handlers, {.tls = &identity});
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <system_error>
+#include <tickloop/detail/filter_source.hpp>
+#include <tickloop/net/connection.hpp>
+#include <vector>
+
+struct ssl_ctx_st;
+
+namespace tickloop::tls {
+
+/// The errors that a program may want to tell apart. Compare a `std::error_code` with one.
+enum class Errc : std::uint8_t {
+  truncated = 1,  ///< The connection ended without close_notify, so its input may be incomplete.
+};
+
+/// Any thread. Never throws.
+[[nodiscard]] std::error_code make_error_code(Errc error) noexcept;
+
+/// Fill in what you need with designated initialisers. Files are PEM, of at most 4 MiB.
+struct Settings {
+  /// The file with our certificate, followed by any intermediates. A server needs one.
+  std::string certificate{};
+  /// The file with our private key. By default it is looked for in the certificate's file.
+  std::string key{};
+  /// The key's password, if it has one. Nothing ever prompts for it.
+  std::string password{};
+  /// The file with the certificates to trust. A client trusts these in place of the system's. A
+  /// server requires each client to show a certificate that one of them has issued.
+  std::string ca{};
+  /// For a client: the name to ask for and to check, in place of the host in its address.
+  std::string server_name{};
+  /// The application protocols to offer or accept by ALPN, best first, such as "h2".
+  std::vector<std::string> protocols{};
+  /// How long a whole handshake may take. Zero is no limit.
+  AnyDuration handshake_timeout = std::chrono::seconds(10);
+};
+
+/// Certificates, keys and trust, for any number of connections, loops and threads. Copies share one
+/// state. The least version is TLS 1.2. Whatever loads files throws `std::system_error`, naming the
+/// file and the cause, or `std::invalid_argument` for a bad setting. Any thread.
+class Context : public tickloop::detail::FilterSource {
+ public:
+  /// For a `Server`.
+  [[nodiscard]] static Context server(const Settings& settings);
+  /// For a `Client`. It checks the server's chain and name. Loading the system's roots is slow, so
+  /// share one context.
+  [[nodiscard]] static Context client(const Settings& settings = {});
+  /// For a `Client` that checks nothing. Anyone on the path can then read and change its traffic.
+  [[nodiscard]] static Context client_without_verification(const Settings& settings = {});
+
+  /// Reads the files again. New handshakes use them, and live connections go on. If it throws,
+  /// nothing has changed.
+  void reload();
+  /// Serves other settings to clients that ask for `name` by SNI. `*.example.com` covers one label.
+  /// If `ca` or `protocols` is empty, it is the context's own. Throws `std::logic_error` for a
+  /// client.
+  void add_name(std::string_view name, const Settings& settings);
+  /// The `SSL_CTX`, for settings that are not offered here. Change it before any connection uses
+  /// it. `reload` replaces it with a new one.
+  [[nodiscard]] ssl_ctx_st* native_handle() const noexcept;
+
+ private:
+  explicit Context(std::shared_ptr<tickloop::detail::FilterFactory> factory) noexcept
+      : FilterSource(std::move(factory)) {}
+};
+
+/// What a handshake has agreed. A plain value: any thread.
+struct Info {
+  std::string version;       ///< Such as "TLSv1.3".
+  std::string cipher;        ///< Such as "TLS_AES_256_GCM_SHA384".
+  std::string protocol;      ///< Chosen by ALPN, or empty.
+  std::string server_name;   ///< Asked for by SNI, or empty.
+  std::string peer_subject;  ///< Of the peer's certificate, such as "CN=alice,O=Example", or empty.
+};
+
+/// Empty unless the connection has finished a handshake. Loop thread only. Throws `std::bad_alloc`.
+[[nodiscard]] std::optional<Info> info(const Connection& connection);
+
+/// Turns an open connection into a TLS one, as STARTTLS does. What was sent before goes out plain,
+/// and what is sent from now on waits for the handshake. Input that has not been taken is given to
+/// TLS, and never to the program as it is. A client checks `name`, unless its context has a
+/// `server_name`. If the handshake fails, `on_close` gets the error. Loop thread only. Throws
+/// `std::logic_error` if the connection has TLS already, and `std::bad_alloc`.
+void start(Connection& connection, const Context& context, std::string_view name = {});
+
+}  // namespace tickloop::tls
+
+template <>
+struct std::is_error_code_enum<tickloop::tls::Errc> : std::true_type {};

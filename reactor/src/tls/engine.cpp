@@ -1,0 +1,255 @@
+#include "tls/engine.hpp"
+
+#include <arpa/inet.h>
+#include <openssl/x509v3.h>
+
+#include <algorithm>
+#include <array>
+
+#include "tls/errors.hpp"
+
+namespace tickloop::tls::detail {
+namespace {
+
+char to_lower(char c) noexcept {
+  return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+}
+
+/// The queue belongs to the thread, and someone else's stale entry would make our next call look
+/// fatal.
+void clear_errors() noexcept {
+  if (ERR_peek_error() != 0) ERR_clear_error();
+}
+
+/// The name in a ClientHello. We need it before OpenSSL's own callback for SNI, which comes only
+/// after it has decided whether to resume a session.
+std::string_view requested_name(SSL* ssl) noexcept {
+  const unsigned char* data = nullptr;
+  std::size_t size = 0;
+  // The list's length takes two bytes, the name's type one, and its length two. OpenSSL later
+  // refuses a list that is anything but one host name, which then fills the rest.
+  constexpr std::size_t header = 5;
+  if (SSL_client_hello_get0_ext(ssl, TLSEXT_TYPE_server_name, &data, &size) != 1 || size < header)
+    return {};
+  return {reinterpret_cast<const char*>(data) + header, size - header};
+}
+
+int choose_protocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* length,
+                    const unsigned char* offered, unsigned size, void* profile) {
+  const std::string& ours = static_cast<const Profile*>(profile)->alpn;
+  const int result = SSL_select_next_proto(const_cast<unsigned char**>(chosen), length,
+                                           reinterpret_cast<const unsigned char*>(ours.data()),
+                                           static_cast<unsigned>(ours.size()), offered, size);
+  // Without the alert, the two would connect and then misunderstand each other.
+  return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+int accept_name(SSL* /*ssl*/, int* /*alert*/, void* /*unused*/) { return SSL_TLSEXT_ERR_OK; }
+
+}  // namespace
+
+std::string canonical_name(std::string_view name) {
+  name.remove_prefix(std::min(name.find_first_not_of(" \t\r\n["), name.size()));
+  name = name.substr(0, name.find_last_not_of(" \t\r\n]") + 1);
+  if (name.find(':') != std::string_view::npos) name = name.substr(0, name.find('%'));
+  if (name.ends_with('.')) name.remove_suffix(1);
+  std::string result(name);
+  std::transform(result.begin(), result.end(), result.begin(), to_lower);
+  return result;
+}
+
+const Profile& Profiles::select(std::string_view name) const noexcept {
+  std::array<char, 256> buffer{};
+  if (name.ends_with('.')) name.remove_suffix(1);
+  if (name.size() > buffer.size()) return *main;
+  std::transform(name.begin(), name.end(), buffer.begin(), to_lower);
+  name = {buffer.data(), name.size()};
+  auto found = by_name.find(name);
+  if (const std::size_t dot = name.find('.');
+      found == by_name.end() && dot != 0 && dot != std::string_view::npos) {
+    buffer[dot - 1] = '*';
+    found = by_name.find(name.substr(dot - 1));
+  }
+  return found != by_name.end() ? *found->second : *main;
+}
+
+Engine::Engine(std::shared_ptr<const Profiles> profiles, tickloop::detail::BlockPool& pool,
+               std::string_view peer_name)
+    : profiles_(std::move(profiles)), pool_(pool) {
+  const Settings& settings = profiles_->main->settings;
+  handshake_timeout = settings.handshake_timeout;
+  peer_name_ = canonical_name(settings.server_name.empty() ? peer_name : settings.server_name);
+}
+
+void Engine::prepare_server(Profile& profile) noexcept {
+  SSL_CTX* context = profile.context.get();
+  SSL_CTX_set_client_hello_cb(context, on_client_hello, nullptr);
+  // The name has been dealt with by then, but only an accepted one is kept in the session.
+  SSL_CTX_set_tlsext_servername_callback(context, accept_name);
+  if (!profile.alpn.empty()) SSL_CTX_set_alpn_select_cb(context, choose_protocol, &profile);
+}
+
+int Engine::on_client_hello(SSL* ssl, int* alert, void* /*unused*/) noexcept {
+  auto& self = *static_cast<Engine*>(BIO_get_data(SSL_get_rbio(ssl)));
+  SSL_CTX* context = self.profiles_->select(requested_name(ssl)).context.get();
+  const bool second_hello = std::exchange(self.has_hello_, true);
+  if (context == SSL_get_SSL_CTX(ssl)) return SSL_CLIENT_HELLO_SUCCESS;
+  // A second ClientHello, after a HelloRetryRequest, must not ask for another name's settings.
+  if (second_hello || SSL_set_SSL_CTX(ssl, context) == nullptr) {
+    *alert = SSL_AD_ILLEGAL_PARAMETER;
+    return SSL_CLIENT_HELLO_ERROR;
+  }
+  // The switch takes the certificate, the trust and the session id context along, but not this.
+  SSL_set_verify(ssl, SSL_CTX_get_verify_mode(context), SSL_CTX_get_verify_callback(context));
+  return SSL_CLIENT_HELLO_SUCCESS;
+}
+
+const BIO_METHOD* Engine::bio_method() noexcept {
+  static const BIO_METHOD* const method = [] {
+    BIO_METHOD* made = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "tickloop");
+    if (made == nullptr) return made;
+    BIO_meth_set_read_ex(made, [](BIO* bio, char* buffer, std::size_t size, std::size_t* count) {
+      std::string_view& received = static_cast<Engine*>(BIO_get_data(bio))->received_;
+      *count = received.copy(buffer, size);
+      received.remove_prefix(*count);
+      BIO_clear_retry_flags(bio);
+      // OpenSSL never sees an end. The stream deals with that, through `on_truncated`.
+      if (*count == 0) BIO_set_retry_read(bio);
+      return *count > 0 ? 1 : 0;
+    });
+    BIO_meth_set_write_ex(made,
+                          [](BIO* bio, const char* bytes, std::size_t size, std::size_t* count) {
+                            auto& self = *static_cast<Engine*>(BIO_get_data(bio));
+                            BIO_clear_retry_flags(bio);
+                            *count = size;
+                            if (self.wire.append(self.pool_, {bytes, size})) return 1;
+                            self.failure = make_error_code(std::errc::not_enough_memory);
+                            return 0;
+                          });
+    BIO_meth_set_ctrl(
+        made, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
+    return made;
+  }();
+  return method;
+}
+
+bool Engine::open() noexcept {
+  ssl_.reset(SSL_new(profiles_->main->context.get()));
+  BIO* bio = ssl_ && bio_method() != nullptr ? BIO_new(bio_method()) : nullptr;
+  if (bio == nullptr) {
+    failure = take_openssl_error();
+    return false;
+  }
+  BIO_set_data(bio, this);
+  BIO_set_init(bio, 1);
+  SSL_set_bio(ssl_.get(), bio, bio);
+  if (profiles_->role == Role::server) {
+    SSL_set_accept_state(ssl_.get());
+    return true;
+  }
+  SSL_set_connect_state(ssl_.get());
+  if (expect_name() || profiles_->role == Role::unverified_client) return true;
+  failure = code_of(Fault::bad_name);
+  return false;
+}
+
+/// Sets the name or address that the certificate must be for. False if there is no usable one.
+bool Engine::expect_name() noexcept {
+  // OpenSSL takes an empty name to mean "check nothing", and a leading dot to mean any subdomain.
+  const char* name = peer_name_.c_str();
+  if (peer_name_.empty() || peer_name_[0] == '.' || peer_name_.find('\0') != std::string::npos)
+    return false;
+  X509_VERIFY_PARAM* checks = SSL_get0_param(ssl_.get());
+  if (in6_addr number{};
+      ::inet_pton(AF_INET, name, &number) == 1 || ::inet_pton(AF_INET6, name, &number) == 1) {
+    return X509_VERIFY_PARAM_set1_ip_asc(checks, name) == 1;  // SNI may not carry an address.
+  }
+  X509_VERIFY_PARAM_set_hostflags(
+      checks, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT | X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  return X509_VERIFY_PARAM_set1_host(checks, name, 0) == 1 &&
+         SSL_set_tlsext_host_name(ssl_.get(), name) == 1;
+}
+
+void Engine::record_failure() noexcept {
+  const long verdict = SSL_get_verify_result(ssl_.get());
+  const bool refused = verdict != X509_V_OK && SSL_get_verify_mode(ssl_.get()) != SSL_VERIFY_NONE;
+  const std::error_code cause = take_openssl_error();
+  if (!failure) failure = refused ? verification_error(verdict) : cause;
+}
+
+void Engine::handshake(std::string_view& received) noexcept {
+  // A handshake takes tens of kilobytes, so a server begins none for a client that says nothing.
+  if (profiles_->role == Role::server && received.empty()) return;
+  clear_errors();
+  if (!ssl_ && !open()) return;
+  received_ = received;
+  const int result = SSL_do_handshake(ssl_.get());
+  received = std::exchange(received_, {});
+  if (result == 1) {
+    handshaking = false;
+  } else if (SSL_get_error(ssl_.get(), result) != SSL_ERROR_WANT_READ) {
+    record_failure();
+  }
+}
+
+Engine::Decoded Engine::decode(std::string_view received, std::span<char> plain) noexcept {
+  Decoded decoded;
+  clear_errors();
+  // We decrypt every record now, since epoll will not announce these bytes again.
+  for (received_ = received; !received_.empty() || SSL_has_pending(ssl_.get()) == 1;) {
+    std::size_t count = 0;
+    const int result =
+        SSL_read_ex(ssl_.get(), plain.data() + decoded.size, plain.size() - decoded.size, &count);
+    decoded.size += count;
+    if (result == 1) continue;
+    const int error = SSL_get_error(ssl_.get(), result);
+    if (error == SSL_ERROR_WANT_READ && !received_.empty()) continue;
+    decoded.ended = error == SSL_ERROR_ZERO_RETURN;
+    if (!decoded.ended && error != SSL_ERROR_WANT_READ) record_failure();
+    break;
+  }
+  received_ = {};
+  return decoded;
+}
+
+void Engine::encode(std::string_view plain) noexcept {
+  std::size_t count = 0;
+  clear_errors();
+  if (SSL_write_ex(ssl_.get(), plain.data(), plain.size(), &count) != 1) record_failure();
+}
+
+void Engine::finish() noexcept {
+  clear_errors();
+  // Zero only means that the peer has not finished too.
+  if (SSL_shutdown(ssl_.get()) < 0) record_failure();
+}
+
+void Engine::on_truncated() noexcept {
+  if (!failure)
+    failure = handshaking ? code_of(Fault::left_in_handshake) : make_error_code(Errc::truncated);
+}
+
+Info Engine::info() const {
+  Info result;
+  result.version = SSL_get_version(ssl_.get());
+  result.cipher = SSL_get_cipher_name(ssl_.get());
+  const unsigned char* protocol = nullptr;
+  unsigned length = 0;
+  SSL_get0_alpn_selected(ssl_.get(), &protocol, &length);
+  result.protocol.assign(protocol, protocol + length);
+  if (const char* name = SSL_get_servername(ssl_.get(), TLSEXT_NAMETYPE_host_name))
+    result.server_name = name;
+  if (const X509* certificate = SSL_get0_peer_certificate(ssl_.get())) {
+    const Owned<BIO> text = own(BIO_new(BIO_s_mem()));
+    // Leaving the high bytes unescaped keeps UTF-8 readable. Commas and control characters are
+    // escaped.
+    X509_NAME_print_ex(text.get(), X509_get_subject_name(certificate), 0,
+                       XN_FLAG_RFC2253 & ~ASN1_STRFLGS_ESC_MSB);
+    char* bytes = nullptr;
+    const long size = BIO_get_mem_data(text.get(), &bytes);
+    result.peer_subject.assign(bytes, bytes + size);
+  }
+  return result;
+}
+
+}  // namespace tickloop::tls::detail

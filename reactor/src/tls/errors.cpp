@@ -1,0 +1,140 @@
+#include "tls/errors.hpp"
+
+#include <fmt/format.h>
+
+#include "tls/openssl.hpp"
+
+namespace tickloop::tls {
+namespace detail {
+namespace {
+
+std::string describe_fault(int code) {
+  if (code == static_cast<int>(Errc::truncated))
+    return "the peer ended the connection without close_notify";
+  switch (static_cast<Fault>(code)) {
+    case Fault::left_in_handshake:
+      return "the peer left during the handshake; does it speak TLS?";
+    case Fault::bad_name:
+      return "there is no valid name to check the certificate against; set server_name";
+    case Fault::empty_file:
+      return "it is empty";
+    case Fault::der_file:
+      return "it is DER or PKCS#12, and not PEM; convert it with openssl x509, pkey or pkcs12";
+    case Fault::not_pem:
+      return "it is not PEM: no line starts with -----BEGIN";
+    case Fault::no_certificate:
+      return "it holds no certificate";
+    case Fault::key_for_certificate:
+      return "it holds a private key and no certificate; are the two files swapped?";
+    case Fault::no_key:
+      return "it holds no private key";
+    case Fault::certificate_for_key:
+      return "it holds a certificate and no private key; give the key's file as the key";
+    case Fault::damaged:
+      return "a PEM block in it is damaged or cut short";
+    case Fault::needs_password:
+      return "it is encrypted, and no password was given";
+    case Fault::wrong_password:
+      return "the password is wrong";
+    case Fault::key_mismatch:
+      return "the key does not match the first certificate";
+  }
+  return "unknown TLS error";
+}
+
+std::string describe_verification(int code) {
+  const char* advice = "";
+  switch (code) {
+    case X509_V_ERR_HOSTNAME_MISMATCH:
+    case X509_V_ERR_IP_ADDRESS_MISMATCH:
+      advice = "; its subjectAltName must list the name or address that was asked for";
+      break;
+    case X509_V_ERR_CERT_HAS_EXPIRED:
+    case X509_V_ERR_CERT_NOT_YET_VALID:
+      advice = "; renew it, or check this machine's clock";
+      break;
+    case X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT:
+    case X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN:
+      advice = "; to trust it, give it as the ca";
+      break;
+    case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT:
+    case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY:
+    case X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE:
+      advice = "; either the peer left out an intermediate, or its root is not trusted here";
+      break;
+    default:
+      break;
+  }
+  return fmt::format("the peer's certificate is refused: {}{}", X509_verify_cert_error_string(code),
+                     advice);
+}
+
+std::string describe_openssl(int code) {
+  const auto packed = static_cast<unsigned long>(code);
+  const char* reason = ERR_reason_error_string(packed);
+  const char* advice = "";
+  switch (ERR_GET_LIB(packed) == ERR_LIB_SSL ? ERR_GET_REASON(packed) : 0) {
+    case SSL_R_WRONG_VERSION_NUMBER:
+    case SSL_R_HTTP_REQUEST:
+      advice = "; the peer is not speaking TLS";
+      break;
+    case SSL_R_UNSUPPORTED_PROTOCOL:
+    case SSL_R_TLSV1_ALERT_PROTOCOL_VERSION:
+      advice = "; both ends need TLS 1.2 or later";
+      break;
+    case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
+      advice = "; the server wants a client certificate";
+      break;
+    case SSL_R_SSLV3_ALERT_HANDSHAKE_FAILURE:
+      advice = "; the peer wants a client certificate, or shares no cipher with us";
+      break;
+    case SSL_R_TLSV1_ALERT_UNKNOWN_CA:
+      advice = "; the peer does not trust the issuer of our certificate";
+      break;
+    default:
+      break;
+  }
+  return reason != nullptr ? fmt::format("{}{}", reason, advice)
+                           : fmt::format("OpenSSL error {:#x}", packed);
+}
+
+class DescribedCategory final : public std::error_category {
+ public:
+  DescribedCategory(const char* name, std::string (*describe)(int)) noexcept
+      : name_(name), describe_(describe) {}
+  [[nodiscard]] const char* name() const noexcept override { return name_; }
+  [[nodiscard]] std::string message(int code) const override { return describe_(code); }
+
+ private:
+  const char* name_;
+  std::string (*describe_)(int);
+};
+
+}  // namespace
+
+std::error_code code_of(Fault fault) noexcept {
+  static const DescribedCategory category("tls", describe_fault);
+  return {static_cast<int>(fault), category};
+}
+
+std::error_code verification_error(long result) noexcept {
+  static const DescribedCategory category("tls certificate", describe_verification);
+  return {static_cast<int>(result), category};
+}
+
+std::error_code take_openssl_error() noexcept {
+  static const DescribedCategory category("openssl", describe_openssl);
+  const unsigned long packed = ERR_get_error();
+  ERR_clear_error();
+  if (packed == 0) return make_error_code(std::errc::protocol_error);
+  if (ERR_SYSTEM_ERROR(packed)) return {ERR_GET_REASON(packed), std::system_category()};
+  return {static_cast<int>(packed), category};
+}
+
+}  // namespace detail
+
+std::error_code make_error_code(Errc error) noexcept {
+  return detail::code_of(static_cast<detail::Fault>(error));
+}
+
+}  // namespace tickloop::tls

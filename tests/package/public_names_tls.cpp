@@ -1,0 +1,36 @@
+// Uses every public name of the TLS layer, so that none can be dropped or changed by accident. Add
+// to it, and never take anything out.
+#include <tickloop/net/connection_options.hpp>
+#include <tickloop/tls.hpp>
+
+namespace public_names {
+
+using namespace tickloop;
+
+bool use_tls(Connection& connection, std::error_code error) {
+  const tls::Settings settings{.certificate = "",
+                               .key = "",
+                               .password = "",
+                               .ca = "",
+                               .server_name = "",
+                               .protocols = {"h2"},
+                               .handshake_timeout = std::chrono::seconds(1)};
+  tls::Context context = tls::Context::server(settings);
+  context = tls::Context::client();
+  context = tls::Context::client(settings);
+  context = tls::Context::client_without_verification();
+  context = tls::Context::client_without_verification(settings);
+  context.reload();
+  context.add_name("name", settings);
+  const ConnectionOptions options{.tls = &context};
+  static_assert(std::is_trivially_copyable_v<ConnectionOptions>);
+  tls::start(connection, context);
+  tls::start(connection, context, "name");
+  const tls::Info info = tls::info(connection).value();
+  const std::string text =
+      info.version + info.cipher + info.protocol + info.server_name + info.peer_subject;
+  return error == tls::Errc::truncated && context.native_handle() != nullptr &&
+         options.tls != nullptr && text.empty();
+}
+
+}  // namespace public_names
