@@ -16,6 +16,7 @@ target_link_libraries(example_kv PUBLIC example_common)
 add_example(echo_server echo_server.cpp)
 add_example(heartbeat_server heartbeat_server.cpp)
 add_example(heartbeat_client heartbeat_client.cpp)
+add_example(tcp_proxy tcp_proxy.cpp)
 add_example(kv_server kv_server/main.cpp)
 target_link_libraries(kv_server PRIVATE example_kv)
 add_example(compare_modes

@@ -73,11 +73,13 @@ if(TICKLOOP_BUILD_EXAMPLES)
     examples/kv_test.cpp
     examples/listen_fd_test.cpp
     examples/process.cpp
+    examples/proxy_test.cpp
     examples/servers_test.cpp
     examples/service_test.cpp)
   target_link_libraries(examples_tests PRIVATE example_kv)
   target_compile_definitions(examples_tests PRIVATE TICKLOOP_EXAMPLES="${PROJECT_BINARY_DIR}/examples")
-  add_dependencies(examples_tests compare_modes echo_server heartbeat_client heartbeat_server kv_server)
+  add_dependencies(examples_tests compare_modes echo_server heartbeat_client heartbeat_server kv_server
+    tcp_proxy)
 
   # Only compiled here, so that they cannot rot. fuzz/run links and runs them.
   add_library(fuzz_targets OBJECT fuzz/address.cpp fuzz/duration.cpp fuzz/lines.cpp fuzz/resp.cpp)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <tickloop/coro/serve.hpp>
 #include <tickloop/net/server.hpp>
 
 namespace example {
@@ -26,6 +27,13 @@ class Listen {
   [[nodiscard]] tickloop::Server serve(tickloop::Loop& loop, tickloop::Handlers handlers,
                                        const tickloop::ConnectionOptions& connection_options,
                                        tickloop::ServerOptions server_options = {});
+  /// Makes the one server of a program that runs the coroutine `session` for each connection.
+  template <class F>
+  [[nodiscard]] tickloop::Server serve_sessions(tickloop::Loop& loop, F session,
+                                                const tickloop::ConnectionOptions& options) const {
+    if (fd_) return tickloop::co::serve_listener(loop, *fd_, std::move(session), options);
+    return tickloop::co::serve(loop, address_, std::move(session), options);
+  }
 
  private:
   tickloop::Address address_;

@@ -79,6 +79,12 @@ void Flags::add(Text name, std::size_t& value, std::size_t least, std::size_t mo
   })->default_str(std::to_string(value));
 }
 
+void Flags::add(Text name, std::vector<tickloop::Address>& values, Text help) {
+  add_flag(*app_, name, "ADDR", help, [&](std::string_view text) { values.emplace_back(text); })
+      ->trigger_on_parse()
+      ->required();
+}
+
 void Flags::add(Listen& listen) {
   add_flag(*app_, "--listen", "ADDR", "HOST:PORT, PORT or unix:PATH", [&](std::string_view text) {
     listen.set_address(text);

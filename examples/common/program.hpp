@@ -28,6 +28,8 @@ class Flags {
   void add(Text name, tickloop::Wake& value, Text help);
   void add(Text name, Duration& value, Text help);
   void add(Text name, std::size_t& value, std::size_t least, std::size_t most, Text help);
+  /// A flag that must be given, and may be repeated.
+  void add(Text name, std::vector<tickloop::Address>& values, Text help);
   /// Adds `--listen` and `--listen-fd`.
   void add(Listen& listen);
   void add_file(Text name, std::string& path, Text help);

@@ -45,6 +45,8 @@ TEST(Examples, ABadArgumentIsOneLineThatNamesTheCause) {
       {{"heartbeat_client", "--connect", to_string(refusing.address()), "--duration", "1s"},
        "refused"},
       {{"kv_server", "--listen", "host:70000"}, "0 to 65535"},
+      {{"tcp_proxy", "--listen", "0"}, "--to is required"},
+      {{"tcp_proxy", "--listen", "0", "--to", "::1:7000"}, "needs brackets"},
       {{"compare_modes", "--modes", "timerfd,fast"}, "\"fast\""},
       {{"compare_modes", "--duration", "1ms"}, "too short"},
       {{"compare_modes", "--svg", "/nonexistent/plot.svg"}, "No such file"}};
@@ -58,8 +60,8 @@ TEST(Examples, ABadArgumentIsOneLineThatNamesTheCause) {
 }
 
 TEST(Examples, EachHasHelp) {
-  for (const char* name :
-       {"echo_server", "heartbeat_server", "heartbeat_client", "kv_server", "compare_modes"}) {
+  for (const char* name : {"echo_server", "heartbeat_server", "heartbeat_client", "kv_server",
+                           "tcp_proxy", "compare_modes"}) {
     Process process({name, "--help"});
     EXPECT_EQ(process.finish(), 0);
     EXPECT_TRUE(contains(process.out.received, "Usage"));
@@ -102,10 +104,11 @@ TEST(Examples, OutputThatCannotBeWrittenIsOneLineAndAFailure) {
       {"echo_server", "--listen", "0", "--threads", "3"},
       {"heartbeat_server", "--listen", "0"},
       {"kv_server", "--listen", "0"},
+      {"tcp_proxy", "--listen", "0", "--to", to_string(server.address())},
       {"heartbeat_client", "--connect", to_string(server.address()), "--duration", "1s"},
       {"compare_modes", "--modes", "timerfd", "--loads", "idle", "--duration", "50ms"}};
-  for (const char* name :
-       {"echo_server", "heartbeat_server", "heartbeat_client", "kv_server", "compare_modes"}) {
+  for (const char* name : {"echo_server", "heartbeat_server", "heartbeat_client", "kv_server",
+                           "tcp_proxy", "compare_modes"}) {
     commands.push_back({name, "--help"});
   }
   for (const auto& words : commands) {

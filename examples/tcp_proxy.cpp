@@ -1,0 +1,124 @@
+// Passes each connection on to the first target that answers. A half close reaches the other side
+// as a half close. Whatever cuts a tunnel short reaches both sides as a reset, because a socket
+// that is dropped by an exception or a cancellation resets its connection.
+#include <sys/socket.h>
+
+#include <tickloop/coro.hpp>
+
+#include "common/program.hpp"
+
+using namespace tickloop;
+using namespace std::chrono_literals;
+
+struct Proxy {
+  std::vector<Address> targets;
+  ConnectionOptions target_options;
+  std::uint64_t connections = 0;
+  std::uint64_t bytes = 0;
+};
+
+/// Sends the socket to `outcomes`, or an inert one if the target cannot be reached.
+co::Async<> attempt(const Proxy& proxy, std::size_t index, co::Channel<co::Socket>& outcomes) {
+  try {
+    outcomes.try_send(co_await co::connect(proxy.targets[index], proxy.target_options));
+  } catch (const co::SocketError& error) {
+    example::report_failure(error);
+    outcomes.try_send({});
+  }
+}
+
+/// Tries the next target as soon as one has failed, or alongside it after 250 ms of silence.
+co::Async<co::Socket> connect_any(const Proxy& proxy) {
+  Loop& loop = co_await co::this_loop();
+  co::Channel<co::Socket> outcomes(proxy.targets.size());
+  std::vector<co::Job> attempts;
+  for (std::size_t failed = 0; failed < proxy.targets.size();) {
+    if (const std::size_t next = attempts.size(); next < proxy.targets.size()) {
+      attempts.push_back(co::spawn(loop, attempt, std::cref(proxy), next, std::ref(outcomes)));
+    }
+    auto outcome = co_await co::within(250ms, outcomes.receive());
+    if (outcome && (*outcome)->connection() != nullptr) co_return std::move(**outcome);
+    if (outcome) ++failed;
+  }
+  throw co::SocketError(CloseReason::error, {make_error_code(std::errc::host_unreachable)});
+}
+
+/// An idle timeout can close a connection normally. While this is on, it resets it instead.
+void reset_on_close(const co::Socket& socket, bool on) {
+  if (socket.connection() == nullptr) return;
+  const linger option{on ? 1 : 0, 0};
+  ::setsockopt(socket.connection()->fd(), SOL_SOCKET, SO_LINGER, &option, sizeof(option));
+}
+
+/// While `write` waits for room nobody reads, and that holds the sender back.
+co::Async<> pump(Proxy& proxy, co::Socket& from, co::Socket& to) {
+  while (const auto bytes = co_await from.read_some()) {
+    co_await to.write(*bytes);
+    proxy.bytes += bytes->size();
+  }
+  reset_on_close(to, false);
+  to.shutdown();
+}
+
+/// Waits for the connection to end, and throws unless it ends cleanly. A pump that has finished, or
+/// that waits for the other side, would not notice. No heartbeat is set, so none is ever due.
+co::Async<> watch(co::Socket& socket) {
+  try {
+    co_await socket.heartbeat();
+  } catch (const co::SocketError& error) {
+    if (!is_clean(error.reason())) throw;
+  }
+}
+
+co::Async<> relay(Proxy& proxy, co::Socket& client) {
+  co::Socket target = co_await connect_any(proxy);
+  co_await co::all(pump(proxy, client, target), pump(proxy, target, client), watch(target));
+}
+
+co::Async<> tunnel(Proxy& proxy, co::Socket client) {
+  ++proxy.connections;
+  reset_on_close(client, true);
+  co_await co::all(relay(proxy, client), watch(client));
+}
+
+/// Serves until SIGINT or SIGTERM, and then gives the tunnels a second to finish. Destroying the
+/// server resets the rest. `Server::shutdown` would not do, as it ends each stream with a FIN.
+co::Async<> serve_until_signal(Loop& loop, Server server) {
+  co::Event stop;
+  const Signal interrupt(loop, SIGINT, [&stop] { stop.set(); });
+  const Signal terminate(loop, SIGTERM, [&stop] { stop.set(); });
+  example::announce(server.address());
+  co_await stop.wait();
+  server.stop_listening();
+  const TimePoint deadline = loop.now() + 1s;
+  while (server.size() > 0 && loop.now() < deadline) co_await co::sleep(10ms);
+}
+
+int main(int argc, char** argv) try {
+  example::Listen listen("127.0.0.1:7002");
+  Proxy proxy;
+  Wake wake = Wake::timeout;
+  Duration idle_timeout = 60s;
+  example::Flags flags("Passes each connection on to the first target that answers.");
+  flags.add(listen);
+  flags.add("--to", proxy.targets, "A target; repeat it for others to fall back on");
+  flags.add("--wake", wake, "timeout or timerfd");
+  flags.add("--idle-timeout", idle_timeout,
+            "Reset a tunnel in which nothing moves for this long; 0 is never");
+  if (!flags.parse(argc, argv)) return 0;
+  example::allow_many_descriptors();
+
+  // Every byte passes through the client's connection, so its idle timeout is the tunnel's.
+  const ConnectionOptions client_options{
+      .idle_timeout = idle_timeout, .send_timeout = idle_timeout, .idle_counts_sends = true};
+  proxy.target_options = {.send_timeout = idle_timeout};
+  Loop loop({.wake = wake});
+  const auto session = [&proxy](co::Socket client) { return tunnel(proxy, std::move(client)); };
+  co::run(loop, serve_until_signal, std::ref(loop),
+          listen.serve_sessions(loop, session, client_options));
+
+  fmt::print("served {} connections, {} bytes\n", proxy.connections, proxy.bytes);
+  example::flush_output();
+} catch (const std::exception& error) {
+  return example::report_failure(error);
+}
