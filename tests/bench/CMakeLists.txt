@@ -7,6 +7,7 @@ target_link_libraries(line_server PRIVATE tickloop::tickloop)
 add_executable(tickloop_bench
   child.cpp
   connections.cpp
+  coroutines.cpp
   counters.cpp
   echo.cpp
   kv.cpp
@@ -14,6 +15,7 @@ add_executable(tickloop_bench
   main.cpp
   operations.cpp
   plot.cpp
+  proxy.cpp
   publish.cpp
   scaling.cpp
   service.cpp
@@ -24,18 +26,22 @@ add_executable(tickloop_bench
   threads.cpp
   workloads.cpp
   subjects/asio.cpp
+  subjects/asio_coroutines.cpp
   subjects/epoll.cpp
   subjects/libev.cpp
   subjects/libevent.cpp
   subjects/libuv.cpp
   subjects/queues.cpp
   subjects/tickloop.cpp
+  subjects/tickloop_coroutines.cpp
   subjects/tickloop_servers.cpp)
 target_include_directories(tickloop_bench PRIVATE .)
 target_include_directories(tickloop_bench SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
 target_compile_definitions(tickloop_bench PRIVATE TICKLOOP_EXAMPLES="${PROJECT_BINARY_DIR}/examples"
                            TICKLOOP_LINE_SERVER="$<TARGET_FILE:line_server>")
-add_dependencies(tickloop_bench heartbeat_client heartbeat_server kv_server line_server)
+# Asio 1.22 does not see that clang has the standard coroutines.
+target_compile_definitions(tickloop_bench PRIVATE ASIO_HAS_CO_AWAIT ASIO_HAS_STD_COROUTINE)
+add_dependencies(tickloop_bench heartbeat_client heartbeat_server kv_server line_server tcp_proxy)
 # libev also exports libevent's names, as an emulation, so the real libevent has to come first.
 target_link_libraries(tickloop_bench PRIVATE tickloop::tickloop benchmark::benchmark event_core ev uv
                       ${CMAKE_DL_LIBS})

@@ -57,6 +57,8 @@ void add_short_connections();
 void add_connections();
 void add_service();
 void add_scaling();
+void add_coroutines();
+void add_proxy();
 
 /// The medians, by benchmark.
 using Results = std::map<std::string, Figures>;

@@ -115,6 +115,8 @@ int main(int argc, char** argv) {
   bench::add_connections();
   bench::add_service();
   bench::add_scaling();
+  bench::add_coroutines();
+  bench::add_proxy();
   bench::Collector collector;
   if (benchmark::RunSpecifiedBenchmarks(&collector) == 0) return 1;
   bench::write_plot(collector.results, std::string(argv[0]) + ".svg");

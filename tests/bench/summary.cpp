@@ -48,6 +48,8 @@ class Targets {
     connections();
     service();
     scaling();
+    coroutines();
+    proxy();
   }
 
  private:
@@ -202,6 +204,35 @@ class Targets {
     growth("clients", 400, 4000);
     growth("posts", 100'000, 1'000'000);
     growth("after", 100'000, 1'000'000);
+  }
+
+  void coroutines() const {
+    for (const auto& [name, target] : {std::pair{"nested call", 1}, std::pair{"round trip", 4},
+                                       std::pair{"spawn", 4}, std::pair{"under a timeout", 8}}) {
+      row(fmt::format("coroutines, {}: times faster than Asio", name),
+          ratio(fmt::format("coroutines/{}", name), "Asio", "tickloop", "CPU"), ">=", target);
+    }
+    for (const std::string name : {"under a timeout", "session"}) {
+      row("coroutines, " + name + ": allocations",
+          figure(results_, "coroutines/" + name + "/tickloop", "allocations"), "<=", 0);
+    }
+    for (const char* name : {"coroutines/echo/1 at once", "coroutines/echo/64 at once"}) {
+      over(name, "tickloop", "callbacks", 1.05);
+      over(name, "tickloop", "Asio", 1);
+    }
+    for (const std::string peer : {"Asio", "Asio with ||"}) {
+      row("an idle session's memory over " + peer,
+          ratio("coroutines/session", "tickloop", peer, "bytes idle"), "<=", 1);
+    }
+  }
+
+  void proxy() const {
+    for (const char* name :
+         {"proxy/request/1 at once", "proxy/request/64 at once", "proxy/download/ms a GB"}) {
+      over(name, "tcp_proxy", "nginx", 1);
+    }
+    row("tcp_proxy: MB for a tunnel whose far end does not read",
+        figure(results_, "proxy/stalled/MB", "tcp_proxy"), "<=", 1);
   }
 
   const Results& results_;
