@@ -50,12 +50,16 @@ void reset_on_close(const co::Socket& socket, bool on) {
   ::setsockopt(socket.connection()->fd(), SOL_SOCKET, SO_LINGER, &option, sizeof(option));
 }
 
-/// While `write` waits for room nobody reads, and that holds the sender back.
+/// The empty `write` waits for room. Meanwhile nobody reads, and that holds the sender back.
+/// Sending straight from the input, and not from `read_some`'s copy, saves a tenth of a download's
+/// CPU.
 co::Async<> pump(Proxy& proxy, co::Socket& from, co::Socket& to) {
-  while (const auto bytes = co_await from.read_some()) {
-    co_await to.write(*bytes);
-    proxy.bytes += bytes->size();
-  }
+  const auto forward = [&](Input& in) -> std::optional<bool> {
+    if (in.empty()) return std::nullopt;
+    proxy.bytes += in.size();
+    return to.send(in.take_all());
+  };
+  while (co_await from.read_with(forward)) co_await to.write("");
   reset_on_close(to, false);
   to.shutdown();
 }
@@ -109,9 +113,12 @@ int main(int argc, char** argv) try {
   example::allow_many_descriptors();
 
   // Every byte passes through the client's connection, so its idle timeout is the tunnel's.
-  const ConnectionOptions client_options{
-      .idle_timeout = idle_timeout, .send_timeout = idle_timeout, .idle_counts_sends = true};
-  proxy.target_options = {.send_timeout = idle_timeout};
+  // Each read makes one send, so there is nothing to gather.
+  const ConnectionOptions client_options{.idle_timeout = idle_timeout,
+                                         .send_timeout = idle_timeout,
+                                         .gather = false,
+                                         .idle_counts_sends = true};
+  proxy.target_options = {.send_timeout = idle_timeout, .gather = false};
   Loop loop({.wake = wake});
   const auto session = [&proxy](co::Socket client) { return tunnel(proxy, std::move(client)); };
   co::run(loop, serve_until_signal, std::ref(loop),
