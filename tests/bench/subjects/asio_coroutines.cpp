@@ -88,7 +88,7 @@ void spawns(int count, const Mark& mark) {
   asio::io_context context(ASIO_CONCURRENCY_HINT_UNSAFE);
   for (int done = -warm_up; done < count;) {
     if (done == 0) mark();
-    for (int i = 0; i < warm_up; ++i) {
+    for (int i = 0; i < spawn_batch; ++i) {
       asio::co_spawn(context.get_executor(), increment(done), asio::detached);
     }
     context.restart();

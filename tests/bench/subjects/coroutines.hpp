@@ -8,8 +8,10 @@ namespace bench {
 /// Does one operation `count` times, on a loop of its own. It runs `warm_up` more first, and calls
 /// `mark` just before and just after those that count.
 using Repeat = void (*)(int count, const std::function<void()>& mark);
-/// This is also the number of coroutines that are spawned before the loop runs them.
-constexpr int warm_up = 100;
+/// This spans several turns of our loop, whose heap of timers allocates once, on its first use.
+constexpr int warm_up = 10'000;
+/// This many coroutines are spawned before the loop runs them.
+constexpr int spawn_batch = 100;
 
 struct CoroutineLibrary {
   /// Awaits a coroutine that returns at once.

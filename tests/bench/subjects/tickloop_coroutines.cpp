@@ -56,7 +56,7 @@ co::Async<> increment(int& number) {
 
 void spawns(int count, const Mark& mark) {
   tickloop::Loop loop;
-  std::array<co::Job, warm_up> batch;
+  std::array<co::Job, spawn_batch> batch;
   for (int done = -warm_up; done < count;) {
     if (done == 0) mark();
     for (co::Job& job : batch) job = co::spawn(loop, increment, std::ref(done));
