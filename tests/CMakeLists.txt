@@ -80,7 +80,9 @@ if(TICKLOOP_BUILD_EXAMPLES)
   set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD OFF)
 endif()
 
-add_library(compiled_only OBJECT package/public_names.cpp package/consumer/echo.cpp package/consumer/wheel.cpp)
+add_library(compiled_only OBJECT package/public_names.cpp package/consumer/echo.cpp package/consumer/wheel.cpp
+  package/consumer/plugin.cpp package/consumer/plugin_host.cpp vm/init.cpp)
+target_compile_definitions(compiled_only PRIVATE PLUGIN_PATH="")
 target_link_libraries(compiled_only PRIVATE tickloop::tickloop)
 target_compile_options(compiled_only PRIVATE -O0)
 set_target_properties(compiled_only PROPERTIES UNITY_BUILD OFF)
