@@ -1,5 +1,7 @@
-// How late timers of 2 to 3 ms run, idle and under a flood of I/O; and I/O under a storm of timers.
+// How late timers of 2 to 3 ms run: idle, under a flood of I/O, and among many other timers. Also
+// how long I/O waits under a storm of timers.
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -39,35 +41,70 @@ class Flood {
   std::vector<std::function<void()>> handlers_;
 };
 
-Figures measure_lateness(const MakeLoop& make_loop, std::size_t descriptors) {
-  Flood flood(descriptors);
-  const auto loop = make_loop();
-  flood.attach(*loop);
+long sleeps_so_far() {
+  rusage usage{};
+  ::getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
+
+double seconds_since(TimePoint start) {
+  return std::chrono::duration<double>(steady_now() - start).count();
+}
+
+/// Runs one timer after another for 400 ms.
+Figures probe(EventLoop& loop) {
   std::mt19937_64 random(std::random_device{}());
   std::uniform_int_distribution<Duration::rep> delays(Duration(2ms).count(), Duration(3ms).count());
 
   std::vector<double> late;
   const std::clock_t cpu_before = std::clock();
+  const long sleeps_before = sleeps_so_far();
   const TimePoint start = steady_now();
   while (steady_now() < start + 400ms) {
     const Duration delay(delays(random));
     const TimePoint deadline = steady_now() + delay;
-    loop->wait(delay, [&] {
+    loop.wait(delay, [&] {
       late.push_back(static_cast<double>((steady_now() - deadline).count()) / 1000);
     });
   }
-  const double seconds = std::chrono::duration<double>(steady_now() - start).count();
+  const double seconds = seconds_since(start);
 
-  Figures figures{
+  return {
       {"median, us", percentile(late, 0.5)},
       {"90th, us", percentile(late, 0.9)},
       {"CPU, %", 100 * static_cast<double>(std::clock() - cpu_before) / CLOCKS_PER_SEC / seconds},
+      {"wake-ups/s", static_cast<double>(sleeps_so_far() - sleeps_before) / seconds},
       {"early", std::count_if(late.begin(), late.end(), [](double us) { return us < 0; })}};
+}
+
+Figures measure_lateness(const MakeLoop& make_loop, std::size_t descriptors) {
+  Flood flood(descriptors);
+  const auto loop = make_loop();
+  flood.attach(*loop);
+  const TimePoint start = steady_now();
+  Figures figures = probe(*loop);
   if (descriptors > 0) {
     figures["handlers/s"] =
-        std::accumulate(flood.calls().begin(), flood.calls().end(), 0.0) / seconds;
+        std::accumulate(flood.calls().begin(), flood.calls().end(), 0.0) / seconds_since(start);
     figures["unevenness"] = percentile(flood.calls(), 1) - percentile(flood.calls(), 0);
   }
+  return figures;
+}
+
+/// One exact timer among 100,000 that are each due every 10 s, and may be `slack` late.
+Figures measure_among_others(const MakeLoop& make_loop, Duration slack) {
+  constexpr Duration period = 10s;
+  const auto loop = make_loop();
+  std::mt19937_64 random(std::random_device{}());
+  std::uniform_int_distribution<Duration::rep> phases(0, period.count());
+  const TimePoint now = steady_now();
+  for (int i = 0; i < 100'000; ++i) loop->repeat(now + Duration(phases(random)), period, slack);
+  loop->wait(50ms, [] {});  // This runs the timers that fell due while we were adding the rest.
+
+  loop->repeats = 0;
+  const TimePoint start = steady_now();
+  Figures figures = probe(*loop);
+  figures["others/s"] = static_cast<double>(loop->repeats) / seconds_since(start);
   return figures;
 }
 
@@ -120,6 +157,14 @@ void add_lateness() {
     add("lateness/idle/" + item.first, 41, [item] { return measure_lateness(item.second, 0); });
     add("lateness/flood/" + item.first, 5, [item] { return measure_lateness(item.second, 1000); });
   }
+  const auto among = [](const std::string& name, const MakeLoop& make_loop, Duration slack) {
+    add("lateness/among 100000/" + name, 9,
+        [make_loop, slack] { return measure_among_others(make_loop, slack); });
+  };
+  among("timerfd", loops.at("timerfd"), 0ms);
+  among("slack", loops.at("timerfd"), 20ms);
+  among("slack, spin", our_loop({.wake = timerfd, .spin = 100us}), 20ms);
+  among("Asio", loops.at("Asio"), 20ms);
   add("lateness/storm/Timer", 5, measure_storm);
 }
 

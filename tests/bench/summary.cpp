@@ -71,9 +71,15 @@ class Targets {
   }
 
   void speed() const {
-    faster("1000000", "libev", {1.5, 5, 2, 4});
+    faster("1000000", "libev", {1.5, 4, 2.5, 6});
     for (const char* peer : {"libuv", "libevent", "Asio"}) faster("1000000", peer, {4, 4, 4, 4});
-    for (const char* size : {"10000", "shared"}) faster(size, "libev", {1, 1, 1, 1});
+    for (const char* size : {"1000", "10000", "100000", "10000000", "shared"}) {
+      faster(size, "libev", {1, 1, 1, 1});
+    }
+    row("requests: times faster than libev", ratio("workloads/requests", "libev", "Timer", "ns"),
+        ">=", 1.5);
+    row("a lone timer: ours over libuv", ratio("workloads/far apart", "Timer", "libuv", "ns"),
+        "<=", 1.1);
     for (const char* name : operation_names) {
       row(fmt::format("{}: 10 million timers over 1 million", name),
           ratio("operations", "10000000/Timer", "1000000/Timer", name), "<=", 2);
@@ -145,6 +151,13 @@ class Targets {
         ratio("lateness/idle", "timeout", "timerfd", median), ">=", 5);
     row("lateness: Asio over a spin of 200 us", ratio("lateness/idle", "Asio", "spin", median),
         ">=", 20);
+    const std::string among = "lateness/among 100000";
+    row("among 100,000: Asio's lateness over that with slack and a spin",
+        ratio(among, "Asio", "slack, spin", median), ">=", 100);
+    row("among 100,000: CPU with slack and a spin, %",
+        figure(results_, among + "/slack, spin", "CPU, %"), "<=", 5);
+    row("among 100,000: wake-ups a second with slack and no spin",
+        figure(results_, among + "/slack", "wake-ups/s"), "<=", 600);
     row("flood: libuv's lateness over a time_slice's",
         ratio("lateness/flood", "libuv", "slice", median), ">=", 100);
     row("flood: throughput with a time_slice over without",

@@ -82,7 +82,20 @@ class AsioLoop final : public EventLoop {
     await(descriptors_.emplace_back(context_, fd), readable);
   }
 
+  void repeat(TimePoint first, Duration period, Duration /*slack*/) override {
+    run_every(background_.emplace_back(context_), first, period);
+  }
+
  private:
+  void run_every(AsioTimer& timer, TimePoint next, Duration period) {
+    timer.expires_at(next);
+    timer.async_wait([this, &timer, period](std::error_code error) {
+      if (error) return;
+      ++repeats;
+      run_every(timer, timer.expiry() + period, period);
+    });
+  }
+
   using Descriptor = asio::posix::basic_stream_descriptor<Executor>;
 
   static void await(Descriptor& descriptor, std::function<void()>& readable) {
@@ -95,6 +108,7 @@ class AsioLoop final : public EventLoop {
   asio::io_context context_{ASIO_CONCURRENCY_HINT_UNSAFE};
   AsioTimer timer_{context_};
   std::deque<Descriptor> descriptors_;
+  std::deque<AsioTimer> background_;
 };
 
 class AsioEcho final : public SocketServer {

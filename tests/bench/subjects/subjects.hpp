@@ -40,6 +40,13 @@ class EventLoop {
   /// Runs the loop until a timer of `delay` has called `fired`.
   virtual void wait(Duration delay, const std::function<void()>& fired) = 0;
   virtual void watch(int fd, std::function<void()>& readable) = 0;
+  /// Adds a timer that counts its runs in `repeats`, and may be `slack` late if the library can
+  /// make use of that. Only the loops that are measured among other timers implement it.
+  virtual void repeat(TimePoint /*first*/, Duration /*period*/, Duration /*slack*/) {
+    require(false, "this loop has no background timers");
+  }
+
+  std::size_t repeats = 0;
 };
 
 /// Serves the connected sockets that it is given, and closes them.

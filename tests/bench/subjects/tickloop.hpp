@@ -24,9 +24,16 @@ class OurLoop final : public EventLoop {
                            [&readable](tickloop::Io) { readable(); });
   }
 
+  void repeat(TimePoint first, Duration period, Duration slack) override {
+    tickloop::Timer& timer = background_.emplace_back(loop_, [this] { ++repeats; });
+    timer.set_slack(slack);
+    timer.start_every_at(first, period);
+  }
+
  private:
   tickloop::Loop loop_;
   std::deque<tickloop::Watcher> watchers_;
+  std::deque<tickloop::Timer> background_;
 };
 
 }  // namespace bench
