@@ -1,4 +1,5 @@
 // What the multi-level wheel promises beyond the other queues.
+#include <random>
 #include <vector>
 
 #include "support/seeds.hpp"
@@ -165,6 +166,29 @@ TEST(Wheel, NorBesideLongLivedTimersInTheSameSlot) {
   };
   const std::size_t settled = churn();
   EXPECT_EQ(churn(), settled);
+}
+
+TEST(Wheel, ABatchComesOutInOrderHoweverItsDeadlinesAreSpread) {
+  // A narrow spread gives ties, and one far timer crowds the rest into a single bucket of the sort.
+  for (const std::size_t count : {16U, 17U, 500U, 1024U, 1025U}) {
+    for (const Duration spread : {Duration(2), Duration(300), Duration(1ms), Duration(10s)}) {
+      for (const Duration far : {0s, 10s}) {
+        std::vector<TimerNode> nodes(count);
+        std::vector<TimerNode*> expected;
+        std::mt19937_64 random(count);
+        std::uniform_int_distribution<Duration::rep> offset(0, spread.count() - 1);
+        TimerWheel<> wheel;
+        for (TimerNode& node : nodes) {
+          wheel.start(node,
+                      TimePoint(1h + (expected.empty() ? far : 0s) + Duration(offset(random))));
+          expected.push_back(&node);
+        }
+        std::stable_sort(expected.begin(), expected.end(),
+                         [](auto* a, auto* b) { return a->deadline() < b->deadline(); });
+        for (TimerNode* node : expected) ASSERT_EQ(pop_due(wheel, TimePoint(2h)), node);
+      }
+    }
+  }
 }
 
 TEST(Wheel, TransferKeepsTheOrderWhereverTheTimerIs) {

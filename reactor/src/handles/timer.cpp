@@ -16,9 +16,8 @@ namespace {
 /// equals it.
 inline bool is_core_of(const detail::CoreRef& ref, Core* likely) noexcept {
   Core* compared = likely;
-  asm(""
-      : "+r"(
-          compared));  // Otherwise the compiler, knowing them equal, may use the timer's pointer.
+  // Without this the compiler, knowing the two to be equal, may use the timer's pointer.
+  asm("" : "+r"(compared));
   return compared == ref.get() && likely != nullptr;
 }
 

@@ -59,12 +59,11 @@ class TimerWheel {
 
   bool stop(Node& node) noexcept {
     Entry& entry = detail::Access::entry(node);
-    if (entry.place != Place::slot) return stop_slowly(entry);
+    if (entry.place != Place::slot || !cells_.try_erase(slots_[entry.slot].bag, entry.cell)) {
+      return stop_slowly(entry);
+    }
     entry.place = Place::nowhere;
     --size_;
-    const std::size_t index = entry.slot;
-    cells_.erase(slots_[index].bag, entry.cell);
-    forget_if_empty(index);
     return true;
   }
 
@@ -94,6 +93,8 @@ class TimerWheel {
     TimePoint wake = std::min(heap_.first_deadline(), runs_.first_deadline());
     for (const Entry* entry : std::span(fresh_).first(fresh_count_))
       wake = std::min(wake, entry->key.deadline());
+    // When no slot is in use, not searching the levels saves a tenth of a lone timer's cost.
+    if (size_ == heap_.size() + fresh_count_ && runs_.cells() == 0) return wake;
     if (!settled_) return std::min(wake, Geometry::start_of(cursor_));
     for (std::size_t level = 0; level < levels; ++level) {
       if (const Slot* slot = first_occupied(level)) wake = std::min(wake, wake_for(level, *slot));
@@ -159,7 +160,10 @@ class TimerWheel {
 
   [[gnu::noinline]] bool stop_slowly(Entry& entry) noexcept {
     if (entry.place == Place::nowhere) return false;
-    if (entry.place == Place::fresh) {
+    if (entry.place == Place::slot) {
+      cells_.erase(slots_[entry.slot].bag, entry.cell);
+      forget_if_empty(entry.slot);
+    } else if (entry.place == Place::fresh) {
       fresh_[entry.cell] = fresh_[--fresh_count_];
       fresh_[entry.cell]->cell = entry.cell;
     } else if (entry.place == Place::run) {
@@ -290,7 +294,7 @@ class TimerWheel {
     // In passes, since a short loop that only loads has the most cache misses under way at once.
     std::array<detail::Runs::Item, batch_size> batch;  // NOLINT(*-member-init): filled below
     std::array<std::uint16_t, batch_size> targets;     // NOLINT(*-member-init)
-    for (std::size_t i = 0; i < count; ++i) batch[i].entry = cells_.pop(bag);
+    cells_.pop_each(bag, count, [&batch](std::size_t i, Entry* entry) { batch[i].entry = entry; });
     forget_if_empty(index);
     for (std::size_t i = 0; i < count; ++i) {
       batch[i].key = batch[i].entry->key;

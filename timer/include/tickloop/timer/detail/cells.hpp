@@ -88,10 +88,32 @@ class Cells {
     return bag.top - bag.top % chunk_size + width - 1;
   }
 
-  Entry* pop(Bag& bag) noexcept {
-    const std::uint32_t cell = last_cell(bag);
-    erase(bag, cell);
-    return (*this)[cell];
+  /// Pops `count` entries, and calls `take(i, entry)` for each. The bits of a chunk stay in a
+  /// register meanwhile, so that one pop need not wait for the store of the one before.
+  template <class Take>
+  void pop_each(Bag& bag, std::size_t count, Take take) noexcept {
+    bag.size -= static_cast<std::uint32_t>(count);
+    for (std::size_t i = 0; i < count;) {
+      const std::uint32_t first = bag.top - bag.top % chunk_size;
+      Entry* const* cells = &(*this)[first];
+      std::uint64_t in_use = chunk(first).in_use;
+      for (; in_use != 0 && i < count; ++i) {
+        const auto last = static_cast<std::uint32_t>(std::bit_width(in_use)) - 1;
+        in_use ^= bit(last);
+        take(i, cells[last]);
+      }
+      chunk(first).in_use = in_use;
+      if (in_use == 0) bag.top = close_chunk(first);
+    }
+  }
+
+  /// Erases the cell, unless it is the only one in use in its chunk. Then it returns false.
+  bool try_erase(Bag& bag, std::uint32_t cell) noexcept {
+    const std::uint64_t others = chunk(cell).in_use & ~bit(cell);
+    if (others == 0) return false;
+    chunk(cell).in_use = others;
+    --bag.size;
+    return true;
   }
 
   void erase(Bag& bag, std::uint32_t cell) noexcept {
@@ -127,10 +149,10 @@ class Cells {
   /// These are kept apart from the cells, so that those of a million timers fit in the cache.
   struct Chunk {
     std::uint64_t in_use = 0;
-    std::uint32_t below =
-        0;  // The top cell of the chunk below. In a free chunk, the next free one.
-    std::uint32_t above =
-        0;  // In a bag, the first cell of the chunk above, unless this is the top.
+    // The top cell of the chunk below. In a free chunk, the next free one.
+    std::uint32_t below = 0;
+    // In a bag, the first cell of the chunk above, unless this is the top.
+    std::uint32_t above = 0;
   };
 
   static std::uint64_t bit(std::uint32_t cell) noexcept {

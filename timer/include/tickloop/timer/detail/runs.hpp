@@ -6,9 +6,13 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <numeric>
 #include <span>
 #include <tickloop/timer/detail/cells.hpp>
 #include <tickloop/timer/queue.hpp>
+#include <utility>
 #include <vector>
 
 namespace tickloop::detail {
@@ -38,11 +42,13 @@ class Runs {
 
   void add(Cells& cells, std::span<Item> batch) {
     if (batch.empty()) return;
-    sort_latest_first(batch);
-    Run run{batch.back().key, {}};
-    for (const Item& item : batch) {
-      item.entry->place = Place::run;
-      cells.push(run.stack, *item.entry);
+    std::array<Index, max_batch> indices;  // NOLINT(*-member-init): the sort fills it
+    const std::span order(indices.data(), batch.size());
+    sort_latest_first(batch, order);
+    Run run{batch[order.back()].key, {}};
+    for (const Index index : order) {
+      batch[index].entry->place = Place::run;
+      cells.push(run.stack, *batch[index].entry);
     }
     cells_ += batch.size();
     heap_.push_back(run);
@@ -78,6 +84,10 @@ class Runs {
 
  private:
   friend struct Inspector;
+  using Index = std::uint16_t;  // of an item in a batch
+
+  /// The most items that an insertion sort is given to put in order.
+  static constexpr std::size_t small_bucket = 16;
 
   struct Run {
     Key head;  // the key of the top cell's timer, even if that cell has since been set to null
@@ -86,14 +96,58 @@ class Runs {
 
   static bool later(const Run& a, const Run& b) noexcept { return b.head < a.head; }
 
-  static void sort_latest_first(std::span<Item> batch) noexcept {
-    const auto latest_first = [](const Item& a, const Item& b) { return b.key < a.key; };
-    if (std::is_sorted(batch.begin(), batch.end(), latest_first)) return;
-    if (std::is_sorted(batch.rbegin(), batch.rend(), latest_first)) {
-      std::reverse(batch.begin(), batch.end());  // each move between slots reverses the order
+  /// Fills `order` with the indices of the batch.
+  static void sort_latest_first(std::span<const Item> batch, std::span<Index> order) noexcept {
+    const auto latest_first = [batch](Index a, Index b) { return batch[b].key < batch[a].key; };
+    std::iota(order.begin(), order.end(), Index{0});
+    if (std::is_sorted(order.begin(), order.end(), latest_first)) return;
+    if (std::is_sorted(order.rbegin(), order.rend(), latest_first)) {
+      std::reverse(order.begin(), order.end());  // Each move between slots reverses the order.
+    } else if (batch.size() <= small_bucket || distribute(batch, order) <= small_bucket) {
+      // This insertion sort moves no item out of its bucket.
+      for (std::size_t i = 1; i < order.size(); ++i) {
+        for (std::size_t at = i; at > 0 && latest_first(order[at], order[at - 1]); --at) {
+          std::swap(order[at], order[at - 1]);
+        }
+      }
     } else {
-      std::sort(batch.begin(), batch.end(), latest_first);
+      std::sort(order.begin(), order.end(), latest_first);
     }
+  }
+
+  /// Orders the batch roughly, by a counting sort into buckets of equal spans of time, and returns
+  /// the size of the fullest. It has no branch that depends on a deadline, whereas a comparison
+  /// sort mispredicts half of its own. Without this and `Cells::pop_each`, expiring 1,000 timers
+  /// takes half as long again.
+  static std::size_t distribute(std::span<const Item> batch, std::span<Index> order) noexcept {
+    std::int64_t earliest = batch[0].key.nanoseconds;
+    std::int64_t latest = earliest;
+    for (const Item& item : batch) {
+      earliest = std::min(earliest, item.key.nanoseconds);
+      latest = std::max(latest, item.key.nanoseconds);
+    }
+    const auto before_latest = [latest](std::int64_t time) {
+      return static_cast<std::uint64_t>(latest) - static_cast<std::uint64_t>(time);
+    };
+    const std::size_t buckets = std::min(2 * std::bit_ceil(batch.size()), max_batch);
+    const auto shift = std::bit_width(before_latest(earliest) / buckets);
+    const auto bucket_of = [&](const Item& item) {
+      return static_cast<std::size_t>(before_latest(item.key.nanoseconds) >> shift);
+    };
+
+    std::array<Index, max_batch> next;  // NOLINT(*-member-init): only the part in use is cleared
+    std::fill_n(next.begin(), buckets, Index{0});
+    for (const Item& item : batch) ++next[bucket_of(item)];
+    Index fullest = 0;
+    Index total = 0;
+    for (Index& count : std::span(next).first(buckets)) {
+      fullest = std::max(fullest, count);
+      count = std::exchange(total, static_cast<Index>(total + count));
+    }
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      order[next[bucket_of(batch[i])]++] = static_cast<Index>(i);
+    }
+    return fullest;
   }
 
   void sink_top() noexcept {
