@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <deque>
 #include <future>
 #include <list>
 #include <random>
@@ -20,7 +21,7 @@ class Echo final : public Work {
                        peer.send(in.take_all());
                      },
                  .on_heartbeat = [](Connection& peer) { peer.send("PING\n"); }},
-                {.idle_timeout = 30s, .heartbeat = 10s}) {
+                {.idle_timeout = 30s, .heartbeat = 10s, .timer_slack = driver.mode().slack}) {
     for (Client& client : clients_) {
       client = Client(client_loop_, server_.address(),
                       {.on_open = [](Connection& server) { server.send(std::string(64, 'x')); },
@@ -88,7 +89,14 @@ class Background final : public Work {
     const TimePoint now = real_time();
     std::mt19937_64 random(std::random_device{}());
     std::uniform_int_distribution<Duration::rep> phase(0, Duration(period).count());
-    for (int i = 0; i < 100'000; ++i) start_one(now + Duration(phase(random)));
+    for (int i = 0; i < 100'000; ++i) {
+      const TimePoint first = now + Duration(phase(random));
+      if (driver.mode().slack > 0s) {
+        start_with_slack(first);
+      } else {
+        start_one(first);
+      }
+    }
     driver.run_for(2ms);  // for those that fell due meanwhile
     done = 0;
   }
@@ -103,7 +111,15 @@ class Background final : public Work {
     });
   }
 
+  /// Slack is a setting of a `Timer`, so these cannot be timers that the loop owns.
+  void start_with_slack(TimePoint first) {
+    Timer& timer = with_slack_.emplace_back(driver_.loop(), [this] { ++done; });
+    timer.set_slack(driver_.mode().slack);
+    timer.start_every_at(first, period);
+  }
+
   Driver& driver_;
+  std::deque<Timer> with_slack_;
 };
 
 template <class Kind>

@@ -21,15 +21,23 @@ struct Mode {
   std::string_view colour;
   LoopOptions options;
   Timers timers = Timers::in_loop;
+  /// The slack of the load's own timers. The timers that are measured never have any.
+  Duration slack{};
 };
 
-inline constexpr std::array<Mode, 6> all_modes{{
+inline constexpr std::array<Mode, 7> all_modes{{
     {"timeout", "the epoll_wait timeout (the default)", "#d55e00", {}},
     {"timerfd", "an absolute timerfd", "#0072b2", {.wake = Wake::timerfd}},
     {"spin",
      "timerfd, polling for the last 200 us",
      "#009e73",
      {.wake = Wake::timerfd, .spin = 200us}},
+    {"slack",
+     "spin, with 20 ms of slack on the background timers",
+     "#56b4e9",
+     {.wake = Wake::timerfd, .spin = 200us},
+     Mode::Timers::in_loop,
+     20ms},
     {"slice",
      "timerfd, with a time_slice of 250 us",
      "#cc79a7",
@@ -47,6 +55,7 @@ class Driver {
  public:
   explicit Driver(const Mode& mode);
 
+  [[nodiscard]] const Mode& mode() const { return mode_; }
   [[nodiscard]] Loop& loop() { return loop_; }
   void at(TimePoint deadline, Task task);
   /// Starts the one periodic timer. Its phase is no earlier than the call.

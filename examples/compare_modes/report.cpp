@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "common/duration.hpp"
 
@@ -65,7 +66,48 @@ std::string row(const Result& result, bool terminal) {
       result.work == 0 ? "-" : rate(per_second(result.work, result)));
 }
 
-/// The most punctual mode under this load, against the first, with what it cost.
+/// The mode's options, as an initialiser for `LoopOptions`.
+std::string initialiser(const LoopOptions& options) {
+  std::string fields =
+      options.wake == Wake::timerfd ? ".wake = Wake::timerfd" : ".wake = Wake::timeout";
+  const auto add = [&fields](std::string_view name, Duration value) {
+    if (value > 0s) fields += fmt::format(", .{} = {}us", name, value / 1us);
+  };
+  add("resolution", options.resolution);
+  add("spin", options.spin);
+  add("time_slice", options.time_slice);
+  return "LoopOptions{" + fields + "}";
+}
+
+/// A second line for a verdict, which says how a program gets this mode.
+std::string advice(const Mode& mode) {
+  std::string text = "\n    ";
+  if (mode.timers == Mode::Timers::by_signal) return text + "No option gives this mode.";
+  text += "Use " + initialiser(mode.options);
+  if (mode.timers == Mode::Timers::on_thread) text += " and a TimerThread";
+  if (mode.slack > 0s) {
+    text += fmt::format(", and set_slack({}ms) on the other timers", mode.slack / 1ms);
+  }
+  return text;
+}
+
+/// Of the results that are about as punctual as the best, this picks the first, unless a later one
+/// takes less than half the CPU.
+const Result& best_of(std::span<const Result* const> results) {
+  Duration least = Duration::max();
+  for (const Result* result : results) least = std::min(least, median(*result));
+  const Result* best = results.front();
+  const auto punctual = [least](const Result* result) {
+    return median(*result) <= least + std::max<Duration>(least / 4, 1us);
+  };
+  for (const Result* result : results) {
+    if (!punctual(result)) continue;
+    if (!punctual(best) || 2 * cpu_percent(*result) < cpu_percent(*best)) best = result;
+  }
+  return *best;
+}
+
+/// The best mode under this load, against the first, with what it cost and how to get it.
 std::string verdict(const Section& section) {
   std::vector<const Result*> ran;
   for (const Result& result : section.results) {
@@ -73,11 +115,10 @@ std::string verdict(const Section& section) {
   }
   if (ran.size() < 2) return {};
   const Result& base = *ran.front();
-  const Result& best = **std::min_element(ran.begin() + 1, ran.end(),
-                                          [](auto* a, auto* b) { return median(*a) < median(*b); });
+  const Result& best = best_of(std::span(ran).subspan(1));
   if (ratio(median(base), median(best)) < 1.5) {
-    return fmt::format("{}: no mode was clearly more punctual than {}.", section.load->name,
-                       base.mode->name);
+    return fmt::format("{}: no mode was clearly more punctual than {}.{}", section.load->name,
+                       base.mode->name, advice(*base.mode));
   }
   std::string text = fmt::format(
       "{}: {} did best, {} against {}'s {}, for {:.0f}% CPU against {:.0f}%", section.load->name,
@@ -87,7 +128,7 @@ std::string verdict(const Section& section) {
     text += fmt::format(" and {:.0f}% of the work",
                         100 * per_second(best.work, best) / per_second(base.work, base));
   }
-  return text + ".";
+  return text + "." + advice(*best.mode);
 }
 
 /// The question that most people come with.

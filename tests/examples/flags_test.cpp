@@ -1,4 +1,7 @@
 // What people type, and the comparison that they run first.
+#include <iterator>
+#include <sstream>
+
 #include "common/duration.hpp"
 #include "examples/process.hpp"
 
@@ -80,7 +83,7 @@ TEST(CompareModes, MeasuresEveryModeUnderEveryLoadAndWritesPlainTextAndFiles) {
   const std::string csv = shell("cat " + stem + ".csv");
   EXPECT_TRUE(csv.starts_with("load,mode,lateness_ns\n"));
   EXPECT_FALSE(contains(csv, ",-"));
-  for (const char* mode : {"timeout", "timerfd", "spin", "slice", "thread", "signal"}) {
+  for (const char* mode : {"timeout", "timerfd", "spin", "slack", "slice", "thread", "signal"}) {
     EXPECT_TRUE(contains(csv, fmt::format("idle,{},", mode)));
   }
   EXPECT_TRUE(contains(shell("cat " + stem + ".svg"), "<polyline"));
@@ -93,6 +96,29 @@ TEST(CompareModes, TakesListsAsPeopleTypeThem) {
   EXPECT_EQ(process.finish(), 0) << process.err.received;
   EXPECT_TRUE(contains(process.out.received, "timerfd"));
   EXPECT_FALSE(contains(process.out.received, "spin"));
+}
+
+TEST(CompareModes, EndsWithTheOptionsToSet) {
+  // Under the flood a turn takes 20 ms, so the time slice wins even on a busy machine.
+  Process process(
+      {"compare_modes", "--modes", "timeout,slice", "--loads", "flood", "--duration", "0.8s"});
+  EXPECT_EQ(process.finish(), 0) << process.err.received;
+  EXPECT_TRUE(process.out.received.ends_with(
+      "Use LoopOptions{.wake = Wake::timerfd, .time_slice = 250us}\n"))
+      << process.out.received;
+}
+
+TEST(CompareModes, TheSlackRowWakesForFewOfTheBackgroundTimers) {
+  Process process({"compare_modes", "--modes", "slack", "--loads", "timers", "--duration", "0.4s"});
+  ASSERT_EQ(process.finish(), 0) << process.err.received;
+  const std::string& table = process.out.received;
+  const std::size_t start = table.rfind("\n  slack ") + 1;
+  std::istringstream row(table.substr(start, table.find('\n', start) - start));
+  const std::vector<std::string> cells(std::istream_iterator<std::string>(row), {});
+  ASSERT_GT(cells.size(), 3U) << table;
+  // The last three columns are wakes/s, CPU and work/s. Without slack it wakes over 1,000 times.
+  EXPECT_LT(std::stoi(cells[cells.size() - 3]), 700) << table;
+  EXPECT_NE(cells.back(), "-") << table;
 }
 
 TEST(Examples, OutputThatCannotBeWrittenIsOneLineAndAFailure) {
