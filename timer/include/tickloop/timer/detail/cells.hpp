@@ -18,8 +18,11 @@
 
 namespace tickloop::detail {
 
+// The functions that only prefetch must be inlined. Otherwise g++ finds that they have no effect,
+// and deletes the calls: a million timers on one deadline then take 134 ns each and not 73.
+
 /// Starts loading the 32 bytes after a node, where its owner is likely to keep a callback.
-inline void prefetch_payload(const Entry* entry) noexcept {
+[[gnu::always_inline]] inline void prefetch_payload(const Entry* entry) noexcept {
   const auto address = reinterpret_cast<std::uintptr_t>(entry) + sizeof(Entry) + 31;
   __builtin_prefetch(reinterpret_cast<const Entry*>(address), 1);  // NOLINT(*-no-int-to-ptr)
 }
@@ -124,7 +127,7 @@ class Cells {
   }
 
   /// Starts loading the entry that will be on top after `depth` more pops, at most a chunk's worth.
-  void prefetch(const Stack& stack, std::uint32_t depth) const noexcept {
+  [[gnu::always_inline]] void prefetch(const Stack& stack, std::uint32_t depth) const noexcept {
     if (stack.size <= depth) return;
     const std::uint32_t above = stack.top % chunk_size;
     const std::uint32_t cell =
@@ -133,7 +136,7 @@ class Cells {
     prefetch_payload((*this)[cell]);
   }
   /// The same for a bag, within its top chunk. The cell may be out of use, which does no harm.
-  void prefetch(const Bag& bag, std::uint32_t depth) const noexcept {
+  [[gnu::always_inline]] void prefetch(const Bag& bag, std::uint32_t depth) const noexcept {
     const std::uint32_t cell = last_cell(bag);
     if (cell % chunk_size >= depth) __builtin_prefetch((*this)[cell - depth], 1);
   }
