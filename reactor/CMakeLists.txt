@@ -3,7 +3,9 @@ if(NOT TARGET fmt::fmt)
 endif()
 find_package(Threads REQUIRED)
 
-add_library(tickloop
+# Everything but the two optional layers. A program of this project that needs no more can link this,
+# and so not wait for them to build.
+add_library(tickloop_objects OBJECT
   src/base/block_pool.cpp
   src/base/fork.cpp
   src/base/handle_impl.cpp
@@ -14,10 +16,6 @@ add_library(tickloop
   src/core/registration.cpp
   src/core/timer_set.cpp
   src/core/waiter.cpp
-  src/coro/pending.cpp
-  src/coro/socket.cpp
-  src/coro/socket_state.cpp
-  src/coro/strand.cpp
   src/handles/before_wait.cpp
   src/handles/clock_timers.cpp
   src/handles/loop.cpp
@@ -51,17 +49,34 @@ add_library(tickloop
   src/net/stream_socket.cpp
   src/net/transport.cpp
   src/net/udp_socket.cpp)
+add_library(tickloop $<TARGET_OBJECTS:tickloop_objects>
+  src/coro/pending.cpp
+  src/coro/socket.cpp
+  src/coro/socket_state.cpp
+  src/coro/strand.cpp)
 add_library(tickloop::tickloop ALIAS tickloop)
 
-target_include_directories(tickloop
-  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
-  PRIVATE src)
-target_link_libraries(tickloop PUBLIC tickloop::wheel fmt::fmt Threads::Threads)
-target_compile_options(tickloop PRIVATE -fno-semantic-interposition)
-set_target_properties(tickloop PROPERTIES
-  POSITION_INDEPENDENT_CODE ON
-  VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+function(tickloop_set_up target)
+  target_include_directories(${target}
+    PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+    PRIVATE src)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON
+    VISIBILITY_INLINES_HIDDEN ON
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  if(BUILD_SHARED_LIBS AND ARGC GREATER 1)
+    target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${ARGV1})
+    set_target_properties(${target} PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${ARGV1})
+  endif()
+endfunction()
+
+tickloop_set_up(tickloop_objects)
+tickloop_set_up(tickloop exports.map)
+foreach(target tickloop_objects tickloop)
+  target_link_libraries(${target} PUBLIC tickloop::wheel fmt::fmt Threads::Threads)
+endforeach()
 
 # An installed package must ask for this same major version. An fmt that is built from source beside us
 # has its version on its target.
@@ -84,14 +99,9 @@ if(TARGET OpenSSL::SSL AND OPENSSL_VERSION VERSION_GREATER_EQUAL 3)
     src/tls/errors.cpp
     src/tls/pem.cpp)
   add_library(tickloop::tls ALIAS tickloop_tls)
-  target_include_directories(tickloop_tls PRIVATE src)
+  tickloop_set_up(tickloop_tls exports_tls.map)
   target_link_libraries(tickloop_tls PUBLIC tickloop::tickloop OpenSSL::SSL)
-  set_target_properties(tickloop_tls PROPERTIES
-    EXPORT_NAME tls
-    OUTPUT_NAME tickloop-tls
-    POSITION_INDEPENDENT_CODE ON
-    VERSION ${PROJECT_VERSION}
-    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  set_target_properties(tickloop_tls PROPERTIES EXPORT_NAME tls OUTPUT_NAME tickloop-tls INSTALL_RPATH $ORIGIN)
   # Inside another project, only those who link it wait for it to build.
   if(NOT PROJECT_IS_TOP_LEVEL AND NOT TICKLOOP_INSTALL)
     set_target_properties(tickloop_tls PROPERTIES EXCLUDE_FROM_ALL ON)

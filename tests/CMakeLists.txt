@@ -94,7 +94,7 @@ if(TICKLOOP_BUILD_EXAMPLES)
 endif()
 
 add_library(compiled_only OBJECT package/public_names.cpp package/public_names_tls.cpp
-  package/consumer/echo.cpp package/consumer/wheel.cpp package/consumer/plugin.cpp
+  package/consumer/echo.cpp package/consumer/layers.cpp package/consumer/wheel.cpp package/consumer/plugin.cpp
   package/consumer/plugin_host.cpp vm/init.cpp)
 target_compile_definitions(compiled_only PRIVATE PLUGIN_PATH="")
 target_link_libraries(compiled_only PRIVATE tickloop::tickloop)

@@ -15,15 +15,23 @@ using tickloop::detail::Finally;
 
 void Cached::release(void* memory) noexcept {
   ::operator delete(memory);
-  static constinit thread_local bool opened = false;
+  // The cache is opened on the first call. Later it is emptied from time to time, or frames of a
+  // size that is no longer used could keep it full.
+  static constinit thread_local std::uint32_t calls = 0;
+  static constinit thread_local bool closed = false;
   // A cache would hide the use of a freed frame from the sanitizer.
-  if (std::exchange(opened, true) || &__asan_init != nullptr) return;
-  cache.room = std::size_t{256} << 10U;
-  static thread_local const Finally empty_at_thread_exit([] {
-    cache.room = 0;
+  if (calls++ % 1024 != 0 || closed || &__asan_init != nullptr) return;
+  static constexpr auto empty = [] {
     for (FreeBlock*& first : cache.first) {
       while (first != nullptr) ::operator delete(std::exchange(first, first->next));
     }
+  };
+  empty();
+  cache.room = std::size_t{256} << 10U;
+  static thread_local const Finally at_thread_exit([] {
+    empty();
+    cache.room = 0;
+    closed = true;
   });
 }
 

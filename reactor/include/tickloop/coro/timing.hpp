@@ -65,12 +65,11 @@ class [[nodiscard]] Timeout final
   Timeout(Duration limit, Op&& operation) : sleep_(limit), part_(std::move(operation)) {}
 
   typename Timeout::Outcome poll(Strand& strand) {
-    using Outcome = typename Timeout::Outcome;
     if (auto result = part_.poll(strand)) {
       if constexpr (!Throws && std::is_void_v<ResultOf<Op>>) {
         return true;
       } else {
-        return Outcome(std::in_place, std::move(*result));
+        return typename Timeout::Outcome(std::in_place, std::move(*result));
       }
     }
     if (!sleep_.poll(strand)) return std::nullopt;
@@ -82,7 +81,7 @@ class [[nodiscard]] Timeout final
     if constexpr (Throws)
       throw TimedOut();
     else
-      return Outcome(std::in_place);
+      return typename Timeout::Outcome(std::in_place);
   }
   void stop() noexcept {
     sleep_.stop();
