@@ -27,8 +27,8 @@ struct LoopOptions {
   AnyDuration resolution{};
   /// Wake this much early and poll up to the deadline: more CPU, more accuracy.
   AnyDuration spin{};
-  /// Once I/O, timers or tasks have run this long in a turn, a due timer or waiting I/O goes first,
-  /// and the rest is kept for the next turn. Zero is off.
+  /// Cuts a step short after this long, so that a flood of I/O cannot delay a timer, nor a flood of
+  /// timers or tasks delay I/O. The rest is kept for the next turn. Zero is off.
   AnyDuration time_slice{};
   /// For tests: time starts at zero, and moves only in `advance`, `run_for` and `stall`.
   bool manual_clock = false;
