@@ -3,7 +3,14 @@ find_package(CURL QUIET)
 
 add_library(example_common STATIC common/duration.cpp common/listen.cpp common/program.cpp)
 target_include_directories(example_common PUBLIC .)
-target_link_libraries(example_common PUBLIC tickloop::tickloop PRIVATE CLI11::CLI11)
+# A static build takes the library without its optional layers, so that `./dev run` does not wait for them.
+if(BUILD_SHARED_LIBS)
+  set(library tickloop::tickloop)
+else()
+  set(library tickloop_objects)
+endif()
+target_link_libraries(example_common PRIVATE CLI11::CLI11
+  PUBLIC ${library})
 
 function(add_example name)
   add_executable(${name} ${ARGN})
@@ -17,6 +24,7 @@ add_example(echo_server echo_server.cpp)
 add_example(heartbeat_server heartbeat_server.cpp)
 add_example(heartbeat_client heartbeat_client.cpp)
 add_example(tcp_proxy tcp_proxy.cpp)
+target_link_libraries(tcp_proxy PRIVATE tickloop::tickloop)
 add_example(kv_server kv_server/main.cpp)
 target_link_libraries(kv_server PRIVATE example_kv)
 add_example(compare_modes

@@ -6,7 +6,6 @@
 #include "base/thread.hpp"
 
 namespace tickloop::detail {
-namespace {
 
 /// One call of getaddrinfo, under way or waiting for a thread.
 struct Query : ListLink<Query> {
@@ -14,8 +13,6 @@ struct Query : ListLink<Query> {
   TimePoint asked_at = std::chrono::steady_clock::now();
   std::list<std::shared_ptr<ResolveRequest::Waiter>> waiters;
 };
-
-}  // namespace
 
 struct ResolveRequest::Waiter {
   /// Runs on a look-up thread.
