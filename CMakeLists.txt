@@ -19,6 +19,9 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_CXX_EXTENSIONS OFF)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
   add_compile_options(-Wall -Wextra -Wconversion -Wshadow)
+  if(CMAKE_UNITY_BUILD)  # This warning is for headers, and in a unity build every file looks like one.
+    add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
 endif()
 
 include(GNUInstallDirs)

@@ -93,6 +93,11 @@ template <class F, class... Args>
 
 namespace detail {
 
+// g++ 12 warns that the frame holds the program's lambda, as if that could clash between files.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
 template <class T>
 struct RunState {
   template <class F, class... Args>
@@ -115,6 +120,9 @@ struct RunState {
   std::optional<Value<T>> result;
   std::exception_ptr failure;
 };
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
 
 }  // namespace detail
 
