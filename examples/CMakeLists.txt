@@ -5,6 +5,14 @@ add_library(example_common STATIC common/duration.cpp common/listen.cpp common/p
 target_include_directories(example_common PUBLIC .)
 target_link_libraries(example_common PUBLIC tickloop::tickloop PRIVATE CLI11::CLI11)
 
+# This is apart from example_common, so that compare_modes never waits for the TLS library.
+add_library(example_tls STATIC common/tls.cpp)
+target_link_libraries(example_tls PUBLIC example_common)
+if(TARGET tickloop_tls)
+  target_link_libraries(example_tls PRIVATE tickloop::tls)
+  target_compile_definitions(example_tls PRIVATE EXAMPLES_HAVE_TLS)
+endif()
+
 function(add_example name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE example_common)
@@ -19,6 +27,9 @@ add_example(heartbeat_client heartbeat_client.cpp)
 add_example(tcp_proxy tcp_proxy.cpp)
 add_example(kv_server kv_server/main.cpp)
 target_link_libraries(kv_server PRIVATE example_kv)
+foreach(name echo_server heartbeat_client heartbeat_server kv_server tcp_proxy)
+  target_link_libraries(${name} PRIVATE example_tls)
+endforeach()
 add_example(compare_modes
   compare_modes/loads.cpp
   compare_modes/main.cpp

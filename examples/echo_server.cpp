@@ -4,13 +4,14 @@
 #include <list>
 
 #include "common/program.hpp"
+#include "common/tls.hpp"
 
 using namespace tickloop;
 using namespace std::chrono_literals;
 
-/// One thread's loop and server. Nothing is shared, so nothing is locked.
+/// One thread's loop and server. Only the TLS context is shared, and that is safe for threads.
 struct Worker {
-  Worker(example::Listen& listen, Wake wake, Duration idle_timeout)
+  Worker(example::Listen& listen, Wake wake, const ConnectionOptions& options)
       : loop({.wake = wake}),
         server(listen.serve(loop,
                             {.on_open = [this](Connection&) { ++connections; },
@@ -20,7 +21,7 @@ struct Worker {
                                    peer.send(in.take_all());
                                  },
                              .on_error = example::report_failure},
-                            {.idle_timeout = idle_timeout, .gather = true})) {}
+                            options)) {}
 
   Loop loop;
   Server server;
@@ -71,12 +72,16 @@ int main(int argc, char** argv) try {
   flags.add("--wake", wake, "timeout or timerfd");
   flags.add("--idle-timeout", idle_timeout, "Drop a client that is silent this long; 0 is never");
   flags.add("--threads", threads, 1, 256, "Loops, each on its own thread");
+  example::ServerTls tls_flags(flags);
   if (!flags.parse(argc, argv)) return 0;
   example::allow_many_descriptors();
 
+  const ConnectionOptions options{
+      .idle_timeout = idle_timeout, .gather = true, .tls = tls_flags.load()};
   if (threads > 1) listen.share();
   std::list<Worker> workers;
-  while (workers.size() < threads) workers.emplace_back(listen, wake, idle_timeout);
+  while (workers.size() < threads) workers.emplace_back(listen, wake, options);
+  const auto reload = tls_flags.reload_on_hangup(workers.front().loop);
   run_all(workers);
 
   for (const Worker& worker : workers) {

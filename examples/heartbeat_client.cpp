@@ -5,6 +5,7 @@
 
 #include "common/program.hpp"
 #include "common/text.hpp"
+#include "common/tls.hpp"
 
 using namespace tickloop;
 using namespace std::chrono_literals;
@@ -83,10 +84,12 @@ int main(int argc, char** argv) try {
   flags.add("--silent", silent, 0, 1'000'000, "How many of them never answer");
   flags.add("--duration", duration, "How long to run; Ctrl-C ends it sooner");
   flags.add("--timeout", timeout, "The server's timeout, to report how late the drops were");
+  example::ClientTls tls_flags(flags);
   if (!flags.parse(argc, argv)) return 0;
   if (silent > connections) throw std::invalid_argument("--silent is more than --connections");
   example::allow_many_descriptors();
 
+  const ConnectionOptions options{.tls = tls_flags.load()};
   Loop loop({.wake = Wake::timerfd});
   Tally tally;
   std::deque<Client> clients;
@@ -97,7 +100,7 @@ int main(int argc, char** argv) try {
   Timer ramp(loop, [&] {
     for (int i = 0; i < 10 && clients.size() < connections; ++i) {
       clients.emplace_back(loop, address, make_handlers(loop, tally, is_silent(clients.size())),
-                           ConnectionOptions{}, ClientOptions{.reconnect = true, .max_delay = 1s});
+                           options, ClientOptions{.reconnect = true, .max_delay = 1s});
       clients.back().connect();
     }
     if (clients.size() == connections) ramp.stop();

@@ -1,6 +1,7 @@
 // Pings its clients, and drops those that fall silent. Any byte is a sign of life.
 #include "common/program.hpp"
 #include "common/text.hpp"
+#include "common/tls.hpp"
 
 using namespace tickloop;
 using namespace std::chrono_literals;
@@ -23,6 +24,7 @@ int main(int argc, char** argv) try {
   flags.add("--wake", wake, "timeout or timerfd");
   flags.add("--interval", interval, "Send PING after this much quiet; 0 is never");
   flags.add("--timeout", timeout, "Drop a client that is silent this long; 0 is never");
+  example::ServerTls tls_flags(flags);
   if (!flags.parse(argc, argv)) return 0;
   example::allow_many_descriptors();
 
@@ -49,8 +51,13 @@ int main(int argc, char** argv) try {
              if (reason == CloseReason::idle_timeout) ++dropped;
            },
        .on_error = example::report_failure},
-      {.idle_timeout = timeout, .heartbeat = interval, .max_input = 65536, .gather = true});
+      {.idle_timeout = timeout,
+       .heartbeat = interval,
+       .max_input = 65536,
+       .gather = true,
+       .tls = tls_flags.load()});
   const example::ShutdownOnSignal shutdown(loop, server);
+  const auto reload = tls_flags.reload_on_hangup(loop);
   example::announce(server.address());
   loop.run();
 

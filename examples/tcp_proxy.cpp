@@ -6,6 +6,7 @@
 #include <tickloop/coro.hpp>
 
 #include "common/program.hpp"
+#include "common/tls.hpp"
 
 using namespace tickloop;
 using namespace std::chrono_literals;
@@ -109,6 +110,7 @@ int main(int argc, char** argv) try {
   flags.add("--wake", wake, "timeout or timerfd");
   flags.add("--idle-timeout", idle_timeout,
             "Reset a tunnel in which nothing moves for this long; 0 is never");
+  example::ServerTls tls_flags(flags);
   if (!flags.parse(argc, argv)) return 0;
   example::allow_many_descriptors();
 
@@ -117,9 +119,11 @@ int main(int argc, char** argv) try {
   const ConnectionOptions client_options{.idle_timeout = idle_timeout,
                                          .send_timeout = idle_timeout,
                                          .gather = false,
-                                         .idle_counts_sends = true};
+                                         .idle_counts_sends = true,
+                                         .tls = tls_flags.load()};
   proxy.target_options = {.send_timeout = idle_timeout, .gather = false};
   Loop loop({.wake = wake});
+  const auto reload = tls_flags.reload_on_hangup(loop);
   const auto session = [&proxy](co::Socket client) { return tunnel(proxy, std::move(client)); };
   co::run(loop, serve_until_signal, std::ref(loop),
           listen.serve_sessions(loop, session, client_options));

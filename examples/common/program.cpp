@@ -100,6 +100,15 @@ void Flags::add_file(Text name, std::string& path, Text help) {
   app_->add_option(name, path, help)->type_name("FILE");
 }
 
+void Flags::add_path(Text name, std::string& path, Text help) {
+  add_flag(*app_, name, "FILE", help, [&](std::string_view text) {
+    if (text.empty()) throw std::invalid_argument("the file's name is empty");
+    path = text;
+  });
+}
+
+void Flags::add_switch(Text name, bool& on, Text help) { app_->add_flag(name, on, help); }
+
 void Flags::add_subset(Text name, std::vector<std::string>& chosen, Text help) {
   const auto read = [&chosen, names = chosen](std::string_view text) {
     chosen.clear();

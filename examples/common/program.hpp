@@ -33,6 +33,10 @@ class Flags {
   /// Adds `--listen` and `--listen-fd`.
   void add(Listen& listen);
   void add_file(Text name, std::string& path, Text help);
+  /// A file whose name may not be empty, so that an unset shell variable cannot turn a feature off.
+  void add_path(Text name, std::string& path, Text help);
+  /// A flag that takes no value.
+  void add_switch(Text name, bool& on, Text help);
   /// A comma-separated choice among the names that `chosen` starts with.
   void add_subset(Text name, std::vector<std::string>& chosen, Text help);
   /// One or more arguments that are not flags.

@@ -1,6 +1,7 @@
 // A small cache that speaks the Redis protocol. Try it with `redis-cli -p 7379`.
 #include "common/program.hpp"
 #include "common/text.hpp"
+#include "common/tls.hpp"
 #include "kv_server/pubsub.hpp"
 #include "kv_server/store.hpp"
 
@@ -70,6 +71,7 @@ int main(int argc, char** argv) try {
   flags.add(listen);
   flags.add("--idle-timeout", idle_timeout,
             "Drop a client that is silent this long, unless it is a subscriber; 0 is never");
+  example::ServerTls tls_flags(flags);
   if (!flags.parse(argc, argv)) return 0;
   example::allow_many_descriptors();
 
@@ -89,8 +91,10 @@ int main(int argc, char** argv) try {
        .max_input = kv::max_unfinished,
        .high_water = 4 << 20,
        .max_output = kv::max_queued,
-       .gather = true});
+       .gather = true,
+       .tls = tls_flags.load()});
   const example::ShutdownOnSignal shutdown(loop, server);
+  const auto reload = tls_flags.reload_on_hangup(loop);
   example::announce(server.address());
   loop.run();
 
