@@ -41,6 +41,8 @@ class Deadlines {
     sent_lately_ = true;
     reply_owed_ = false;
   }
+  /// What the peer has sent was not for the program, so the peer is not waiting for a reply.
+  void owe_no_reply() noexcept { reply_owed_ = false; }
   void set_in_heartbeat(bool running) noexcept { in_heartbeat_ = running; }
   /// The peer's silence so far does not count against it.
   void restart() noexcept { restarted_lately_ = true; }

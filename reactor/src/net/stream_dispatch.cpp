@@ -40,6 +40,7 @@ void Stream::shake_hands(Io ready) {
     const Transport::Received received = transport_.read(set_.buffers(), IoBuffers::read_size);
     state_.handshaking = transport_.handshaking();
     note_received(received);
+    if (received.bytes.empty()) deadlines_.owe_no_reply();
     // Bytes that came with the end of the handshake must wait for `on_open`, or for a `resume`.
     if (received.bytes.empty() || state_.phase() != Phase::open) return;
     state_.reoffer = Reoffer::now;
