@@ -247,13 +247,14 @@ void Stream::prepare_socket_for_close() noexcept {
   // A FIN would let the peer take part of a stream for the whole. But a parent that destroyed its
   // copy before we took the loop over may have asked for a reset that we do not want.
   const bool reset = queued() > 0 || state_.calls_for_reset();
-  if (!reset && !state_.handshaking && state_.out() == Out::open) {
-    transport_.finish_filter();
-    write_queued();
-  }
   const StreamSocket& socket = transport_.socket();
   if (reset || set_.core().succession().inherited(socket.fork_epoch()))
     socket.reset_on_close(reset);
+  if (reset || filter() == nullptr || state_.handshaking || state_.out() != Out::open) return;
+  // If the program has asked the socket for a reset, the filter must not announce a clean end.
+  if (socket.resets_on_close()) return;
+  transport_.finish_filter();
+  write_queued();
 }
 
 void Stream::leave_loop() noexcept {

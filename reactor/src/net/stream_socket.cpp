@@ -38,6 +38,13 @@ int StreamSocket::send_fin() const noexcept {
   return errno == ENOTCONN ? take_error() : errno;
 }
 
+bool StreamSocket::resets_on_close() const noexcept {
+  linger option{};
+  socklen_t size = sizeof(option);
+  return ::getsockopt(fd(), SOL_SOCKET, SO_LINGER, &option, &size) == 0 && option.l_onoff != 0 &&
+         option.l_linger == 0;
+}
+
 bool StreamSocket::has_unread_bytes() const noexcept { return count_bytes(fd(), FIONREAD) > 0; }
 
 std::size_t StreamSocket::unsent_bytes() const noexcept {

@@ -66,6 +66,8 @@ class StreamSocket {
   /// Returns and clears the pending error.
   [[nodiscard]] int take_error() const noexcept { return take_socket_error(fd()); }
   void reset_on_close(bool reset) const noexcept { detail::reset_on_close(fd(), reset); }
+  /// Whether `SO_LINGER` is set so that closing resets the connection.
+  [[nodiscard]] bool resets_on_close() const noexcept;
 
   [[nodiscard]] bool has_unread_bytes() const noexcept;
   [[nodiscard]] std::size_t unsent_bytes() const noexcept;
