@@ -32,6 +32,15 @@ TEST_F(Handshakes, ABadCertificateIsRefusedWithItsCauseAndNoOnOpen) {
   EXPECT_EQ(exchange(tls::Context::client_without_verification()), "hello");
 }
 
+TEST_F(Handshakes, TrustingAnIntermediateLetsInWhatItIssuedAndNothingElseOfItsRoot) {
+  const Identity middle("middle", {.names = "", .issuer = &root, .is_authority = true});
+  const auto trust = tls::Context::client({.ca = file("middle.pem", middle.certificate_pem())});
+  serve(tls::Context::server(settings_for("below", Identity("a", {.issuer = &middle}))));
+  EXPECT_EQ(exchange(trust), "hello");
+  serve(tls::Context::server(issue("beside")));
+  EXPECT_TRUE(contains(exchange(trust), "refused"));
+}
+
 TEST_F(Handshakes, ANameIsCheckedHoweverItIsWrittenAndAnAddressIsNotSentAsOne) {
   serve(tls::Context::server(issue("a", "DNS:localhost,IP:127.0.0.1,IP:fe80::1")));
   for (const auto& [name, sent] :

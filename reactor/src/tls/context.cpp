@@ -41,6 +41,10 @@ void load_identity(SSL_CTX* context, const Settings& settings) {
 }
 
 void load_trust(SSL_CTX* context, const std::string& path, Role role) {
+  // Without this, only a self-signed certificate in the file is trusted. To trust one intermediate,
+  // a program would have to trust its root, and so every other intermediate of that root.
+  require_success(X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_PARTIAL_CHAIN),
+                  "X509_STORE_set_flags");
   for (const Owned<X509>& authority : PemFile("ca", path).certificates()) {
     require_success(X509_STORE_add_cert(SSL_CTX_get_cert_store(context), authority.get()),
                     "X509_STORE_add_cert");
@@ -105,6 +109,8 @@ std::shared_ptr<const Profile> load_profile(Role role, Settings settings) {
     require_success(SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION),
                     "SSL_CTX_set_min_proto_version");
   }
+  // OpenSSL 3.0 defaults to level 1 unless a distribution raises it, and that accepts 1024-bit RSA.
+  if (SSL_CTX_get_security_level(context) < 2) SSL_CTX_set_security_level(context, 2);
   // For TLS 1.2 we take only ciphers with forward secrecy and authenticated encryption, as 1.3
   // does.
   require_success(SSL_CTX_set_cipher_list(context, "ECDHE+AESGCM:ECDHE+CHACHA20"),

@@ -209,6 +209,10 @@ Engine::Decoded Engine::decode(std::string_view received, std::span<char> plain)
     break;
   }
   received_ = {};
+  // OpenSSL answers each request to renegotiate with an alert, which no limit on output counts. Our
+  // own records never come near this size, so the peer must be asking without reading.
+  constexpr std::size_t most_unsent = std::size_t{1} << 20U;
+  if (wire.size() > most_unsent && !failure) failure = make_error_code(std::errc::no_buffer_space);
   return decoded;
 }
 
