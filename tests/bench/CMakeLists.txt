@@ -47,3 +47,8 @@ target_link_libraries(tickloop_bench PRIVATE tickloop::tickloop benchmark::bench
                       ${CMAKE_DL_LIBS})
 # The two define the same macros.
 set_source_files_properties(subjects/libevent.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(TARGET tickloop_tls)
+  target_sources(tickloop_bench PRIVATE tls.cpp subjects/tls_servers.cpp)
+  target_link_libraries(tickloop_bench PRIVATE tickloop::tls)
+  target_compile_definitions(tickloop_bench PRIVATE BENCH_HAS_TLS)
+endif()

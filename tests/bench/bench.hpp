@@ -59,6 +59,7 @@ void add_service();
 void add_scaling();
 void add_coroutines();
 void add_proxy();
+void add_tls();
 
 /// The medians, by benchmark.
 using Results = std::map<std::string, Figures>;

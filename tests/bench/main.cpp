@@ -117,6 +117,9 @@ int main(int argc, char** argv) {
   bench::add_scaling();
   bench::add_coroutines();
   bench::add_proxy();
+#ifdef BENCH_HAS_TLS
+  bench::add_tls();
+#endif
   bench::Collector collector;
   if (benchmark::RunSpecifiedBenchmarks(&collector) == 0) return 1;
   bench::write_plot(collector.results, std::string(argv[0]) + ".svg");

@@ -48,6 +48,7 @@ class Targets {
     connections();
     service();
     scaling();
+    tls();
     coroutines();
     proxy();
   }
@@ -233,6 +234,27 @@ class Targets {
     }
     row("tcp_proxy: MB for a tunnel whose far end does not read",
         figure(results_, "proxy/stalled/MB", "tcp_proxy"), "<=", 1);
+  }
+
+  void tls() const {
+    for (const std::string state : {"idle", "after 60 KB"}) {
+      over("tls/heap bytes/" + state, "tickloop", "Asio", 0.25);
+      row("tls/heap bytes/" + state, figure(results_, "tls/heap bytes/" + state, "tickloop"),
+          "<=", 20'480);
+    }
+    for (const std::string load : {"64 B, 1 at once", "64 B, 64 at once", "60 KB"})
+      over("tls/echo/" + load, "tickloop", "Asio", 1);
+    for (const std::string size : {"64 B", "60 KB"}) {
+      row(fmt::format("TLS echo of {}: calls, for a wait, a read and a write", size),
+          figure(results_, "tls/system calls/" + size, "tickloop"), "<=", 3);
+    }
+    const std::string rates = "tls/handshakes/a CPU second";
+    row("TLS handshakes a CPU second: tickloop over Asio",
+        figure(results_, rates, "tickloop") / figure(results_, rates, "Asio"), ">=", 0.95);
+    for (const std::string name : {"timer, ms", "echo, ms"}) {
+      row("1,000 handshakes at once: longest wait of the " + name,
+          figure(results_, "tls/1000 handshakes/tickloop", name), "<=", 10);
+    }
   }
 
   const Results& results_;
