@@ -13,7 +13,7 @@ function(add_suite name)
   target_link_libraries(${name}_tests PRIVATE test_support)
   target_precompile_headers(${name}_tests REUSE_FROM test_support)
   gtest_discover_tests(${name}_tests NO_PRETTY_VALUES NO_PRETTY_TYPES DISCOVERY_MODE PRE_TEST
-                       DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 120 LABELS ${name})
+                       TEST_PREFIX "${test_prefix}" DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 120 LABELS ${name})
 endfunction()
 
 add_suite(timer timer/queue_test.cpp timer/wheel_test.cpp)
@@ -63,11 +63,24 @@ if(NOT BUILD_SHARED_LIBS)
 
   add_suite(faults faults/cost_test.cpp faults/faults_test.cpp faults/inject.cpp
     faults/lookup_test.cpp faults/sweep_test.cpp)
+  set(suites_with_faults faults_tests)
+  if(TARGET tickloop_tls)
+    # These are the plain suites again. tls/over_tls.cpp turns TLS on for them.
+    set(test_prefix OverTls.)
+    add_suite(over_tls faults/inject.cpp faults/sweep_test.cpp net/destruction_test.cpp
+      net/liveness_test.cpp net/model/connection_test.cpp net/model/link.cpp net/reading_test.cpp
+      net/writing_test.cpp tls/authority.cpp tls/over_tls.cpp)
+    unset(test_prefix)
+    target_link_libraries(over_tls_tests PRIVATE tickloop::tls)
+    list(APPEND suites_with_faults over_tls_tests)
+  endif()
   foreach(call accept4 bind connect dup3 epoll_create1 epoll_ctl epoll_wait eventfd eventfd_write fcntl
                getaddrinfo getpeername getsockname getsockopt ioctl listen recv __recv_chk recvfrom recvmsg
                __recvfrom_chk send sendmsg sendto setsockopt shutdown sigaction socket timerfd_create
                timerfd_settime)
-    target_link_options(faults_tests PRIVATE LINKER:--wrap=${call})
+    foreach(suite ${suites_with_faults})
+      target_link_options(${suite} PRIVATE LINKER:--wrap=${call})
+    endforeach()
   endforeach()
 endif()
 
@@ -80,9 +93,11 @@ if(TICKLOOP_BUILD_EXAMPLES)
     examples/process.cpp
     examples/proxy_test.cpp
     examples/servers_test.cpp
-    examples/service_test.cpp)
+    examples/service_test.cpp
+    examples/tls_test.cpp)
   target_link_libraries(examples_tests PRIVATE example_kv)
-  target_compile_definitions(examples_tests PRIVATE TICKLOOP_EXAMPLES="${PROJECT_BINARY_DIR}/examples")
+  target_compile_definitions(examples_tests PRIVATE TICKLOOP_EXAMPLES="${PROJECT_BINARY_DIR}/examples"
+    TICKLOOP_HAS_TLS=$<TARGET_EXISTS:tickloop_tls> TICKLOOP_TLS_PAGE="${PROJECT_SOURCE_DIR}/docs/tls.md")
   add_dependencies(examples_tests compare_modes echo_server heartbeat_client heartbeat_server kv_server
     tcp_proxy)
 

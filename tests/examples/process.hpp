@@ -20,6 +20,7 @@ class Process {
   Address address();
   /// Waits for it to end, after sending `signal` unless that is zero. Returns its exit status.
   int finish(int signal = 0);
+  void signal(int number) const { ::kill(pid_, number); }
   /// The processor time that it has used so far.
   [[nodiscard]] Duration cpu_time() const;
   [[nodiscard]] std::size_t resident_bytes() const;

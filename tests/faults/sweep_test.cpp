@@ -80,7 +80,7 @@ class Program {
         {.on_open = on_open,
          .on_data = echo_in_pieces,
          .on_close = [this](auto&&...) { ++closed; }},
-        {.idle_timeout = 1min, .high_water = 100, .gather = true, .keepalive = 1min});
+        for_server({.idle_timeout = 1min, .high_water = 100, .gather = true, .keepalive = 1min}));
     listener.release();
     client_ = Client(*loop_, "127.0.0.3:1",
                      {.on_open =
@@ -95,7 +95,8 @@ class Program {
                           [this](Connection&, CloseReason why, std::error_code) {
                             ++closed;
                             if (is_clean(why)) ++(received_ == payload_ ? echoed_ : corrupt);
-                          }});
+                          }},
+                     for_client());
     client_.add_address(server_.address());
     udp_ = UdpSocket(*loop_, "0", {.on_datagram = [this](auto&&...) { ++datagrams_; }});
   }

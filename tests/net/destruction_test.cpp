@@ -12,9 +12,10 @@ class Scene {
 
   /// Both ends send a backlog, wait for a heartbeat, and half close.
   void play() {
-    server_ =
-        Server(*loop_, "0", handlers(Victim::server), {.heartbeat = 1s, .pause_when_full = false});
-    client_ = Client(*loop_, server_.address(), handlers(Victim::client), {.heartbeat = 1s});
+    server_ = Server(*loop_, "0", handlers(Victim::server),
+                     for_server({.heartbeat = 1s, .pause_when_full = false}));
+    client_ =
+        Client(*loop_, server_.address(), handlers(Victim::client), for_client({.heartbeat = 1s}));
     client_.connect();
     for (const TimePoint end = real_time() + patience; !struck_ && real_time() < end;) {
       loop_->advance(drained_ == 2 ? 1s : 0s);

@@ -157,6 +157,7 @@ TEST_F(Liveness, NorIsOneOverAUnixSocket) {
   Pair pair;
   server.adopt(pair.near.release()).send(pattern(16 << 20));
   Peer peer(std::move(pair.far));
+  peer.shake_hands(loop);
   download(peer);
 }
 

@@ -155,7 +155,9 @@ TEST_F(Reading, ExceptionsFromOpenAndCloseLeaveOneOfEach) {
   const std::size_t before = open_descriptors();
   start({.on_open = [](Connection&) { throw std::runtime_error("open"); },
          .on_close = [](auto&&...) { throw std::runtime_error("close"); }});
-  Peer(server.address()).close();
+  Peer peer(server.address());
+  peer.shake_hands(loop);
+  peer.close();
   for (int i = 0; i < 2; ++i)
     EXPECT_THROW(run_until(loop, [] { return false; }), std::runtime_error);
   loop.advance(1h);

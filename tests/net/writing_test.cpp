@@ -46,7 +46,8 @@ TEST_F(Writing, AClientAndAnEchoServerDoNotDeadlockOnFifteenMegabytes) {
   const std::string data = pattern(15 * megabyte);
   Client client(loop, server.address(),
                 {.on_open = [&](Connection& c) { c.send(data); },
-                 .on_data = [&](Connection&, Input& in) { log += in.take_all(); }});
+                 .on_data = [&](Connection&, Input& in) { log += in.take_all(); }},
+                for_client());
   client.connect();
   ASSERT_TRUE(run_until(loop, [&] { return log.size() == data.size(); }));
   EXPECT_TRUE(log == data);

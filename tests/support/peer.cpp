@@ -28,9 +28,17 @@ Peer::Peer(const Address& address, int receive_buffer) : socket_(tcp_socket()) {
   ::fcntl(socket_, F_SETFL, O_NONBLOCK);
 }
 
+void Peer::shake_hands(Loop& loop) {
+  if (suite_protocol.make_layer == nullptr) return;
+  layer_ = suite_protocol.make_layer(socket_);
+  for (const TimePoint end = real_time() + patience; !layer_->handshake(); loop.advance(0s))
+    ASSERT_LT(real_time(), end) << "the handshake never ends";
+}
+
 // These two use sendto and read, which the fault tests leave alone.
 
 std::size_t Peer::write(std::string_view bytes) const {
+  if (layer_) return layer_->write(bytes);
   const ssize_t count = ::sendto(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL, nullptr, 0);
   return count < 0 ? 0 : static_cast<std::size_t>(count);
 }
@@ -40,7 +48,8 @@ std::size_t Peer::read(std::size_t most) {
   std::array<char, 65536> chunk{};
   while (!ended && received.size() - before < most) {
     const std::size_t wanted = std::min(chunk.size(), most - (received.size() - before));
-    const ssize_t count = ::read(socket_, chunk.data(), wanted);
+    const ssize_t count =
+        layer_ ? layer_->read(chunk.data(), wanted) : ::read(socket_, chunk.data(), wanted);
     if (count < 0 && errno == EAGAIN) break;
     ended = count <= 0;
     error = count < 0 ? errno : 0;
@@ -62,15 +71,20 @@ bool Peer::read_until(std::string_view suffix) {
   return read_until([&] { return received.ends_with(suffix); });
 }
 
-void Peer::half_close() const { ::shutdown(socket_, SHUT_WR); }
+void Peer::half_close() const {
+  if (layer_) return layer_->finish();
+  ::shutdown(socket_, SHUT_WR);
+}
 
 void Peer::reset() {
+  if (layer_) layer_->abandon();
   const linger at_once{1, 0};
   ::setsockopt(socket_, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
   close();
 }
 
 void Peer::vanish() const {
+  if (layer_) layer_->abandon();
   sock_filter drop{BPF_RET | BPF_K, 0, 0, 0};
   const sock_fprog program{1, &drop};
   EXPECT_EQ(::setsockopt(socket_, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)), 0);
@@ -119,12 +133,13 @@ void ServerTest::start(Handlers handlers, const ConnectionOptions& options,
     closed.push_back({why, error, elapsed(), peer.queued()});
     if (next) next(peer, why, error);
   };
-  server = Server(loop, "127.0.0.1:0", std::move(handlers), options, server_options);
+  server = Server(loop, "127.0.0.1:0", std::move(handlers), for_server(options), server_options);
 }
 
 Peer ServerTest::connect(int receive_buffer) {
   const std::size_t before = opened.size();
   Peer peer(server.address(), receive_buffer);
+  peer.shake_hands(loop);
   EXPECT_TRUE(run_until(loop, [&] { return opened.size() > before; }));
   return peer;
 }

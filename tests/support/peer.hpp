@@ -1,7 +1,7 @@
 // The other end of a connection, as a plain socket that shares no code with the library's.
 #pragma once
 
-#include "support/common.hpp"
+#include "support/layer.hpp"
 
 namespace test {
 
@@ -12,6 +12,11 @@ class Peer {
   explicit Peer(const Address& address, int receive_buffer = 0);
   explicit Peer(Fd socket) : socket_(std::move(socket)) {}
 
+  /// Speaks the suite's protocol from now on, if it has one. It runs `loop` until our half of the
+  /// handshake is done, which leaves the server's `on_open` for a later turn.
+  void shake_hands(Loop& loop);
+  [[nodiscard]] const Layer* layer() const { return layer_.get(); }
+
   /// Writes what fits, and returns how much that was.
   std::size_t write(std::string_view bytes) const;
   /// Adds what has arrived to `received`, and returns how much that was.
@@ -20,7 +25,10 @@ class Peer {
   bool read_until(const std::function<bool()>& done);
   bool read_until(std::string_view suffix);
   void half_close() const;
-  void close() { socket_.close(); }
+  void close() {
+    layer_.reset();
+    socket_.close();
+  }
   void reset();
   /// Drops every packet that arrives from now on, so that nothing is acknowledged. TCP only.
   void vanish() const;
@@ -32,6 +40,7 @@ class Peer {
 
  private:
   Fd socket_;
+  std::unique_ptr<Layer> layer_;
 };
 
 /// A loopback socket that is bound, and listens only when told to: until then it refuses.

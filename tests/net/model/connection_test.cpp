@@ -350,7 +350,7 @@ class Scenario {
       EXPECT_EQ(received.size(), past_.sent) << "bytes are lost";
       EXPECT_TRUE(link_.ended_cleanly()) << "a whole stream ends in a reset";
     }
-    if (link_.tcp() && (!whole || stream_is_cut_)) {
+    if ((link_.tcp() || link_.layered()) && (!whole || stream_is_cut_)) {
       EXPECT_FALSE(link_.ended_cleanly()) << "a cut stream ends cleanly";
     }
   }
@@ -385,7 +385,7 @@ class Scenario {
 TEST(ConnectionModel, KeepsLivePeersDropsGoneOnesAndNeverEndsACutStreamCleanly) {
   const Port port;  // One listener serves every seed, or a long run would use up the ports.
   port.listen(1);
-  for_each_seed(2000, [&](Random& random) {
+  for_each_seed(suite_protocol.server != nullptr ? 400 : 2000, [&](Random& random) {
     Link link(random, port);
     Scenario scenario(random, link);
     scenario.play();

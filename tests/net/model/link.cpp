@@ -50,8 +50,10 @@ Link::Link(Random& random, const Port& port) : tcp_(!random.one_in(3)) {
 }
 
 Server Link::serve(Loop& loop, Handlers handlers, const ConnectionOptions& options) {
-  Server server = Server::without_listener(loop, std::move(handlers), options);
+  Server server = Server::without_listener(loop, std::move(handlers), for_server(options));
   server.adopt(unserved_.release());
+  peer_.shake_hands(loop);
+  quiesce();
   return server;
 }
 
@@ -61,6 +63,15 @@ std::size_t Link::write(std::string_view bytes) {
   if (count == 0 && errno != EAGAIN) write_failed_ = true;
   written_ += count;
   return count;
+}
+
+std::size_t Link::read(std::size_t most) {
+  const Layer* layer = peer_.layer();
+  if (layer == nullptr) return peer_.read(most);
+  const std::size_t before = layer->wire_read;
+  while (layer->wire_read - before < most && peer_.read(16384) > 0) {
+  }
+  return layer->wire_read - before;
 }
 
 void Link::half_close() {
@@ -89,7 +100,7 @@ void Link::read_to_end() {
 
 bool Link::is_quiet() const {
   if (was_reset_) return has_hung_up(ours_);
-  if (bytes_received(ours_) < written_) return false;
+  if (bytes_received(ours_) < (layered() ? peer_.layer()->wire_written : written_)) return false;
   return unsent() == 0 || ask_kernel(peer_.fd(), FIONREAD) > 0;
 }
 

@@ -1,5 +1,5 @@
 // The one seam between the model and its transport: how a connection is made, and how the peer
-// reads and writes. To run the model over another protocol, override the virtual functions.
+// reads and writes. It speaks the suite's protocol, which is TLS in `over_tls_tests`.
 //
 // The kernel keeps real time while the loop does not. So before the manual clock moves, the model
 // calls `quiesce`, and it learns what the kernel has done by asking and never by prediction.
@@ -17,18 +17,22 @@ class Link {
 
   /// Connects two sockets with small buffers, over TCP or Unix. `port` must be listening.
   Link(Random& random, const Port& port);
-  virtual ~Link() = default;
 
   /// Makes a server that has our end as its only connection.
-  virtual Server serve(Loop& loop, Handlers handlers, const ConnectionOptions& options);
+  Server serve(Loop& loop, Handlers handlers, const ConnectionOptions& options);
   /// The peer sends what fits, and returns how much that was.
-  virtual std::size_t write(std::string_view bytes);
-  /// The peer reads up to `most` bytes without waiting, and returns how many it got.
-  virtual std::size_t read(std::size_t most) { return peer_.read(most); }
-  virtual void half_close();
-  [[nodiscard]] virtual const std::string& received() const { return peer_.received; }
-  [[nodiscard]] virtual bool ended() const { return peer_.ended; }
-  [[nodiscard]] virtual bool ended_cleanly() const { return peer_.error == 0 && !write_failed_; }
+  std::size_t write(std::string_view bytes);
+  /// The peer reads up to `most` bytes without waiting, and returns how many it got. These are
+  /// bytes of the socket's, and a protocol may go on to the end of a record.
+  std::size_t read(std::size_t most);
+  void half_close();
+  [[nodiscard]] const std::string& received() const { return peer_.received; }
+  [[nodiscard]] bool ended() const { return peer_.ended; }
+  [[nodiscard]] bool ended_cleanly() const {
+    return peer_.error == 0 && (layered() || !write_failed_);
+  }
+  /// Whether a protocol marks the clean end of a stream, so that no reset is needed to show a cut.
+  [[nodiscard]] bool layered() const { return peer_.layer() != nullptr; }
 
   /// The peer resets. A Unix socket can only close.
   void reset();
