@@ -3,7 +3,14 @@ find_package(CURL QUIET)
 
 add_library(example_common STATIC common/duration.cpp common/listen.cpp common/program.cpp)
 target_include_directories(example_common PUBLIC .)
-target_link_libraries(example_common PUBLIC tickloop::tickloop PRIVATE CLI11::CLI11)
+# A static build takes the library without its optional layers, so that `./dev run` does not wait for them.
+if(BUILD_SHARED_LIBS)
+  set(library tickloop::tickloop)
+else()
+  set(library tickloop_objects)
+endif()
+target_link_libraries(example_common PRIVATE CLI11::CLI11
+  PUBLIC ${library})
 
 # This is apart from example_common, so that compare_modes never waits for the TLS library.
 add_library(example_tls STATIC common/tls.cpp)
@@ -25,6 +32,7 @@ add_example(echo_server echo_server.cpp)
 add_example(heartbeat_server heartbeat_server.cpp)
 add_example(heartbeat_client heartbeat_client.cpp)
 add_example(tcp_proxy tcp_proxy.cpp)
+target_link_libraries(tcp_proxy PRIVATE tickloop::tickloop)
 add_example(kv_server kv_server/main.cpp)
 target_link_libraries(kv_server PRIVATE example_kv)
 foreach(name echo_server heartbeat_client heartbeat_server kv_server tcp_proxy)
