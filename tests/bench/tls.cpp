@@ -10,6 +10,8 @@
 
 #include <array>
 #include <ctime>
+#include <optional>
+#include <utility>
 
 #include "child.hpp"
 #include "contest.hpp"
