@@ -280,6 +280,7 @@ class Scenario {
     const Rules rules(options_, past_, state);
     EXPECT_TRUE(rules.may_close(reason)) << "a peer that is doing its part is dropped";
     must_arrive_whole_ = rules.must_arrive_whole(reason);
+    end_may_not_fit_ = link_.layered() && state.unsent > 0 && !is_clean(reason);
     stream_is_cut_ = rules.cuts_stream(reason);
     maybe_throw();
   }
@@ -313,9 +314,10 @@ class Scenario {
   void watch_kernel() {
     const Present state = present();
     const auto backlog = static_cast<std::int64_t>(state.queued + state.unsent);
-    const std::int64_t passed_on = static_cast<std::int64_t>(past_.sent) - backlog;
+    const std::size_t written =
+        link_.layered() ? link_.given_to_kernel() : past_.sent - std::min(past_.sent, state.queued);
+    const auto passed_on = static_cast<std::int64_t>(written - state.unsent);
     const bool had_backlog = last_.queued + last_.unsent > 0;
-    const std::size_t written = past_.sent - std::min(past_.sent, state.queued);
     const bool moved =
         (had_backlog && passed_on > passed_on_) || (last_.queued > 0 && written > written_);
     const bool began = (backlog > 0 && !had_backlog) || (state.queued > 0 && last_.queued == 0);
@@ -348,7 +350,7 @@ class Scenario {
     const bool whole = received.size() == past_.sent;
     if (must_arrive_whole_) {
       EXPECT_EQ(received.size(), past_.sent) << "bytes are lost";
-      EXPECT_TRUE(link_.ended_cleanly()) << "a whole stream ends in a reset";
+      EXPECT_TRUE(link_.ended_cleanly() || end_may_not_fit_) << "a whole stream ends in a reset";
     }
     if ((link_.tcp() || link_.layered()) && (!whole || stream_is_cut_)) {
       EXPECT_FALSE(link_.ended_cleanly()) << "a cut stream ends cleanly";
@@ -378,6 +380,7 @@ class Scenario {
   bool stall_was_long_ = false;
   std::optional<CloseReason> reason_;
   bool must_arrive_whole_ = false;
+  bool end_may_not_fit_ = false;  // Unlike a FIN, close_notify needs room in the kernel.
   bool stream_is_cut_ = false;
   std::string story_;
 };

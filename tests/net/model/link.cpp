@@ -6,6 +6,8 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
+#include <cstring>
+
 namespace test::model {
 namespace {
 
@@ -121,6 +123,17 @@ std::size_t Link::unacknowledged() const {
   const std::size_t waiting = unsent();
   const std::size_t held = ask_kernel(ours_, SIOCOUTQ);
   return held - std::min(held, waiting);
+}
+
+std::size_t Link::given_to_kernel() const {
+  if (!tcp_) return peer_.layer()->wire_read + ask_kernel(peer_.fd(), FIONREAD);
+  // These are `tcpi_bytes_sent`, `tcpi_bytes_retrans` and `tcpi_notsent_bytes`, all of one instant.
+  std::array<std::uint64_t, 27> info{};
+  socklen_t size = sizeof(info);
+  EXPECT_EQ(::getsockopt(ours_, IPPROTO_TCP, TCP_INFO, info.data(), &size), 0);
+  std::uint32_t not_sent = 0;
+  std::memcpy(&not_sent, &info[18], sizeof(not_sent));
+  return info[25] - info[26] + not_sent;
 }
 
 std::size_t Link::unread() const { return ask_kernel(ours_, FIONREAD); }

@@ -50,6 +50,9 @@ class Link {
   /// of all that the peer has not read.
   [[nodiscard]] std::size_t unsent() const;
   [[nodiscard]] std::size_t unacknowledged() const;
+  /// All that our kernel has taken from the library. It needs `layered`, where `queued` cannot show
+  /// this because it falls only by whole batches of records.
+  [[nodiscard]] std::size_t given_to_kernel() const;
   /// What the peer has sent and the library has not read.
   [[nodiscard]] std::size_t unread() const;
 

@@ -143,7 +143,8 @@ class Rules {
 
   [[nodiscard]] Duration limit_after_reset() const {
     if (!was_reset()) return not_yet;
-    const bool input_kept = past_.paused && past_.taken < past_.written;
+    // Until it is read, a close_notify cannot be told from input.
+    const bool input_kept = past_.paused && (past_.taken < past_.written || present_.unread > 0);
     if (reset_is_certain() && !input_kept) return past_.reset_at;
     if (!reset_is_certain() && input_kept) return not_yet;  // It may be an ordinary end.
     return std::max({past_.reset_at, past_.resumed_at, past_.stalled_until}) +
