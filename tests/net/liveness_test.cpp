@@ -134,7 +134,8 @@ TEST_F(Liveness, APeerThatHasFinishedSendingIsKeptWhileWeReplyAndResetIfWeStop) 
 
 TEST_F(Liveness, ALongDownloadIsNotIdleUntilItStops) {
   start({}, {.idle_timeout = 100ms});
-  Peer peer = connect();
+  // A buffer that the kernel may grow can keep the window shut for more than three timeouts.
+  Peer peer = connect(65536);
   connection().send(pattern(16 << 20));
   download(peer);
 }
