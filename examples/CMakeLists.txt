@@ -12,6 +12,14 @@ endif()
 target_link_libraries(example_common PRIVATE CLI11::CLI11
   PUBLIC ${library})
 
+# This is apart from example_common, so that compare_modes never waits for the TLS library.
+add_library(example_tls STATIC common/tls.cpp)
+target_link_libraries(example_tls PUBLIC example_common)
+if(TARGET tickloop_tls)
+  target_link_libraries(example_tls PRIVATE tickloop::tls)
+  target_compile_definitions(example_tls PRIVATE EXAMPLES_HAVE_TLS)
+endif()
+
 function(add_example name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE example_common)
@@ -27,6 +35,9 @@ add_example(tcp_proxy tcp_proxy.cpp)
 target_link_libraries(tcp_proxy PRIVATE tickloop::tickloop)
 add_example(kv_server kv_server/main.cpp)
 target_link_libraries(kv_server PRIVATE example_kv)
+foreach(name echo_server heartbeat_client heartbeat_server kv_server tcp_proxy)
+  target_link_libraries(${name} PRIVATE example_tls)
+endforeach()
 add_example(compare_modes
   compare_modes/loads.cpp
   compare_modes/main.cpp

@@ -6,6 +6,8 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
+#include <cstring>
+
 namespace test::model {
 namespace {
 
@@ -50,8 +52,10 @@ Link::Link(Random& random, const Port& port) : tcp_(!random.one_in(3)) {
 }
 
 Server Link::serve(Loop& loop, Handlers handlers, const ConnectionOptions& options) {
-  Server server = Server::without_listener(loop, std::move(handlers), options);
+  Server server = Server::without_listener(loop, std::move(handlers), for_server(options));
   server.adopt(unserved_.release());
+  peer_.shake_hands(loop);
+  quiesce();
   return server;
 }
 
@@ -61,6 +65,15 @@ std::size_t Link::write(std::string_view bytes) {
   if (count == 0 && errno != EAGAIN) write_failed_ = true;
   written_ += count;
   return count;
+}
+
+std::size_t Link::read(std::size_t most) {
+  const Layer* layer = peer_.layer();
+  if (layer == nullptr) return peer_.read(most);
+  const std::size_t before = layer->wire_read;
+  while (layer->wire_read - before < most && peer_.read(16384) > 0) {
+  }
+  return layer->wire_read - before;
 }
 
 void Link::half_close() {
@@ -89,7 +102,7 @@ void Link::read_to_end() {
 
 bool Link::is_quiet() const {
   if (was_reset_) return has_hung_up(ours_);
-  if (bytes_received(ours_) < written_) return false;
+  if (bytes_received(ours_) < (layered() ? peer_.layer()->wire_written : written_)) return false;
   return unsent() == 0 || ask_kernel(peer_.fd(), FIONREAD) > 0;
 }
 
@@ -110,6 +123,17 @@ std::size_t Link::unacknowledged() const {
   const std::size_t waiting = unsent();
   const std::size_t held = ask_kernel(ours_, SIOCOUTQ);
   return held - std::min(held, waiting);
+}
+
+std::size_t Link::given_to_kernel() const {
+  if (!tcp_) return peer_.layer()->wire_read + ask_kernel(peer_.fd(), FIONREAD);
+  // These are `tcpi_bytes_sent`, `tcpi_bytes_retrans` and `tcpi_notsent_bytes`, all of one instant.
+  std::array<std::uint64_t, 27> info{};
+  socklen_t size = sizeof(info);
+  EXPECT_EQ(::getsockopt(ours_, IPPROTO_TCP, TCP_INFO, info.data(), &size), 0);
+  std::uint32_t not_sent = 0;
+  std::memcpy(&not_sent, &info[18], sizeof(not_sent));
+  return info[25] - info[26] + not_sent;
 }
 
 std::size_t Link::unread() const { return ask_kernel(ours_, FIONREAD); }
