@@ -168,6 +168,35 @@ TEST_F(Sessions, ShutdownEndsAReadAtOnce) {
   EXPECT_EQ(log, "end");
 }
 
+TEST_F(Sessions, ShutdownInTheMiddleOfAMessageThrows) {
+  const Peer peer = serve(log_lines());
+  say(peer, "half");
+  server.shutdown(1h);
+  loop.poll();
+  EXPECT_TRUE(contains(log, "server shutdown"));
+}
+
+TEST_F(Sessions, OneThatBeginsAfterTheShutdownIsCancelledAtTheEndOfTheGraceToo) {
+  server = co::serve(loop, "0", [&](const co::Socket&) { return after(1h, 1); });
+  Pair pair;
+  server.adopt(pair.near.release());
+  server.shutdown(1s, note("done"));
+  loop.advance(1s);
+  EXPECT_EQ(log, "~1 done");
+}
+
+TEST_F(Sessions, AForkedChildThatDropsItsCopyOfASocketLeavesTheConnectionAlone) {
+  server = co::serve(loop, "0", echo_session);
+  co::Socket socket = co::run(loop, [&] { return co::connect(server.address()); });
+  EXPECT_TRUE(passes_in_child([&] { socket = {}; }));
+  co::run(loop, [&]() -> Async<> {
+    co_await socket.write("hello\n");
+    EXPECT_EQ(co_await socket.read_line(), "hello");
+  });
+  socket = {};
+  EXPECT_TRUE(run_until(loop, [&] { return server.size() == 0; }));
+}
+
 TEST_F(Sessions, HeartbeatsComeWhenDueAndKeepNobodyAlive) {
   Peer peer = serve(
       [](co::Socket socket) -> Async<> {

@@ -76,6 +76,13 @@ TEST_F(Listeners, AlsoWhenDescriptorsRunOutMeanwhile) {
   }));
 }
 
+TEST_F(Listeners, AChildThatOnlyGivesUpItsCopyTakesNoCaller) {
+  start({.on_data = echo});
+  auto peers = callers(5);
+  EXPECT_TRUE(passes_in_child([&] { server.stop_listening(); }));
+  expect_served(peers);
+}
+
 TEST_F(Listeners, ASuccessorServesTheBacklogWithItsOwnOptions) {
   start({}, {.no_delay = false});
   auto peers = callers(5);

@@ -57,6 +57,13 @@ TEST_F(WallClock, SetBackAYearItWaitsForTheHourOfThatDateAndAOneShotForItsOwn) {
   EXPECT_EQ(log, "once");
 }
 
+TEST_F(WallClock, AStepBeforeTheStartDoesNotMoveIt) {
+  loop.set_wall_clock(midnight);
+  timer.start_every(1min);
+  loop.advance(1min);
+  EXPECT_EQ(runs, std::vector<Duration>{1min});
+}
+
 TEST_F(WallClock, AJumpOfTwoCenturiesIsOneRunThatCountsTheRest) {
   timer.start_every(1min);
   loop.set_wall_clock(midnight + 24h * 73'000);

@@ -183,7 +183,7 @@ void a_child_that_takes_the_loop_over_sees_a_step(Fixture& test) {
   const pid_t child = ::fork();
   check(child >= 0, "cannot fork");
   if (child == 0) {
-    const auto step = while_asleep([] { set_clock(three_o_clock + 1h); });
+    [[maybe_unused]] const auto step = while_asleep([] { set_clock(three_o_clock + 1h); });
     ::_exit(test.stops_within(100ms + tolerance) ? 0 : 1);
   }
   int status = 0;

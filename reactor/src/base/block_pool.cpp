@@ -31,7 +31,7 @@ Block::Ptr BlockPool::take(std::size_t size) {
     block.reset(new (::operator new(sizeof(Block) + capacity)) Block);
     block->capacity = capacity;
   }
-  block->bytes = {block->storage(), 0};
+  block->bytes = {block->storage(), block->storage()};
   return block;
 }
 

@@ -18,6 +18,11 @@ class ForkDetector {
   ForkDetector() noexcept;
   [[nodiscard]] bool forked() const noexcept { return generation != generation_; }
 
+  /// Whether the process has forked, or been forked, since `epoch` gave this value.
+  static bool forked_since(std::uint16_t then) noexcept {
+    return then != epoch() || then == UINT16_MAX;
+  }
+
   /// The forks that this process and its ancestors have made, up to 65,535. An object that has a
   /// lower number than now was there at a fork, so another process may share its descriptors.
   static std::uint16_t epoch() noexcept { return forks.load(std::memory_order_relaxed); }

@@ -26,6 +26,7 @@ ClockQueue::ClockQueue(Core& core, OtherClock clock) : core_(core), clock_(clock
 TimePoint ClockQueue::now() const noexcept { return core_.clock().read(clock_); }
 
 void ClockQueue::start(ClockTimer& timer, TimePoint deadline, Duration period, Duration phase) {
+  if (clock_was_set_) realign();  // That step came before this start, and must not move it.
   // Moving a past deadline up to the present puts it behind every timer that is due already.
   deadline = std::max(deadline, now());
   if (deadline < armed_for_) arm(deadline);

@@ -36,34 +36,38 @@ class Succession {
   [[nodiscard]] bool is_bystander() const noexcept { return fork_.forked(); }
   /// Whether this process took the loop over after `ForkDetector::epoch` had this value.
   [[nodiscard]] bool inherited(std::uint16_t epoch) const noexcept { return epoch < took_over_at_; }
-  /// Whether a child has taken over what was made in that epoch.
-  [[nodiscard]] bool handed_on(std::uint16_t epoch) const noexcept {
-    return heir_ != nullptr && epoch < heir_->load();
+  /// Whether what was made in that epoch is this process's to act on: no child has taken it over.
+  [[nodiscard]] bool is_ours(std::uint16_t epoch) const noexcept {
+    const Epoch* heir = heir_;
+    return !is_bystander() && (heir == nullptr || epoch >= *heir);
   }
 
   void before_fork() noexcept {
     if (heir_ != nullptr) return;
     void* page =
-        ::mmap(nullptr, sizeof(*heir_), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (page != MAP_FAILED) heir_ = new (page) std::atomic<std::uint16_t>(0);
+        ::mmap(nullptr, sizeof(Epoch), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (page != MAP_FAILED) heir_ = new (page) Epoch(0);
   }
 
   void take_over() noexcept {
     fork_ = {};
     took_over_at_ = ForkDetector::epoch();
-    if (heir_ != nullptr && heir_->load() < took_over_at_) heir_->store(took_over_at_);
+    if (Epoch* heir = heir_; heir != nullptr && *heir < took_over_at_) *heir = took_over_at_;
     unmap();  // Our own children get a new page.
   }
 
  private:
+  using Epoch = std::atomic<std::uint16_t>;
+
   void unmap() noexcept {
-    if (heir_ != nullptr) ::munmap(heir_, sizeof(*heir_));
+    if (heir_ != nullptr) ::munmap(heir_, sizeof(Epoch));
     heir_ = nullptr;
   }
 
   ForkDetector fork_;
   std::uint16_t took_over_at_ = 0;
-  std::atomic<std::uint16_t>* heir_ = nullptr;  // The epoch in which a child took over, or zero.
+  // The epoch in which a child took over, or zero. Whichever thread forks sets the pointer.
+  std::atomic<Epoch*> heir_ = nullptr;
 };
 
 }  // namespace tickloop::detail

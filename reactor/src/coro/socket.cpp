@@ -10,7 +10,7 @@ Socket::~Socket() {
   if (connection() == nullptr) return;
   const bool cut_short =
       detail::AbnormalExit::under_way || std::uncaught_exceptions() > exceptions_;
-  cut_short ? connection()->abort() : connection()->close();
+  cut_short ? connection()->abort() : state_->stream()->close_on_destruction();
 }
 
 const Address& Socket::peer() const noexcept {

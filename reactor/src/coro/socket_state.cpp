@@ -62,6 +62,8 @@ void SocketState::on_heartbeat(Stream& /*stream*/) {
 }
 
 void SocketState::on_interrupted(Stream& stream) noexcept {
+  if (stream.state().reason() == CloseReason::shutdown && !stream.input().empty())
+    input_was_cut_ = true;
   readers.wake_first();
   writers.wake_first();
   others.release_all();
@@ -115,6 +117,7 @@ bool SocketState::parse_input(InputParser& parser) {
 }
 
 bool SocketState::try_read(InputParser& parser) {
+  if (input_was_cut_) throw failure();
   if (stream_ != nullptr && stream_->state().discards_input()) {
     if (stream_->state().broken() || !is_clean(stream_->state().reason())) throw failure();
     return true;

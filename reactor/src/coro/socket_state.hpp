@@ -52,7 +52,8 @@ class SocketState final : public SocketQueues, private tickloop::detail::StreamE
   tickloop::detail::InputBuffer last_input_;
   std::error_code error_;
   CloseReason reason_ = CloseReason::closed;
-  bool input_ended_ = false;  // The peer has finished cleanly.
+  bool input_ended_ = false;    // The peer has finished cleanly.
+  bool input_was_cut_ = false;  // The server shut down while some was unread.
   bool holding_back_ = false;
   bool uses_heartbeats_ = false;
   bool heartbeat_due_ = false;

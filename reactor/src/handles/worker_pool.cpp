@@ -87,21 +87,17 @@ class WorkQueue final : public std::enable_shared_from_this<WorkQueue>, private 
       lock.unlock();
       item->run();
       lock.lock();
-      item->unlink();
-      item->self.reset();
       --unfinished_;
       lock.unlock();
-      report_finished(std::move(item));
+      // It stays in the list until it has been reported, so that a fork cannot lose it.
+      retry_until_memory_allows([&] { post_completion(item->mailbox, item->completion, nullptr); });
+      lock.lock();
+      item->unlink();
+      item->self.reset();
+      lock.unlock();
+      item.reset();
       lock.lock();
     }
-  }
-
-  /// The work's captures are destroyed before `done` can run.
-  void report_finished(std::shared_ptr<WorkItem> item) {
-    const Mailbox mailbox = item->mailbox;
-    const std::weak_ptr<WorkCompletion> completion = item->completion;
-    item.reset();
-    retry_until_memory_allows([&] { post_completion(mailbox, completion, nullptr); });
   }
 
   void post_completion(const Mailbox& mailbox, const std::weak_ptr<WorkCompletion>& weak,
@@ -122,7 +118,9 @@ class WorkQueue final : public std::enable_shared_from_this<WorkQueue>, private 
     new (&changed_) std::condition_variable;
     unfinished_ = 0;
     for (auto* list : {&running_, &waiting_}) {
-      while (const WorkItem* item = list->pop_front()) {
+      while (WorkItem* item = list->pop_front()) {
+        // A stop callback would be on the stack of a thread that is gone.
+        new (&item->stop) std::stop_source(std::nostopstate);
         retry_until_memory_allows([&] {
           const auto failure = system_failure(ECANCELED, "work", "that was unfinished at a fork");
           post_completion(item->mailbox, item->completion, std::make_exception_ptr(failure));

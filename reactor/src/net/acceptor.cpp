@@ -47,6 +47,8 @@ int Acceptor::lend() noexcept {
 void Acceptor::finish() noexcept {
   if (finishing_) return;
   if (lent_ || retry_.loop() == nullptr) return close();
+  // After a fork, the backlog is for the processes that run the loop.
+  if (!Core::of(*retry_.loop()).succession().is_ours(fork_epoch_)) return close();
   finishing_ = true;
   watcher_ = {};
   empty_backlog();

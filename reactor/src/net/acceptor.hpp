@@ -67,6 +67,7 @@ class Acceptor final : private ReadyItem {
   Watcher watcher_;
   Timer retry_;  // It is active while we pause after an error.
   std::list<Caller> waiting_;
+  std::uint16_t fork_epoch_ = ForkDetector::epoch();
   bool finishing_ = false;
   bool lent_ = false;
   bool backlog_predates_us_ = false;

@@ -105,9 +105,9 @@ void Dialer::start(TrialRef trial) {
 }
 
 void Dialer::on_resolved(TrialRef trial, const Resolution& result) {
-  const std::vector<Address> addresses = alternate_families(result.addresses);
-  for (auto address = addresses.rbegin(); address != addresses.rend(); ++address) {
-    candidates_.push_front({*address, trial->candidate.wanted});
+  auto position = candidates_.begin();
+  for (const Address& address : alternate_families(result.addresses)) {
+    position = candidates_.insert(position, {address, trial->candidate.wanted}) + 1;
   }
   end_trial(trial, result.error);
 }

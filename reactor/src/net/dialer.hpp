@@ -24,7 +24,7 @@ class Dialer final : public HandleImpl, private ReadyItem {
   /// `on_connected` or `on_dial_failed` has been called.
   class Owner {
    public:
-    virtual void prepare_socket(int /*fd*/, const Address& /*target*/) {}
+    virtual void prepare_socket(int fd, const Address& target) = 0;
     /// `wanted` is the name or address that `peer` came from.
     virtual void on_connected(Descriptor socket, const Address& peer, const Address& wanted) = 0;
     virtual void on_dial_failed(const std::system_error& error) = 0;

@@ -76,10 +76,12 @@ class ServerImpl final : public detail::ConnectionSet,
   }
 
   void shutdown(Duration grace, Task done) {
-    if (has_sessions() && !(grace_timer_.active() &&
-                            grace_timer_.deadline() < later_by(core().read_clock(), grace))) {
-      grace_timer_.start(grace);
-    }
+    // A stream that has not opened yet may still begin a session.
+    bool may_have_sessions = has_sessions();
+    for_each_stream([&](const Stream& stream) { may_have_sessions |= !stream.state().announced; });
+    const TimePoint end = later_by(core().read_clock(), grace);
+    if (may_have_sessions && (!grace_timer_.active() || end < grace_timer_.deadline()))
+      grace_timer_.start_at(end);
     if (done) done_.push_back(std::move(done));
     shut_down_ = true;
     acceptor_.close();

@@ -55,7 +55,7 @@ SocketFile::~SocketFile() {
 }
 
 bool SocketFile::is_unused() const noexcept {
-  if (!shared_ && fork_epoch_ == ForkDetector::epoch()) return true;
+  if (!shared_ && !ForkDetector::forked_since(fork_epoch_)) return true;
   struct stat file {};
   if (::stat(path_.c_str(), &file) == 0 && same_file(file, file_)) {
     return probe(path_, type_) == ECONNREFUSED;

@@ -69,6 +69,15 @@ void Stream::close() noexcept {
   shutdown();
 }
 
+void Stream::close_on_destruction() noexcept {
+  if (!alive() || set_.core().running() || !transport_.socket().shared_by_fork()) return close();
+  if (state_.phase() != Phase::open) return;
+  deadlines_.linger_from(set_.core().read_clock());
+  state_.begin_closing(false);
+  events_->on_interrupted(*this);
+  set_.core().schedule(*this);
+}
+
 void Stream::close_for_shutdown(Duration grace) noexcept {
   set_.discard_input_of(this);
   if (!alive()) return;
@@ -206,7 +215,7 @@ void Stream::finish_if_flushed() noexcept {
   if (transport_.has_output() || state_.broken()) return;
   state_.finish_output();
   // When `on_end` returns we close the socket, and that sends the FIN unless a fork has shared it.
-  if (state_.in_on_end && transport_.socket().fork_epoch() == ForkDetector::epoch()) return;
+  if (state_.in_on_end && !transport_.socket().shared_by_fork()) return;
   if (const int error = transport_.socket().send_fin(); error != 0) fail(error);
 }
 
@@ -231,10 +240,10 @@ void Stream::on_writable() noexcept {
 void Stream::drop() noexcept {
   if (state_.phase() != Phase::closed) {
     // If the connection belongs to another process since a fork, we only close our copy.
-    const Succession& succession = set_.core().succession();
-    const bool ours =
-        !succession.is_bystander() && !succession.handed_on(transport_.socket().fork_epoch());
-    if (ours) prepare_socket_for_close();
+    const StreamSocket& socket = transport_.socket();
+    // A child may yet take it over, so a filter must not announce the end of a shared one.
+    if (set_.core().succession().is_ours(socket.fork_epoch()))
+      prepare_socket_for_close(!socket.shared_by_fork());
     leave_loop();
     events_->on_interrupted(*this);
   }
@@ -242,7 +251,7 @@ void Stream::drop() noexcept {
   transport_.socket().close();
 }
 
-void Stream::prepare_socket_for_close() noexcept {
+void Stream::prepare_socket_for_close(bool may_finish_filter) noexcept {
   write_queued();
   // A FIN would let the peer take part of a stream for the whole. But a parent that destroyed its
   // copy before we took the loop over may have asked for a reset that we do not want.
@@ -250,7 +259,9 @@ void Stream::prepare_socket_for_close() noexcept {
   const StreamSocket& socket = transport_.socket();
   if (reset || set_.core().succession().inherited(socket.fork_epoch()))
     socket.reset_on_close(reset);
-  if (reset || filter() == nullptr || state_.handshaking || state_.out() != Out::open) return;
+  if (reset || !may_finish_filter || filter() == nullptr || state_.handshaking ||
+      state_.out() != Out::open)
+    return;
   // If the program has asked the socket for a reset, the filter must not announce a clean end.
   if (socket.resets_on_close()) return;
   transport_.finish_filter();

@@ -103,6 +103,9 @@ class Stream final : public Connection,
   InputBuffer& input() noexcept { return input_; }
   /// Follows any use of `input`. With `unpause`, it reads again, without offering the rest again.
   void on_input_taken(bool unpause) noexcept;
+  /// Closes as `close` does. But if a fork has shared the socket, the FIN waits until this process
+  /// runs the loop, since it may only be destroying its copy.
+  void close_on_destruction() noexcept;
   void end_with(CloseReason reason) noexcept;
   /// What is sent in the rest of this step counts as a heartbeat, and so keeps no peer alive.
   void count_sends_as_heartbeat() noexcept;
@@ -153,7 +156,7 @@ class Stream final : public Connection,
   [[nodiscard]] Deadlines::Situation situation() const noexcept;
   void check_deadlines();
   void deliver_close();
-  void prepare_socket_for_close() noexcept;
+  void prepare_socket_for_close(bool may_finish_filter) noexcept;
   void leave_loop() noexcept;
 
   ConnectionSet& set_;

@@ -189,7 +189,7 @@ void Stream::check_deadlines() {
 }
 
 void Stream::deliver_close() {
-  prepare_socket_for_close();
+  prepare_socket_for_close(true);
   leave_loop();
   set_.retire(*this);
   const Finally release([this] { drop(); });

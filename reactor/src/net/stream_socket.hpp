@@ -43,6 +43,10 @@ class StreamSocket {
 
   [[nodiscard]] std::uint16_t fork_epoch() const noexcept { return fork_epoch_; }
 
+  [[nodiscard]] bool shared_by_fork() const noexcept {
+    return ForkDetector::forked_since(fork_epoch_);
+  }
+
   /// Changes what is watched for. With `Io::error` alone, a reset or a hang-up is reported once and
   /// not on every turn. Throws `std::system_error`.
   void watch(Poller& poller, Io interest) {

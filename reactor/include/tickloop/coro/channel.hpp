@@ -109,8 +109,8 @@ class Channel {
   /// Waits for room, and gives true once the message is in, or false if the channel is closed. If
   /// it is cancelled, the message is destroyed unsent.
   detail::Send<T> send(T message) { return {state_, std::move(message)}; }
-  /// Sends without waiting, also from a callback. False if the channel is full or closed, and then
-  /// the message has not been moved from.
+  /// Sends without waiting, also from a callback. False if the channel is full or closed, or other
+  /// senders are waiting, and then the message has not been moved from.
   bool try_send(const T& message) { return try_send(T(message)); }
   bool try_send(T&& message) {
     if (state_->closed || state_->full() || !state_->senders.empty()) return false;

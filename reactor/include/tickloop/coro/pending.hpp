@@ -4,6 +4,7 @@
 #include <atomic>
 #include <future>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <tickloop/coro/detail/operation.hpp>
 #include <tickloop/worker_pool.hpp>
@@ -91,6 +92,9 @@ class [[nodiscard]] Offload final : public Operation<tickloop::detail::WorkResul
 template <class T>
 inline constexpr bool borrows =
     std::is_same_v<T, std::string_view> || !std::is_same_v<std::unwrap_reference_t<T>, T>;
+
+template <class T, std::size_t Size>
+inline constexpr bool borrows<std::span<T, Size>> = true;
 
 }  // namespace detail
 

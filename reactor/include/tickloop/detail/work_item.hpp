@@ -53,25 +53,26 @@ using WorkResult = decltype(call_work(std::declval<F&>(), std::declval<std::stop
 template <class F>
 class WorkItemOf final : public WorkItem {
  public:
-  explicit WorkItemOf(F work) : work_(std::move(work)) {}
+  explicit WorkItemOf(F work) : work_(std::in_place, std::move(work)) {}
 
   void run() noexcept override {
     try {
       if constexpr (std::is_void_v<WorkResult<F>>) {
-        call_work(work_, stop);
+        call_work(*work_, stop);
         promise.set_value();
       } else {
-        promise.set_value(call_work(work_, stop));
+        promise.set_value(call_work(*work_, stop));
       }
     } catch (...) {
       promise.set_exception(std::current_exception());
     }
+    work_.reset();  // The captures are destroyed before `done` can run.
   }
 
   std::promise<WorkResult<F>> promise;
 
  private:
-  F work_;
+  std::optional<F> work_;
 };
 
 template <class Result, class Done>
