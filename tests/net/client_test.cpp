@@ -171,7 +171,9 @@ TEST(Resolution, DelaysNothingThatIsMeantToComeNext) {
     loop.post([&peer] { peer.resume(); });
     if (++lines < 20) return;
     EXPECT_EQ(loop.stats().timers_run, 0U);
-    loop.at(loop.now() - 1s, [&] { server.shutdown(1h, [&] { done = (loop.stop(), true); }); });
+    loop.at(loop.now() - 1s, [&] {
+      loop.after(0s, [&] { server.shutdown(1h, [&] { done = (loop.stop(), true); }); });
+    });
   };
   server = Server(loop, "0", {.on_data = on_data});
   Client client(loop, server.address(),

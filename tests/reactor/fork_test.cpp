@@ -36,6 +36,9 @@ void await_byte(int fd) {
   EXPECT_TRUE(::poll(&entry, 1, 30'000) == 1 && ::read(fd, &byte, 1) == 1);
 }
 
+/// AddressSanitizer takes locks of its own while a thread starts, and a child would inherit them.
+void let_threads_start() { std::this_thread::sleep_for(200ms); }
+
 void echo_all(Connection& peer, Input& in) { peer.send(in.take_all()); }
 
 class Forks : public testing::TestWithParam<Wake> {
@@ -168,6 +171,7 @@ TEST_P(Forks, NoLockIsInheritedFromAThreadThatWasPosting) {
   const std::jthread poster([mailbox = loop->mailbox()](const std::stop_token& stop) {
     for (int i = 0; i < 1'000'000 && !stop.stop_requested(); ++i) mailbox.post([] {});
   });
+  loop->run_once();  // The thread has started once its first task is here.
   for (int i = 0; i < 10; ++i) {
     loop->poll();
     const Forked child([&] {
@@ -188,6 +192,7 @@ TEST_P(Forks, ATimerThreadRefusesInAChildAndAPoolFailsItsOldWorkAndTakesNew) {
   };
   const Work old = pool.submit(
       *loop, [&] { await_byte(baton.near); }, record);
+  let_threads_start();
   const Forked child([&] {
     EXPECT_THROW(timers.after(1ms, loop->mailbox(), [] {}), std::logic_error);
     const Work fresh = pool.submit(

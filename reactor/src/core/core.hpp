@@ -73,6 +73,13 @@ class Core final : public CoreBase, private ForkParticipant {
 
   TimePoint now() noexcept { return running_ ? clock_.cached() : clock_.refresh(); }
   TimePoint read_clock() noexcept { return running_ ? clock_.read() : clock_.refresh(); }
+  /// The deadline of a timer that is being started with this delay, from a fresh reading of the
+  /// clock.
+  TimePoint deadline_after(Duration delay) noexcept {
+    const TimePoint reading = read_clock();
+    if (delay <= Duration::zero()) timers_.owe_until(reading);
+    return later_by(reading, delay);
+  }
   [[nodiscard]] const Clock& clock() const noexcept { return clock_; }
   /// The timers of the wall clock or the boot clock. The queue is made on first use.
   ClockQueue& clock_queue(OtherClock clock);
@@ -114,7 +121,7 @@ class Core final : public CoreBase, private ForkParticipant {
   void wake_outer_loop() noexcept;
   /// Whether starting this timer once is a matter for the wheel alone.
   [[nodiscard]] bool is_plain_start(const TimerState& timer, TimePoint deadline) const noexcept {
-    return owner != nullptr && !outer_loop_waits_ && deadline >= clock_.cached() &&
+    return owner != nullptr && !outer_loop_waits_ && deadline > clock_.cached() &&
            TimerTag(timer).plain();
   }
   /// Call this after starting a timer in any other way, so that an outer loop wakes for it.
@@ -164,7 +171,8 @@ class Core final : public CoreBase, private ForkParticipant {
   void after_fork(bool in_child) noexcept override;
 
   [[nodiscard]] TimePoint timer_wake() const noexcept {
-    return waiter_.wake_for(timers_.next_wake());
+    const TimePoint deadline = timers_.next_wake().value_or(TimePoint::max());
+    return deadline <= timers_.owed_until() ? deadline : waiter_.wake_for(deadline);
   }
   [[nodiscard]] TimePoint end_of_slice() const noexcept;
   [[nodiscard]] bool has_work() const noexcept;

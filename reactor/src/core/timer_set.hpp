@@ -33,12 +33,13 @@ class TimerSet {
 
   /// Moving a past deadline up to the present puts it behind every timer that is due already.
   void schedule(OneShotTimer& timer, TimePoint deadline) {
+    if (deadline <= clock_.cached()) owe_until(clock_.cached());
     wheel_.start(timer, std::max(deadline, clock_.cached()));
   }
   /// These two allow for the timer's slack.
   void start(TimerState& timer, TimePoint deadline);
   void start(TimerState& timer, TimePoint first, Repeat repeat);
-  /// For a timer with a plain tag, and a deadline that has not passed.
+  /// For a timer with a plain tag, and a deadline in the future.
   void start_plainly(TimerState& timer, TimePoint deadline) { wheel_.start(timer, deadline); }
   bool stop(TimerState& timer) noexcept { return wheel_.stop(timer); }
   /// Stops a timer that is about to be destroyed.
@@ -56,7 +57,15 @@ class TimerSet {
   [[nodiscard]] std::optional<TimePoint> next_wake() const noexcept { return wheel_.next_wake(); }
   [[nodiscard]] Histogram& lateness() noexcept { return lateness_; }
 
-  void begin_step() noexcept { mark_ = wheel_.starts(); }
+  /// Timers that are due by this time do not wait for the loop's resolution. They were due already
+  /// when they were started, or when the last step of timers began.
+  [[nodiscard]] TimePoint owed_until() const noexcept { return owed_until_; }
+  void owe_until(TimePoint time) noexcept { owed_until_ = std::max(owed_until_, time); }
+
+  void begin_step() noexcept {
+    mark_ = wheel_.starts();
+    owe_until(clock_.cached());
+  }
   /// Runs a bounded number of due timers, none started since `begin_step`, and stops early once the
   /// clock passes `until`. False if there was nothing at all to do.
   bool run_due(TimePoint until);
@@ -78,6 +87,7 @@ class TimerSet {
   const Clock& clock_;
   Run run_;
   std::uint64_t mark_ = 0;
+  TimePoint owed_until_ = TimePoint::min();
   bool closed_ = false;
   TimerWheel<> wheel_;
   std::deque<Owned> owned_;       // a deque, so that they never move

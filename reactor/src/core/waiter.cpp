@@ -35,12 +35,10 @@ void Waiter::renew() {
   add_wakers();
 }
 
-TimePoint Waiter::wake_for(std::optional<TimePoint> deadline) const noexcept {
-  const TimePoint wake = deadline.value_or(TimePoint::max());
-  // A timer that is due already needs no wake-up, so there is none to save by making it wait.
-  if (resolution_ == Duration::zero() || wake <= clock_.cached()) return wake;
-  const Duration past = wake.time_since_epoch() % resolution_;
-  return past == Duration::zero() ? wake : later_by(wake, resolution_ - past);
+TimePoint Waiter::wake_for(TimePoint deadline) const noexcept {
+  if (resolution_ == Duration::zero()) return deadline;
+  const Duration past = deadline.time_since_epoch() % resolution_;
+  return past == Duration::zero() ? deadline : later_by(deadline, resolution_ - past);
 }
 
 void Waiter::poll() {

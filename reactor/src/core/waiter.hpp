@@ -18,7 +18,7 @@ class Waiter {
   Waiter(const LoopOptions& options, Clock& clock, Poller& poller, Inbox& inbox, Meter& meter);
 
   /// When to wake for a timer's deadline: the deadline, rounded up to the loop's resolution.
-  [[nodiscard]] TimePoint wake_for(std::optional<TimePoint> deadline) const noexcept;
+  [[nodiscard]] TimePoint wake_for(TimePoint deadline) const noexcept;
 
   /// Fetches the events that are ready now.
   void poll();

@@ -68,7 +68,7 @@ TimePoint Loop::now() const noexcept { return Core::of(*this).now(); }
 TimePoint Loop::read_clock() const noexcept { return Core::of(*this).read_clock(); }
 
 TimerId Loop::after(AnyDuration delay, Task task) {
-  return add_timer(*this, later_by(read_clock(), delay), std::nullopt, std::move(task));
+  return add_timer(*this, Core::of(*this).deadline_after(delay), std::nullopt, std::move(task));
 }
 
 TimerId Loop::at(AnyTime deadline, Task task) {

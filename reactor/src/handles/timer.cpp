@@ -62,7 +62,7 @@ void Timer::take(Timer& other) noexcept {
 }
 
 void Timer::start(AnyDuration delay) {
-  if (Core* core = Core::live(core_)) start_at(later_by(core->read_clock(), delay));
+  if (Core* core = Core::live(core_)) start_at(core->deadline_after(delay));
 }
 
 void Timer::start_on(Core* likely, TimePoint deadline) {

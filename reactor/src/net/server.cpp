@@ -79,7 +79,7 @@ class ServerImpl final : public detail::ConnectionSet,
     // A stream that has not opened yet may still begin a session.
     bool may_have_sessions = has_sessions();
     for_each_stream([&](const Stream& stream) { may_have_sessions |= !stream.state().announced; });
-    const TimePoint end = later_by(core().read_clock(), grace);
+    const TimePoint end = core().deadline_after(grace);
     if (may_have_sessions && (!grace_timer_.active() || end < grace_timer_.deadline()))
       grace_timer_.start_at(end);
     if (done) done_.push_back(std::move(done));

@@ -227,7 +227,7 @@ void Stream::fail(int error) noexcept {
 }
 
 void Stream::end_within(Duration limit) noexcept {
-  deadlines_.end_by(later_by(set_.core().read_clock(), limit));
+  deadlines_.end_by(set_.core().deadline_after(limit));
 }
 
 void Stream::on_writable() noexcept {

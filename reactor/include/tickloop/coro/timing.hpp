@@ -42,9 +42,8 @@ class [[nodiscard]] Sleep final : public Operation<void> {
 
   Outcome poll(Strand& strand) {
     if (timer_) return timer_->active() ? Outcome() : std::monostate();
-    Loop& loop = strand.loop();
-    timer_.emplace(loop, [&strand] { strand.wake(); });
-    timer_->start_at(is_delay_ ? later_by(loop.read_clock(), time_) : TimePoint(time_));
+    timer_.emplace(strand.loop(), [&strand] { strand.wake(); });
+    is_delay_ ? timer_->start(time_) : timer_->start_at(TimePoint(time_));
     return std::nullopt;
   }
   void stop() noexcept { timer_.reset(); }
