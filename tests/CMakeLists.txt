@@ -46,6 +46,10 @@ add_suite(net
 add_suite(model net/model/connection_test.cpp net/model/link.cpp)
 add_suite(coro coro/bridge_test.cpp coro/compose_test.cpp coro/job_test.cpp coro/model_test.cpp
   coro/socket_test.cpp)
+add_executable(coro_optimised_tests coro/optimised_test.cpp)
+target_link_libraries(coro_optimised_tests PRIVATE test_support)
+set_source_files_properties(coro/optimised_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+gtest_discover_tests(coro_optimised_tests TEST_PREFIX Optimised. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 add_test(NAME CoroutineMisuse COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/coro/misuse ${CMAKE_CXX_COMPILER}
   "$<TARGET_PROPERTY:test_support,INCLUDE_DIRECTORIES>")
 add_suite(threads net/programs_test.cpp reactor/threads_test.cpp reactor/timer_thread_test.cpp

@@ -61,7 +61,9 @@ struct Call {
   [[nodiscard]] bool await_ready() const noexcept { return false; }
   template <class Caller>
   void await_suspend(std::coroutine_handle<Caller> caller) noexcept {
-    caller.promise().strand->call(*AsyncAccess::frame(callee));
+    Frame*& frame = AsyncAccess::frame(callee);
+    frame->owner = &frame;
+    caller.promise().strand->call(*frame);
   }
   T await_resume() { return static_cast<T>(take_result<T>(*AsyncAccess::frame(callee))); }
 
@@ -126,12 +128,14 @@ class [[nodiscard("a coroutine does nothing until you co_await or spawn it")]] A
   using promise_type = detail::Promise<T>;
   using tickloop_must_be_awaited = void;
 
-  /// For the compiler.
-  Async(promise_type * promise) noexcept : frame_(promise) { frame_->owner = &frame_; }
+  /// For the compiler. It must not write to the promise, as clang 14 optimises such a store away.
+  Async(promise_type * promise) noexcept : frame_(promise) {}
   Async(const Async&) = delete;
   Async& operator=(const Async&) = delete;
   ~Async() {
-    if (frame_ != nullptr) frame_->destroy();
+    if (frame_ == nullptr) return;
+    frame_->owner = &frame_;
+    frame_->destroy();
   }
 
  private:
