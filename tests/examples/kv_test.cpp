@@ -376,7 +376,9 @@ TEST_F(KvServerIn500Megabytes, RunningOutOfMemoryDropsClientsAndKeepsTheKeys) {
       if (count == 0) std::this_thread::sleep_for(1ms);
     }
   }
-  EXPECT_TRUE(std::ranges::any_of(clients, &Peer::ended));
+  // Memory can also run out after the start of a reply has been written, so we read on.
+  EXPECT_TRUE(std::ranges::any_of(clients,
+                                  [](Peer& client) { return client.read(1 << 20), client.ended; }));
   expect_replies(owner, "get k\n", bulk("v"));
 }
 
