@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <tickloop/coro/serve.hpp>
 #include <tickloop/net/server.hpp>
 
 namespace example {
@@ -19,6 +18,8 @@ class Listen {
   void inherit(int fd);
 
   [[nodiscard]] const tickloop::Address& address() const { return address_; }
+  /// The descriptor to take over in place of listening at the address, if there is one.
+  [[nodiscard]] std::optional<int> inherited() const { return fd_; }
 
   /// Call this first if `serve` is to be called more than once, for a loop on each thread.
   void share();
@@ -27,13 +28,6 @@ class Listen {
   [[nodiscard]] tickloop::Server serve(tickloop::Loop& loop, tickloop::Handlers handlers,
                                        const tickloop::ConnectionOptions& connection_options,
                                        tickloop::ServerOptions server_options = {});
-  /// Makes the one server of a program that runs the coroutine `session` for each connection.
-  template <class F>
-  [[nodiscard]] tickloop::Server serve_sessions(tickloop::Loop& loop, F session,
-                                                const tickloop::ConnectionOptions& options) const {
-    if (fd_) return tickloop::co::serve_listener(loop, *fd_, std::move(session), options);
-    return tickloop::co::serve(loop, address_, std::move(session), options);
-  }
 
  private:
   tickloop::Address address_;
