@@ -10,22 +10,15 @@
 #include <tickloop/net/address.hpp>
 #include <tuple>
 
+#include "base/text.hpp"
+
 namespace tickloop {
 namespace {
 
-constexpr std::size_t max_text = 300;  // the longest host name, a port, and room to spare
+using detail::lower_case;
+using detail::trimmed;
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view spaces = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
-  return text.substr(0, text.find_last_not_of(spaces) + 1);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return result;
-}
+constexpr std::size_t max_text = 300;  // The longest host name and a port fit in this.
 
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {

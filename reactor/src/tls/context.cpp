@@ -22,13 +22,14 @@ void require_success(long result, const char* call) {
 void load_identity(SSL_CTX* context, const Settings& settings) {
   const PemFile chain_file("certificate", settings.certificate);
   const std::vector<Owned<X509>> chain = chain_file.certificates();
-  const PemFile key_file("key", settings.key.empty() ? settings.certificate : settings.key);
+  const std::string& key_path = settings.key.empty() ? settings.certificate : settings.key;
+  const PemFile key_file("key", key_path);
   const Owned<EVP_PKEY> key = key_file.private_key(settings.password);
   if (X509_check_private_key(chain[0].get(), key.get()) != 1) {
     ERR_clear_error();
     throw std::system_error(code_of(Fault::key_mismatch),
                             fmt::format("key {} for certificate {}",
-                                        settings.key.empty() ? settings.certificate : settings.key,
+key_path,
                                         settings.certificate));
   }
   // These refuse, for example, a key that is too short.

@@ -6,14 +6,15 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.hpp"
 #include "tls/errors.hpp"
 
 namespace tickloop::tls::detail {
 namespace {
 
-char to_lower(char c) noexcept {
-  return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-}
+using tickloop::detail::lower_case;
+using tickloop::detail::to_lower;
+using tickloop::detail::trimmed;
 
 /// The queue belongs to the thread, and someone else's stale entry would make our next call look
 /// fatal.
@@ -49,13 +50,11 @@ int accept_name(SSL* /*ssl*/, int* /*alert*/, void* /*unused*/) { return SSL_TLS
 }  // namespace
 
 std::string canonical_name(std::string_view name) {
-  name.remove_prefix(std::min(name.find_first_not_of(" \t\r\n["), name.size()));
-  name = name.substr(0, name.find_last_not_of(" \t\r\n]") + 1);
+  name = trimmed(name);
+  if (name.starts_with('[') && name.ends_with(']')) name = trimmed(name.substr(1, name.size() - 2));
   if (name.find(':') != std::string_view::npos) name = name.substr(0, name.find('%'));
   if (name.ends_with('.')) name.remove_suffix(1);
-  std::string result(name);
-  std::transform(result.begin(), result.end(), result.begin(), to_lower);
-  return result;
+  return lower_case(name);
 }
 
 const Profile& Profiles::select(std::string_view name) const noexcept {

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/descriptor.hpp"
+#include "base/text.hpp"
 #include "tls/errors.hpp"
 
 namespace tickloop::tls::detail {
@@ -13,13 +14,10 @@ namespace {
 
 /// Takes the spaces off both ends of each line, which copying and pasting tends to add.
 void trim_lines(std::string& text) {
-  constexpr std::string_view spaces = " \t\r";
   std::size_t size = 0;
   for (std::size_t start = 0, end = 0; start < text.size(); start = end + 1) {
     end = text.find('\n', start);
-    std::string_view line(text.data() + start, end - start);
-    line.remove_prefix(std::min(line.find_first_not_of(spaces), line.size()));
-    line = line.substr(0, line.find_last_not_of(spaces) + 1);
+    const std::string_view line = tickloop::detail::trimmed({text.data() + start, end - start});
     std::string::traits_type::move(text.data() + size, line.data(), line.size());
     size += line.size();
     text[size++] = '\n';
