@@ -1,4 +1,4 @@
-// Starting the library's own threads.
+// Starting and ending the library's own threads.
 #pragma once
 
 #include <pthread.h>
@@ -37,6 +37,12 @@ std::thread start_quiet_thread(F body) {
   } catch (const std::system_error& error) {
     throw std::system_error(error.code(), "pthread_create");
   }
+}
+
+/// Waits for the thread to end. It may be the caller, if something that it destroyed owned its
+/// owner, and then it is left to end by itself.
+inline void finish_thread(std::thread& thread) noexcept {
+  thread.get_id() == std::this_thread::get_id() ? thread.detach() : thread.join();
 }
 
 }  // namespace tickloop::detail

@@ -37,11 +37,7 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
     const Jobs jobs = std::exchange(jobs_, {});
     lock.unlock();
     changed_.notify_one();
-    if (thread_.get_id() == std::this_thread::get_id()) {
-      thread_.detach();  // a task that was dropped there owned the TimerThread
-    } else {
-      thread_.join();
-    }
+    detail::finish_thread(thread_);
   }
 
   TimerId add(TimePoint deadline, Duration period, Mailbox mailbox, Task task) {

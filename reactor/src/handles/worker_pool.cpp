@@ -60,10 +60,7 @@ class WorkQueue final : public std::enable_shared_from_this<WorkQueue>, private 
     }
     lock.unlock();
     changed_.notify_all();
-    for (std::thread& thread : threads) {
-      // Work that has just ended on this very thread may have owned the pool.
-      thread.get_id() == std::this_thread::get_id() ? thread.detach() : thread.join();
-    }
+    for (std::thread& thread : threads) finish_thread(thread);
   }
 
  private:
