@@ -5,6 +5,7 @@
 #include "net/backoff.hpp"
 #include "net/connection_set.hpp"
 #include "net/dialer.hpp"
+#include "net/socket_address.hpp"
 
 namespace tickloop {
 namespace {
@@ -31,7 +32,7 @@ class ClientImpl final : public detail::ConnectionSet,
   }
 
   void add_address(const Address& address) {
-    if (address == Address()) throw std::invalid_argument("the address is empty");
+    detail::require_address(address);
     addresses_.push_back(address);
   }
 

@@ -8,11 +8,6 @@ namespace {
 /// Any peer has room for this much, so less output than this cannot be waiting in the kernel.
 constexpr std::uint32_t always_fits = 4096;
 
-/// `from + span`, or never if the span is zero, which means "off".
-TimePoint unless_off(TimePoint from, Duration span) noexcept {
-  return span == Duration::zero() ? TimePoint::max() : later_by(from, span);
-}
-
 }  // namespace
 
 Deadlines::Deadlines(TimePoint now, const ConnectionOptions& options) noexcept

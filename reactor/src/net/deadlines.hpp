@@ -14,6 +14,11 @@
 
 namespace tickloop::detail {
 
+/// `from + span`, or never if the span is zero, which means "off".
+inline TimePoint unless_off(TimePoint from, Duration span) noexcept {
+  return span == Duration::zero() ? TimePoint::max() : later_by(from, span);
+}
+
 class Deadlines {
  public:
   /// What the connection is doing, which decides the timeouts that apply.

@@ -3,6 +3,7 @@
 #include "base/errors.hpp"
 #include "base/handle_impl.hpp"
 #include "net/resolver.hpp"
+#include "net/socket_address.hpp"
 
 namespace tickloop {
 namespace {
@@ -29,7 +30,7 @@ class LookupImpl final : public detail::HandleImpl {
 Lookup::Lookup(Loop& loop, const Address& address,
                Callback<void(std::vector<Address>, std::error_code)> callback) {
   detail::require_callback(callback);
-  if (address == Address()) throw std::invalid_argument("the address is empty");
+  detail::require_address(address);
   impl_ = detail::ImplPtr(new LookupImpl(loop, address, std::move(callback)));
 }
 

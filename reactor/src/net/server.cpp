@@ -26,13 +26,11 @@ class ServerImpl final : public detail::ConnectionSet,
   void listen(const Address& wanted, const ServerOptions& options) {
     if (options.backlog < 0) throw std::invalid_argument("backlog must not be negative");
     require_tls_role(true);
-    max_connections_ = options.max_connections;
     auto listener = std::make_unique<detail::BoundSocket>(
         wanted, SOCK_STREAM,
         detail::BindOptions{options.reuse_port, options.ipv6_only, options.remove_stale,
                             options.file_mode});
-    address_ = listener->address();
-    configure_socket(listener->fd(), address_);
+    prepare_listener(*listener, options);
     const std::string subject = to_string(address_);
     detail::checked(::listen(listener->fd(), options.backlog), "listen", subject);
     acceptor_.start(std::move(listener), false);
@@ -40,15 +38,13 @@ class ServerImpl final : public detail::ConnectionSet,
 
   void inherit(int fd, const ServerOptions& options) {
     require_tls_role(true);
-    max_connections_ = options.max_connections;
     detail::require_stream_socket(fd, "from_listener");
     if (detail::get_option(fd, SO_ACCEPTCONN) == 0) {
       throw detail::system_failure(EINVAL, "from_listener",
                                    fmt::format("descriptor {} is not listening", fd));
     }
     auto listener = std::make_unique<detail::BoundSocket>(fd);
-    address_ = listener->address();
-    configure_socket(fd, address_);
+    prepare_listener(*listener, options);
     detail::make_nonblocking(fd);
     acceptor_.start(std::move(listener), true);
   }
@@ -90,6 +86,12 @@ class ServerImpl final : public detail::ConnectionSet,
   }
 
  private:
+  void prepare_listener(const detail::BoundSocket& listener, const ServerOptions& options) {
+    max_connections_ = options.max_connections;
+    address_ = listener.address();
+    configure_socket(listener.fd(), address_);
+  }
+
   [[nodiscard]] bool has_room() const noexcept override {
     return max_connections_ == 0 || size() < max_connections_;
   }

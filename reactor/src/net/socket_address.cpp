@@ -24,6 +24,10 @@ To copy_as(const From& from) noexcept {
 
 }  // namespace
 
+void require_address(const Address& address) {
+  if (address == Address()) throw std::invalid_argument("the address is empty");
+}
+
 SocketAddress::SocketAddress(const Address& address) {
   if (address.family_ == Family::ipv4) {
     sockaddr_in in{};
@@ -41,10 +45,9 @@ SocketAddress::SocketAddress(const Address& address) {
     if (local.sun_path[0] == '@') local.sun_path[0] = '\0';
     *this = of(local);
     size_ = path_offset + static_cast<socklen_t>(length);
-  } else if (address.family_ == Family::name) {
-    throw std::invalid_argument(to_string(address) + " is a name: resolve() it first");
   } else {
-    throw std::invalid_argument("the address is empty");
+    require_address(address);
+    throw std::invalid_argument(to_string(address) + " is a name: resolve() it first");
   }
 }
 

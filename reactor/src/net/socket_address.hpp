@@ -8,6 +8,9 @@
 
 namespace tickloop::detail {
 
+/// Throws `std::invalid_argument` if the address is empty.
+void require_address(const Address& address);
+
 class SocketAddress {
  public:
   /// Room for a system call to fill.

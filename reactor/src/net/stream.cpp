@@ -61,19 +61,22 @@ void Stream::shutdown() noexcept {
   touch();
 }
 
-void Stream::close() noexcept {
+/// False if the connection is closing or over already.
+bool Stream::begin_close() noexcept {
   set_.discard_input_of(this);
-  if (!alive() || state_.phase() != Phase::open) return;
+  if (!alive() || state_.phase() != Phase::open) return false;
   deadlines_.linger_from(set_.core().read_clock());
   state_.begin_closing(false);
-  shutdown();
+  return true;
+}
+
+void Stream::close() noexcept {
+  if (begin_close()) shutdown();
 }
 
 void Stream::close_on_destruction() noexcept {
-  if (!alive() || set_.core().running() || !transport_.socket().shared_by_fork()) return close();
-  if (state_.phase() != Phase::open) return;
-  deadlines_.linger_from(set_.core().read_clock());
-  state_.begin_closing(false);
+  if (!begin_close()) return;
+  if (set_.core().running() || !transport_.socket().shared_by_fork()) return shutdown();
   events_->on_interrupted(*this);
   set_.core().schedule(*this);
 }
@@ -195,6 +198,7 @@ void Stream::write_queued() noexcept {
 }
 
 inline void Stream::flush() noexcept {
+  // This is `write_queued`, spelled out so that its frame is not open across the system call.
   if (state_.may_write() && transport_.has_output()) write({});
   if (state_.out() == Out::flushing) finish_if_flushed();
 }
@@ -240,8 +244,8 @@ void Stream::on_writable() noexcept {
 void Stream::drop() noexcept {
   if (state_.phase() != Phase::closed) {
     // If the connection belongs to another process since a fork, we only close our copy.
+    // A child may also yet take it over, so a filter must not announce the end of a shared one.
     const StreamSocket& socket = transport_.socket();
-    // A child may yet take it over, so a filter must not announce the end of a shared one.
     if (set_.core().succession().is_ours(socket.fork_epoch()))
       prepare_socket_for_close(!socket.shared_by_fork());
     leave_loop();

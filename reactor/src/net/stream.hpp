@@ -125,12 +125,12 @@ class Stream final : public Connection,
   [[gnu::always_inline]] inline void touch() noexcept;
   [[nodiscard]] bool is_touched() const noexcept { return ListLink<TouchedStreams>::linked(); }
 
+  bool begin_close() noexcept;
   bool submit(std::string_view bytes, const SharedBytes* owner) noexcept;
   [[gnu::always_inline]] inline std::size_t write(std::string_view extra) noexcept;
   void enqueue(std::string_view bytes, const SharedBytes* owner) noexcept;
   void write_queued() noexcept;
-  /// Writes what is queued, unless the socket is known to have no room, and then any FIN that is
-  /// due.
+  /// Writes what is queued, if the socket may have room, and then any FIN that is due.
   [[gnu::always_inline]] inline void flush() noexcept;
   void finish_if_flushed() noexcept;
   void fail(int error) noexcept;
@@ -149,7 +149,6 @@ class Stream final : public Connection,
   void deliver_drain();
   [[gnu::always_inline]] inline void receive(const Transport::Received& received);
   [[gnu::always_inline]] inline void deliver(std::string_view fresh);
-  void deliver_again();
   void keep_leftover(const Input& input, std::size_t offered) noexcept;
   void deliver_end();
   void check_hang_up() noexcept;

@@ -13,7 +13,7 @@ void Stream::dispatch(Io ready, Cause cause) {
   if (state_.owes_open()) deliver_open();
   if ((ready & Io::write) && alive()) on_writable();
   if (owes_drain() && alive()) deliver_drain();
-  if (state_.owes_input() && alive()) deliver_again();
+  if (state_.owes_input() && alive()) deliver({});
   // One read an event is enough. The watch is level-triggered, so the rest comes in the next turn,
   // after the other connections have had theirs.
   if (state_.should_read(ready) && !state_.handshaking && alive())
@@ -101,8 +101,6 @@ inline void Stream::deliver(std::string_view fresh) {
   }
   set_.set_delivery(nullptr, nullptr);
 }
-
-void Stream::deliver_again() { deliver({}); }
 
 void Stream::keep_leftover(const Input& input, std::size_t offered) noexcept {
   set_.set_delivery(nullptr, nullptr);

@@ -1,6 +1,8 @@
 // The paths through a filter. The plain ones are in the header.
 #include "net/transport.hpp"
 
+#include "net/deadlines.hpp"
+
 namespace tickloop::detail {
 namespace {
 
@@ -13,9 +15,7 @@ void Transport::set_filter(std::unique_ptr<Filter> filter, TimePoint now) noexce
   filter_ = std::move(filter);
   filter_->encoded_ = queue_.size();
   filter_->wire = std::exchange(queue_, {});
-  const Duration limit = filter_->handshake_timeout;
-  filter_->handshake_deadline_ =
-      limit == Duration::zero() ? TimePoint::max() : later_by(now, limit);
+  filter_->handshake_deadline_ = unless_off(now, filter_->handshake_timeout);
 }
 
 int Transport::begin_handshake(std::string_view received) noexcept {
