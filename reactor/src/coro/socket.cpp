@@ -121,7 +121,7 @@ class SessionJob final : public JobState, private tickloop::detail::Session {
     try {
       if (failure) std::rethrow_exception(failure);
     } catch (const SocketError&) {
-      // The peer's fault concerns only this session.
+      // A peer's fault ends only its own session.
     } catch (const TimedOut&) {
       // So does its slowness.
     }

@@ -3,7 +3,6 @@
 namespace tickloop::co::detail {
 namespace {
 
-using tickloop::detail::InputBuffer;
 using tickloop::detail::StreamState;
 
 /// The error code that stands for a reason which has none of its own.
@@ -64,9 +63,7 @@ void SocketState::on_heartbeat(Stream& /*stream*/) {
 void SocketState::on_interrupted(Stream& stream) noexcept {
   if (stream.state().reason() == CloseReason::shutdown && !stream.input().empty())
     input_was_cut_ = true;
-  readers.wake_first();
-  writers.wake_first();
-  others.release_all();
+  wake_everyone();
   // The owner has been destroyed, so no `on_close` is to come.
   if (stream.state().phase() == StreamState::Phase::closed) detach(CloseReason::aborted, {});
 }
@@ -74,10 +71,15 @@ void SocketState::on_interrupted(Stream& stream) noexcept {
 void SocketState::on_close(Stream& stream, CloseReason reason, std::error_code error) {
   if (session != nullptr) stream.owner().keep_counting(*session);
   const SocketRef keep = detach(reason, error);
+  wake_everyone();
+  stream.owner().events().on_close(stream, reason, error);
+}
+
+/// Each reader or writer that finishes wakes the next.
+void SocketState::wake_everyone() noexcept {
   readers.wake_first();
   writers.wake_first();
   others.release_all();
-  stream.owner().events().on_close(stream, reason, error);
 }
 
 SocketRef SocketState::detach(CloseReason reason, std::error_code error) noexcept {
@@ -101,10 +103,10 @@ SocketError SocketState::failure() const {
 
 /// Calls the parser for as long as it takes bytes without giving a message.
 bool SocketState::parse_input(InputParser& parser) {
-  std::optional<tickloop::detail::HandleImpl::KeepAlive>
-      keep_alive;  // The parser may make any call.
+  // The parser may make any call, so we keep hold of this buffer even if the stream ends meanwhile.
+  std::optional<tickloop::detail::HandleImpl::KeepAlive> keep_alive;
   if (stream_ != nullptr) keep_alive.emplace(stream_->owner());
-  InputBuffer& buffer = stream_ != nullptr ? stream_->input() : last_input_;
+  InputBuffer& buffer = unread();
   while (true) {
     Input input(buffer.view().substr(0, max_input_ + 1));
     const std::size_t offered = input.size();
@@ -123,10 +125,10 @@ bool SocketState::try_read(InputParser& parser) {
     return true;
   }
   const bool has_message = parse_input(parser);
-  const std::size_t left = (stream_ != nullptr ? stream_->input() : last_input_).size();
+  const std::size_t left = unread().size();
   if (!has_message && left > max_input_) {
-    if (stream_ != nullptr) stream_->end_with(CloseReason::input_overflow);
-    if (stream_ == nullptr) reason_ = CloseReason::input_overflow;
+    reason_ = CloseReason::input_overflow;
+    if (stream_ != nullptr) stream_->end_with(reason_);
     throw failure();
   }
   if (stream_ != nullptr) {

@@ -7,6 +7,7 @@
 
 namespace tickloop::co::detail {
 
+using tickloop::detail::InputBuffer;
 using tickloop::detail::Stream;
 
 /// It takes the stream's events, and only wakes whoever waits for them. Input stays in the stream's
@@ -41,6 +42,8 @@ class SocketState final : public SocketQueues, private tickloop::detail::StreamE
   [[nodiscard]] bool uses_heartbeats() const noexcept override { return uses_heartbeats_; }
 
   SocketRef detach(CloseReason reason, std::error_code error) noexcept;
+  void wake_everyone() noexcept;
+  InputBuffer& unread() noexcept { return stream_ != nullptr ? stream_->input() : last_input_; }
   bool parse_input(InputParser& parser);
   [[nodiscard]] SocketError failure() const;
 
@@ -49,7 +52,7 @@ class SocketState final : public SocketQueues, private tickloop::detail::StreamE
   tickloop::detail::CoreRef core_;
   std::size_t max_input_;
   Address peer_;
-  tickloop::detail::InputBuffer last_input_;
+  InputBuffer last_input_;
   std::error_code error_;
   CloseReason reason_ = CloseReason::closed;
   bool input_ended_ = false;    // The peer has finished cleanly.
