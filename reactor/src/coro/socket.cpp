@@ -66,7 +66,7 @@ class Connector final : public tickloop::detail::LoopOwned {
                      {.on_open =
                           [this, &strand](Connection& connection) {
                             Connect& waiting = hand_over(strand);
-                            waiting.socket_.emplace(SocketState::attach(connection));
+                            waiting.socket_.emplace(SocketState::attach(connection)->make_socket());
                           },
                       .on_close = [this](auto&&...) { delete this; },
                       .on_error =
@@ -150,7 +150,7 @@ class SessionJob final : public JobState, private tickloop::detail::Session {
 Handlers session_handlers(std::shared_ptr<SessionMaker> maker) {
   return {.on_open = [maker = std::move(maker)](Connection& connection) {
     SocketRef state = SocketState::attach(connection);
-    Socket socket(SocketRef(*state.get()));
+    Socket socket = state->make_socket();
     (new SessionJob(maker, std::move(socket), std::move(state)))->launch(*connection.loop());
   }};
 }

@@ -17,6 +17,9 @@ class SocketState final : public SocketQueues, private tickloop::detail::StreamE
   /// Takes over the events of a stream that has just opened. Throws `std::bad_alloc`.
   static SocketRef attach(Connection& connection);
 
+  /// The program's handle to this state.
+  Socket make_socket() noexcept { return Socket(SocketRef(*this)); }
+
   /// Null once it has ended.
   [[nodiscard]] Stream* stream() const noexcept { return stream_; }
   [[nodiscard]] const Address& peer() const noexcept { return peer_; }

@@ -23,7 +23,7 @@ ConnectionSet::ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOpti
   not_negative(options.linger, "linger");
   not_negative(options.keepalive, "keepalive");
   not_negative(options.timer_slack, "timer_slack");
-  if (options.tls != nullptr) filters_ = std::exchange(options_.tls, nullptr)->factory();
+  if (options.tls != nullptr) filters_ = factory_of(*std::exchange(options_.tls, nullptr));
   options_.pause_when_full = options.pause_when_full.value_or(pauses_by_default);
   options_.gather = options.gather.value_or(false);
   // No buffer can be larger than this, and adding one to it does not overflow.

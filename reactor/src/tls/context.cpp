@@ -27,10 +27,9 @@ void load_identity(SSL_CTX* context, const Settings& settings) {
   const Owned<EVP_PKEY> key = key_file.private_key(settings.password);
   if (X509_check_private_key(chain[0].get(), key.get()) != 1) {
     ERR_clear_error();
-    throw std::system_error(code_of(Fault::key_mismatch),
-                            fmt::format("key {} for certificate {}",
-key_path,
-                                        settings.certificate));
+    throw std::system_error(
+        code_of(Fault::key_mismatch),
+        fmt::format("key {} for certificate {}", key_path, settings.certificate));
   }
   // These refuse, for example, a key that is too short.
   if (SSL_CTX_use_certificate(context, chain[0].get()) != 1) chain_file.fail(take_openssl_error());
@@ -134,7 +133,7 @@ class SharedContext final : public tickloop::detail::FilterFactory {
         profiles_(std::make_shared<Profiles>(Profiles{role, load_profile(role, settings), {}})) {}
 
   static SharedContext& of(const Context& context) noexcept {
-    return static_cast<SharedContext&>(*context.factory());
+    return static_cast<SharedContext&>(*factory_of(context));
   }
 
   [[nodiscard]] bool is_for_servers() const noexcept override { return role_ == Role::server; }
@@ -196,7 +195,8 @@ void Context::reload() {
 }
 
 void Context::add_name(std::string_view name, const Settings& settings) {
-  if (!factory()->is_for_servers()) throw std::logic_error("add_name is for a server's context");
+  if (!factory_of(*this)->is_for_servers())
+    throw std::logic_error("add_name is for a server's context");
   const std::string key = detail::canonical_name(name);
   if (key.empty()) throw std::invalid_argument("add_name: the name is empty");
   SharedContext::of(*this).update([&](detail::Profiles& profiles) {
@@ -227,7 +227,7 @@ void start(Connection& connection, const Context& context, std::string_view name
   if (!stream.state().accepts_output() ||
       stream.state().in() != tickloop::detail::StreamState::In::open)
     return stream.abort();
-  stream.set_filter(context.factory()->make(stream.owner().buffers().pool, name));
+  stream.set_filter(factory_of(context)->make(stream.owner().buffers().pool, name));
 }
 
 }  // namespace tickloop::tls

@@ -30,8 +30,6 @@ class Socket {
  public:
   /// An inert socket, as one is after a move.
   Socket() noexcept = default;
-  /// For the library.
-  explicit Socket(detail::SocketRef state) noexcept : state_(std::move(state)) {}
   Socket(Socket&&) noexcept = default;
   /// Takes over the other socket, and drops the one that it had.
   Socket& operator=(Socket&& other) noexcept {
@@ -101,6 +99,9 @@ class Socket {
   [[nodiscard]] Connection* connection() const noexcept;
 
  private:
+  friend detail::SocketState;
+  explicit Socket(detail::SocketRef state) noexcept : state_(std::move(state)) {}
+
   [[nodiscard]] detail::SocketQueues& queues() const {
     if (state_.get() == nullptr)
       throw std::logic_error("the socket is inert: it has been moved from");
@@ -108,8 +109,8 @@ class Socket {
   }
 
   detail::SocketRef state_;
-  int exceptions_ =
-      std::uncaught_exceptions();  // More than this at the end means that one is passing.
+  // If there are more than this when the socket is destroyed, an exception is destroying it.
+  int exceptions_ = std::uncaught_exceptions();
 };
 
 namespace detail {

@@ -9,10 +9,6 @@ namespace tickloop::detail {
 class FilterFactory;
 
 class FilterSource {
- public:
-  /// For the library.
-  [[nodiscard]] const std::shared_ptr<FilterFactory>& factory() const noexcept { return factory_; }
-
  protected:
   explicit FilterSource(std::shared_ptr<FilterFactory> factory) noexcept
       : factory_(std::move(factory)) {}
@@ -22,6 +18,11 @@ class FilterSource {
   ~FilterSource() = default;
 
  private:
+  // This is no member, so that it does not become a public name of `tls::Context`.
+  friend const std::shared_ptr<FilterFactory>& factory_of(const FilterSource& source) noexcept {
+    return source.factory_;
+  }
+
   std::shared_ptr<FilterFactory> factory_;
 };
 
