@@ -1,8 +1,9 @@
 // Coroutines, in which any operation can have a timeout.
 //
 //   co::Async<> session(co::Socket peer) {
-//     while (auto line = co_await co::timeout(30s, peer.read_line())) co_await peer.write(*line +
-//     "\n");
+//     while (auto line = co_await co::timeout(30s, peer.read_line())) {
+//       co_await peer.write(*line + "\n");
+//     }
 //   }
 //   Server server = co::serve(loop, "7000", session);
 //

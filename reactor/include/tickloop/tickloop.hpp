@@ -1,4 +1,5 @@
-// The whole library.
+// The loop, its timers and watchers, and its sockets. Coroutines, TLS, `WorkerPool`, `Lookup`,
+// `WallTimer` and `BootTimer` have headers of their own.
 #pragma once
 
 #include <tickloop/before_wait.hpp>

@@ -48,7 +48,7 @@ class Hooks {
  private:
   std::map<std::int64_t, Task> hooks_;
   std::int64_t keys_ = 0;
-  std::int64_t done_ = 0;  // the pass has run the keys up to this, and ends with `last_`
+  std::int64_t done_ = 0;  // The pass has run the keys up to this, and ends with `last_`.
   std::int64_t last_ = 0;
 };
 

@@ -53,7 +53,7 @@ class Inbox {
 
   ForkSafeMutex mutex_;
   Mail mail_;
-  Descriptor event_;  // empty once closed
+  Descriptor event_;  // It is empty once the inbox is closed.
   std::uint64_t posted_ = 0;
   std::atomic<bool> has_mail_ = false;
   std::atomic<bool> asleep_ = false;

@@ -86,7 +86,8 @@ void Poller::set(int fd, Io interest, Trigger trigger) {
 void Poller::remove(int fd) noexcept {
   Watch& watch = watches_[index(fd)];
   if (watch.interest && !fork_.forked()) ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
-  const auto callback = std::move(watch.callback);  // its destructor may come back here
+  // The callback is destroyed last, since a destructor of its captures may call us again.
+  const auto callback = std::move(watch.callback);
   watch = {.callback = {}, .generation = watch.generation + 1, .interest = {}};
 }
 

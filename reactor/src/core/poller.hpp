@@ -48,7 +48,7 @@ class Poller {
 
  private:
   struct Watch {
-    Callback<void(Io)> callback;  // empty while it runs
+    Callback<void(Io)> callback;  // It is empty while it runs.
     std::uint32_t generation = 0;
     Io interest;
     Trigger trigger = Trigger::level;
@@ -60,10 +60,11 @@ class Poller {
 
   Descriptor epoll_;
   ForkDetector fork_;
-  std::vector<Watch> watches_;  // by descriptor
+  std::vector<Watch> watches_;  // The index is the descriptor.
   std::size_t next_ = 0;
   std::size_t fetched_ = 0;
-  std::array<epoll_event, 1024> batch_{};  // the kernel rotates through any more that are ready
+  // If more than this are ready, the kernel gives them to us in turn.
+  std::array<epoll_event, 1024> batch_{};
 };
 
 /// What to report, given what the watcher wants by now.

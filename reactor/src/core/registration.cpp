@@ -5,7 +5,8 @@
 namespace tickloop::detail {
 
 Registration::~Registration() {
-  const CoreRef ref = std::move(core_);  // a capture's destructor must find the handle inert
+  // We let go first, so that the destructor of a capture finds this handle inert.
+  const CoreRef ref = std::move(core_);
   Core* core = Core::live(ref);
   if (core == nullptr) return;
   if (kind_ == Kind::watch) {

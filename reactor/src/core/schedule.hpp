@@ -7,8 +7,8 @@
 namespace tickloop::detail {
 
 struct Beat {
-  TimePoint deadline;         // of the run that happens now
-  std::uint64_t skipped = 0;  // runs left out before it
+  TimePoint deadline;         // This belongs to the run that happens now.
+  std::uint64_t skipped = 0;  // So many runs were left out before it.
   TimePoint next;
 };
 

@@ -54,7 +54,8 @@ TimerId TimerSet::add_owned(TimePoint first, std::optional<Repeat> repeat, Task 
 bool TimerSet::cancel_owned(TimerId id) noexcept {
   const std::uint32_t index = TimerIds::index(id);
   if (!id || index >= owned_.size() || owned_[index].id != id) return false;
-  const Task callback = std::move(owned_[index].callback);  // its destructor may come back here
+  // The callback is destroyed last, since a destructor of its captures may call us again.
+  const Task callback = std::move(owned_[index].callback);
   release(owned_[index]);
   return true;
 }

@@ -24,7 +24,8 @@ class TimerSet {
 
   /// The run whose callback is on the stack.
   struct Run {
-    OneShotTimer* timer = nullptr;  // null if there is none, or if the timer has been destroyed
+    // It is null if no timer is running, or if that has been destroyed.
+    OneShotTimer* timer = nullptr;
     TimePoint deadline;
     std::uint64_t skipped = 0;
   };
@@ -75,7 +76,7 @@ class TimerSet {
 
  private:
   struct Owned : TimerState {
-    TimerId id;  // default while it is free
+    TimerId id;  // It is empty while this entry is free.
     std::uint32_t index = 0;
     std::uint32_t next_free = 0;
   };
@@ -90,8 +91,8 @@ class TimerSet {
   TimePoint owed_until_ = TimePoint::min();
   bool closed_ = false;
   TimerWheel<> wheel_;
-  std::deque<Owned> owned_;       // a deque, so that they never move
-  std::uint32_t first_free_ = 0;  // the size of `owned_` if none is free
+  std::deque<Owned> owned_;       // A deque never moves its elements.
+  std::uint32_t first_free_ = 0;  // It is the size of `owned_` if none is free.
   std::uint32_t owned_in_use_ = 0;
   Histogram lateness_;
 };

@@ -12,7 +12,8 @@ TimerId add_timer(Loop& loop, TimePoint first, std::optional<detail::TimerSet::R
                   Task task) {
   detail::require_callback(task);
   Core& core = Core::of(loop);
-  if (core.loop() == nullptr) return {};  // called by a capture that ~Loop is destroying
+  // The loop is gone if the caller is a capture that ~Loop is destroying.
+  if (core.loop() == nullptr) return {};
   const TimerId id = core.timers().add_owned(first, repeat, std::move(task));
   core.timer_started();
   return id;

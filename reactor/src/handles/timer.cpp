@@ -45,13 +45,15 @@ Timer::Timer(Timer&& other) noexcept { take(other); }
 
 Timer& Timer::operator=(Timer&& other) noexcept {
   if (this == &other) return *this;
-  const Timer former(std::move(*this));  // destroyed last: its captures may own `other`
+  // The old timer is destroyed last, since its captures may own `other`.
+  const Timer former(std::move(*this));
   take(other);
   return *this;
 }
 
 Timer::~Timer() {
-  const detail::CoreRef ref = std::move(core_);  // a capture's destructor must find the timer inert
+  // We let go first, so that the destructor of a capture finds this timer inert.
+  const detail::CoreRef ref = std::move(core_);
   if (Core* core = Core::live(ref)) core->timers().forget(state_);
 }
 

@@ -49,7 +49,8 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
     job->mailbox = std::move(mailbox);
     job->task = std::move(task);
     job->period = period;
-    Jobs fresh{{job->id, job}};  // allocated out here, so that nothing can fail half way
+    // We allocate the entry first, so that nothing can fail once the timer has started.
+    Jobs fresh{{job->id, job}};
 
     const std::lock_guard lock(mutex_);
     if (finished_) return {};
@@ -61,7 +62,7 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
 
   bool cancel(TimerId id) noexcept {
     if (fork_.forked()) return false;
-    Jobs::node_type ended;  // destroyed after the unlock
+    Jobs::node_type ended;  // This is destroyed after the unlock.
     const std::lock_guard lock(mutex_);
     ended = jobs_.extract(id);
     if (!ended) return false;
@@ -76,12 +77,12 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
     TimerId id = detail::TimerIds::make();
     Mailbox mailbox;
     Task task;
-    Duration period{};  // zero if it runs once
+    Duration period{};  // It is zero for a job that runs once.
     std::thread::id running_on;
-    bool queued = false;  // a message for it is on its way
+    bool queued = false;  // A message for it is on its way.
   };
 
-  using Jobs = std::map<TimerId, std::shared_ptr<Job>>;  // a hash table would stall to grow
+  using Jobs = std::map<TimerId, std::shared_ptr<Job>>;  // A hash table would stall while it grows.
   static constexpr std::size_t step_size = 128;
 
   /// An expiry on its way to a loop. If it is destroyed unread, the loop is gone.
@@ -99,7 +100,7 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
   };
 
   void work() {
-    ::prctl(PR_SET_TIMERSLACK, 1UL);  // this thread is ours, and the default adds 50 us
+    ::prctl(PR_SET_TIMERSLACK, 1UL);  // The default slack would make every timer 50 us later.
     std::unique_lock lock(mutex_);
     while (!finished_) {
       std::array<std::shared_ptr<Job>, step_size> due;

@@ -31,7 +31,8 @@ std::vector<Address> Address::resolve() const {
   }
 
   addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;  // or each address would come once for every socket type
+  // Without a type, each address would come once for every type of socket.
+  hints.ai_socktype = SOCK_STREAM;
   addrinfo* list = nullptr;
   if (const int code = ::getaddrinfo(text_->c_str(), nullptr, &hints, &list); code != 0) {
     const auto error = code == EAI_SYSTEM ? std::error_code(errno, std::system_category())

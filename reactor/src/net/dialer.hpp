@@ -75,8 +75,8 @@ class Dialer final : public HandleImpl, private ReadyItem {
   std::list<Trial> trials_;
   std::size_t started_ = 0;
   Timer next_timer_;
-  std::optional<std::system_error>
-      error_;  // The first candidate is the best, so we keep its error.
+  // The first candidate is the best, so we keep its error.
+  std::optional<std::system_error> error_;
   std::size_t error_rank_ = 0;
 };
 

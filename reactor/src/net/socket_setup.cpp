@@ -67,8 +67,8 @@ int take_socket_error(int fd) noexcept {
 }
 
 bool is_connected_to_itself(int fd) {
-  SocketAddress
-      peer;  // The call fails if the peer has reset already, which the first read reports.
+  SocketAddress peer;
+  // The call fails if the peer has reset already, which the first read reports.
   return ::getpeername(fd, peer.get(), &peer.size()) == 0 &&
          peer.address() == SocketAddress::local_to(fd);
 }

@@ -13,8 +13,8 @@ struct GroupState {
   /// Cancels the children, the newest first, and refuses more.
   void close() noexcept;
 
-  Strand* parent =
-      nullptr;  // The strand that awaits the group. It is null once the group is closed.
+  // This is the strand that awaits the group. It is null once the group is closed.
+  Strand* parent = nullptr;
   IntrusiveList<GroupChild> children;
   WaitQueue joiners;
   std::exception_ptr failure;

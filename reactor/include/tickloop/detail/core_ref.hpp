@@ -13,7 +13,7 @@ class Core;
 
 /// The part of a core that handles read inline.
 struct CoreBase {
-  Loop* owner = nullptr;  // null once the loop is destroyed
+  Loop* owner = nullptr;  // It is null once the loop is destroyed.
   std::size_t references = 0;
 };
 

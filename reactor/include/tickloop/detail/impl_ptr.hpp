@@ -6,8 +6,8 @@ namespace tickloop::detail {
 
 class HandleImpl;
 
-/// Owns the insides of a server, client or datagram socket. It is null before they are released,
-/// so a capture or a state whose destructor calls the owner finds it inert.
+/// Owns the insides of a handle such as a `Server`. It becomes null before they are released, so a
+/// capture or a state whose destructor calls the owner finds it inert.
 class ImplPtr {
  public:
   ImplPtr() noexcept = default;

@@ -16,7 +16,8 @@ class Registration {
       : core_(core), key_(key), kind_(kind) {}
   Registration(Registration&& other) noexcept = default;
   Registration& operator=(Registration&& other) noexcept {
-    Registration taken(std::move(other));  // the old entry goes last: its captures may own `this`
+    // The old entry is destroyed last, since its captures may own this handle.
+    Registration taken(std::move(other));
     std::swap(core_, taken.core_);
     std::swap(key_, taken.key_);
     std::swap(kind_, taken.kind_);

@@ -78,7 +78,7 @@ class Address {
     return text_ ? *text_ : std::string_view();
   }
 
-  std::shared_ptr<const std::string> text_;  // only for a name or a Unix socket
+  std::shared_ptr<const std::string> text_;  // Only a name or a Unix socket has this.
   std::array<std::uint8_t, 16> number_{};
   std::uint32_t zone_ = 0;
   std::uint16_t port_ = 0;

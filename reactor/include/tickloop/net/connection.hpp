@@ -35,16 +35,16 @@ class Connection {
   virtual bool send_shared(std::shared_ptr<const std::string> bytes) noexcept = 0;
   /// Half closes: flushes, sends FIN, and keeps reading. It closes once the peer finishes too.
   virtual void shutdown() noexcept = 0;
-  /// Flushes, sends FIN, and discards input until the peer finishes. It gives up when the peer
-  /// has taken nothing for `linger`. Like
-  /// `abort`, it empties the `Input` of a running `on_data`, so no later message is acted on.
+  /// Flushes, sends FIN, and discards input until the peer finishes. It gives up when the peer has
+  /// taken nothing for `linger`. Like `abort`, it empties the `Input` of a running `on_data`, so no
+  /// later message is acted on.
   virtual void close() noexcept = 0;
   /// Drops what is queued, and resets the connection. A Unix socket has no reset: its peer may see
   /// an ordinary end.
   virtual void abort() noexcept = 0;
 
-  /// Stops reading, and with it the idle timeout. A reset still closes the connection: at
-  /// once, or if there is unread input, after `resume` or `linger`, whichever is first.
+  /// Stops reading, and with it the idle timeout. A reset still closes the connection: at once, or
+  /// if there is unread input, after `resume` or `linger`, whichever is first.
   virtual void pause() noexcept = 0;
   /// Reads again, after giving `on_data` any input that it left.
   virtual void resume() noexcept = 0;

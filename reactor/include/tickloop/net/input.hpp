@@ -19,7 +19,7 @@ class Input {
   /// Input over `bytes`, which must outlive it. This lets a parser be tested without a socket.
   constexpr explicit Input(std::string_view bytes) noexcept
       : rest_(bytes), unsearched_(bytes.size()) {}
-  Input(const Input&) = delete;  // a handler that took a copy would consume nothing
+  Input(const Input&) = delete;  // A handler that took a copy would consume nothing.
   Input& operator=(const Input&) = delete;
   ~Input() = default;
 

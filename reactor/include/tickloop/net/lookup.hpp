@@ -1,7 +1,7 @@
 // Resolves a name without blocking the loop.
 //
-//   Lookup lookup(loop, "example.com:53", [](std::vector<Address> found, std::error_code error)
-//   {});
+//   Lookup lookup(loop, "example.com:53",
+//                 [](std::vector<Address> found, std::error_code error) { ... });
 #pragma once
 
 #include <system_error>

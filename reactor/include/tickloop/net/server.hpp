@@ -78,8 +78,8 @@ class Server {
 
   /// Stops listening and calls `close` on every connection, so `send` is false from now on. Each
   /// has `grace` to flush, in place of `linger`. `done` runs after the last `on_close`. Calling it
-  /// again may shorten the time, and each `done` runs. An inert server has no loop
-  /// to run `done` on, and drops it. Throws `std::bad_alloc`.
+  /// again may shorten the time, and each `done` runs. An inert server has no loop to run `done`
+  /// on, and drops it. Throws `std::bad_alloc`.
   void shutdown(AnyDuration grace, Task done = {});
 
  private:

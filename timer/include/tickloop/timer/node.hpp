@@ -34,14 +34,14 @@ enum class Place : std::uint8_t { nowhere, slot, fresh, run, heap, tree };
 /// What the queues read and write.
 struct Entry {
   Key key{};
-  std::uint32_t cell = 0;  // its cell in a slot or run, or its index in a heap
+  std::uint32_t cell = 0;  // This is its cell in a slot or run, or its index in a heap.
   std::uint16_t slot = 0;
   Place place = Place::nowhere;
-  std::uint8_t tag = 0;  // would be padding; the queues leave it to the node's owner
+  std::uint8_t tag = 0;  // This byte would be padding. The queues leave it to the node's owner.
 };
 
 struct Access;
-struct Inspector;  // the tests' invariant checker
+struct Inspector;  // The tests define this, to check invariants.
 
 }  // namespace detail
 

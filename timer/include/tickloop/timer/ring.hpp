@@ -112,7 +112,7 @@ class TimerRing {
   }
 
   std::vector<detail::Bag> slots_;
-  std::vector<detail::Entry> marks_;  // each slot's stand-in in `occupied_`
+  std::vector<detail::Entry> marks_;  // Each stands for one slot in `occupied_`.
   detail::IndexedHeap occupied_;
   detail::IndexedHeap heap_;
   detail::Cells cells_;

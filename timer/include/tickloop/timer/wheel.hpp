@@ -199,7 +199,8 @@ class TimerWheel {
   }
 
   [[nodiscard]] std::size_t slot_for(Tick tick) const noexcept {
-    std::size_t level = 0;  // counted, not searched for: random deadlines defeat branch prediction
+    // We count the levels and do not search, as random deadlines defeat branch prediction.
+    std::size_t level = 0;
     for (std::size_t i = 0; i + 1 < levels; ++i) level += tick >= reach_[i] ? 1U : 0U;
     return Geometry::index_of(level, Geometry::number_of(level, tick));
   }
@@ -286,7 +287,7 @@ class TimerWheel {
   [[gnu::noinline]] void move_batch(std::size_t index, Tick last, Budget& budget) {
     detail::Bag& bag = slots_[index].bag;
     const std::size_t count = std::min({std::size_t{bag.size}, budget.left(), batch_size});
-    cells_.make_room(count);  // after these two nothing can fail, so no timer can be lost
+    cells_.make_room(count);  // Nothing can fail after this, so no timer can be lost.
     runs_.make_room();
     budget.spend(count);
 
@@ -350,7 +351,7 @@ class TimerWheel {
   }
 
   Tick cursor_ = 0;
-  std::array<Tick, levels> reach_{};  // the first tick that each level cannot hold
+  std::array<Tick, levels> reach_{};  // Each is the first tick that its level cannot hold.
   std::uint64_t starts_ = 0;
   std::size_t size_ = 0;
   bool settled_ = true;

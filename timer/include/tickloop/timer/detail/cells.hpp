@@ -28,12 +28,13 @@ namespace tickloop::detail {
 }
 
 struct Stack {
-  std::uint32_t top = 0;  // the number of its top cell, unless it is empty
+  std::uint32_t top = 0;  // This is the number of its top cell, unless it is empty.
   std::uint32_t size = 0;
 };
 
 struct Bag {
-  std::uint32_t top = 0;  // the last cell that was filled in its top chunk, unless it is empty
+  // This is the last cell that was filled in its top chunk, unless it is empty.
+  std::uint32_t top = 0;
   std::uint32_t size = 0;
 };
 

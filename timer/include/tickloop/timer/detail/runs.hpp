@@ -66,7 +66,8 @@ class Runs {
         cells.prefetch(run.stack, 24);
       } while (run.stack.size > 0 && top(cells) == nullptr);
       cells_ -= before - run.stack.size;
-      budget.spend(before - run.stack.size - 1);  // the first was paid for when it was handed out
+      // The first timer was charged to the budget when it was handed out.
+      budget.spend(before - run.stack.size - 1);
       if (run.stack.size > 0) {
         run.head = top(cells)->key;
       } else {
@@ -84,13 +85,14 @@ class Runs {
 
  private:
   friend struct Inspector;
-  using Index = std::uint16_t;  // of an item in a batch
+  using Index = std::uint16_t;  // It numbers the items of a batch.
 
   /// The most items that an insertion sort is given to put in order.
   static constexpr std::size_t small_bucket = 16;
 
   struct Run {
-    Key head;  // the key of the top cell's timer, even if that cell has since been set to null
+    // This is the key of the top cell's timer, even if that cell has since been set to null.
+    Key head;
     Stack stack;
   };
 
