@@ -126,9 +126,10 @@ int main(int argc, char** argv) try {
   const auto reload = tls_flags.reload_on_hangup(loop);
   const auto session = [&proxy](co::Socket client) { return tunnel(proxy, std::move(client)); };
   co::run(loop, serve_until_signal, std::ref(loop),
-          listen.inherited()
-              ? co::serve_listener(loop, *listen.inherited(), session, client_options)
-              : co::serve(loop, listen.address(), session, client_options));
+          listen.inherited() ? co::serve_listener(loop, *listen.inherited(), session,
+                                                  client_options, {}, example::report_failure)
+                             : co::serve(loop, listen.address(), session, client_options, {},
+                                         example::report_failure));
 
   fmt::print("served {} connections, {} bytes\n", proxy.connections, proxy.bytes);
   example::flush_output();

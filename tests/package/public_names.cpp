@@ -294,6 +294,9 @@ void use_jobs(Loop& loop, const co::SocketError& error) {
   are<bool, int, CloseReason>(job.active(), co::run(loop, use_coroutines, nullptr), error.reason());
   are<Server, Server>(co::serve(loop, "1", use_socket, {}, {}),
                       co::serve_listener(loop, 3, use_socket, {}, {}));
+  const auto on_error = [](const std::system_error&) {};
+  are<Server, Server>(co::serve(loop, "1", use_socket, {}, {}, on_error),
+                      co::serve_listener(loop, 3, use_socket, {}, {}, on_error));
 }
 
 void use_pool(Loop& loop) {

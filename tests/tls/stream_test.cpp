@@ -152,12 +152,12 @@ TEST_F(TlsStreams, AnUpgradeWorksAndPlaintextBehindItsLineIsNeverDelivered) {
 }
 
 TEST_F(TlsStreams, CoroutinesNeedOnlyTheOption) {
-  server = co::serve(loop, "0",
-                     [](co::Socket peer) -> co::Async<> {
-                       while (const auto line = co_await peer.read_line())
-                         co_await peer.write(*line + "!\n");
-                     },
-                     {.tls = &identity});
+  server = co::serve(
+      loop, "0",
+      [](co::Socket peer) -> co::Async<> {
+        while (const auto line = co_await peer.read_line()) co_await peer.write(*line + "!\n");
+      },
+      {.tls = &identity}, {}, [this](const std::system_error& error) { log += error.what(); });
   const auto wrong = trusting("elsewhere");
   co::run(loop, [&]() -> co::Async<> {
     EXPECT_THROW(co_await co::connect(server.address(), {.tls = &wrong}), co::SocketError);
@@ -167,6 +167,7 @@ TEST_F(TlsStreams, CoroutinesNeedOnlyTheOption) {
     EXPECT_TRUE(co_await socket.read_line() == line + "!");
     co_await socket.close();
   });
+  EXPECT_TRUE(contains(log, "handshake with 127.0.0.1:"));
 }
 
 }  // namespace

@@ -147,12 +147,13 @@ class SessionJob final : public JobState, private tickloop::detail::Session {
 
 }  // namespace
 
-Handlers session_handlers(std::shared_ptr<SessionMaker> maker) {
-  return {.on_open = [maker = std::move(maker)](Connection& connection) {
+Handlers session_handlers(std::shared_ptr<SessionMaker> maker, ErrorHandler on_error) {
+  auto start_session = [maker = std::move(maker)](Connection& connection) {
     SocketRef state = SocketState::attach(connection);
     Socket socket = state->make_socket();
     (new SessionJob(maker, std::move(socket), std::move(state)))->launch(*connection.loop());
-  }};
+  };
+  return {.on_open = std::move(start_session), .on_error = std::move(on_error)};
 }
 
 }  // namespace detail

@@ -27,8 +27,17 @@ class SessionMakerOf final : public SessionMaker {
   F f_;
 };
 
+using ErrorHandler = decltype(Handlers::on_error);
+
 /// Each session holds a share of `maker`, since it may destroy its own server.
-Handlers session_handlers(std::shared_ptr<SessionMaker> maker);
+Handlers session_handlers(std::shared_ptr<SessionMaker> maker, ErrorHandler on_error);
+
+template <class F>
+Handlers handlers_for(F session, ErrorHandler on_error) {
+  return session_handlers(std::make_shared<SessionMakerOf<F>>(std::move(session)),
+                          std::move(on_error));
+}
+
 /// `options`, with the defaults that suit a coroutine.
 ConnectionOptions for_coroutines(ConnectionOptions options) noexcept;
 
@@ -38,14 +47,14 @@ ConnectionOptions for_coroutines(ConnectionOptions options) noexcept;
 /// `TimedOut` that leaves a session ends only that one, and any other exception also leaves the
 /// loop's `run`. A session counts in `size`, `max_connections` and `shutdown`'s `done` until it has
 /// ended. The end of the grace cancels it, and so does destroying the server. By default `gather`
-/// is on, and `pause_when_full` is off, since `write` waits. Throws what `Server`'s constructor
-/// does.
+/// is on, and `pause_when_full` is off, since `write` waits. `on_error` is called when an accept or
+/// a TLS handshake fails. Throws what `Server`'s constructor does.
 template <class F>
 [[nodiscard]] Server serve(Loop& loop, const Address& address, F session,
                            const ConnectionOptions& connection_options = {},
-                           const ServerOptions& server_options = {}) {
-  return {loop, address,
-          detail::session_handlers(std::make_shared<detail::SessionMakerOf<F>>(std::move(session))),
+                           const ServerOptions& server_options = {},
+                           Callback<void(const std::system_error&)> on_error = {}) {
+  return {loop, address, detail::handlers_for(std::move(session), std::move(on_error)),
           detail::for_coroutines(connection_options), server_options};
 }
 
@@ -53,11 +62,11 @@ template <class F>
 template <class F>
 [[nodiscard]] Server serve_listener(Loop& loop, int fd, F session,
                                     const ConnectionOptions& connection_options = {},
-                                    const ServerOptions& server_options = {}) {
-  return Server::from_listener(
-      loop, fd,
-      detail::session_handlers(std::make_shared<detail::SessionMakerOf<F>>(std::move(session))),
-      detail::for_coroutines(connection_options), server_options);
+                                    const ServerOptions& server_options = {},
+                                    Callback<void(const std::system_error&)> on_error = {}) {
+  return Server::from_listener(loop, fd,
+                               detail::handlers_for(std::move(session), std::move(on_error)),
+                               detail::for_coroutines(connection_options), server_options);
 }
 
 }  // namespace tickloop::co
