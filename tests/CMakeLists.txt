@@ -112,7 +112,7 @@ if(TICKLOOP_BUILD_EXAMPLES)
   set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD OFF)
 endif()
 
-add_library(compiled_only OBJECT package/public_names.cpp package/public_names_tls.cpp
+add_library(compiled_only OBJECT package/own_names.cpp package/public_names.cpp package/public_names_tls.cpp
   package/consumer/echo.cpp package/consumer/layers.cpp package/consumer/wheel.cpp package/consumer/plugin.cpp
   package/consumer/plugin_host.cpp vm/init.cpp)
 target_compile_definitions(compiled_only PRIVATE PLUGIN_PATH="")

@@ -3,7 +3,16 @@
 #include <algorithm>
 #include <utility>
 
-namespace tickloop::detail {
+namespace tickloop {
+
+struct InputAccess {
+  template <class AnyInput>
+  static auto& unsearched(AnyInput& input) noexcept {
+    return input.unsearched_;
+  }
+};
+
+namespace detail {
 
 bool InputBuffer::append(BlockPool& pool, std::string_view bytes) noexcept {
   if (bytes.empty()) return true;
@@ -33,7 +42,7 @@ void InputBuffer::clear(BlockPool& pool) noexcept {
 }
 
 void InputBuffer::skip_searched(Input& input) const noexcept {
-  input.unsearched_ = input.size() - std::min(block_->searched, input.size());
+  InputAccess::unsearched(input) = input.size() - std::min(block_->searched, input.size());
 }
 
 bool InputBuffer::keep_rest(BlockPool& pool, const Input& input, std::size_t offered) noexcept {
@@ -46,10 +55,11 @@ bool InputBuffer::keep_rest(BlockPool& pool, const Input& input, std::size_t off
     clear(pool);
     return true;
   }
-  block_->searched = input.size() - std::min(input.unsearched_, input.size());
+  block_->searched = input.size() - std::min(InputAccess::unsearched(input), input.size());
   // A block that grew for one long message is given up once little is left in it.
   if (block_->capacity / 8 > std::max(size(), BlockPool::largest)) move_to_new_block(pool, size());
   return true;
 }
 
-}  // namespace tickloop::detail
+}  // namespace detail
+}  // namespace tickloop
