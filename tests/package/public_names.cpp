@@ -260,6 +260,7 @@ co::Async<> use_socket(co::Socket peer) {
   are<bool, bool, const Address&, Connection*>(peer.send("x"), peer.send_shared({}), peer.peer(),
                                                peer.connection());
   peer = co_await co::connect("1", ConnectionOptions(), ClientOptions());
+  peer = co_await co::connect("1");
 }
 
 co::Async<int> use_coroutines(WorkerPool* pool) {
@@ -270,6 +271,8 @@ co::Async<int> use_coroutines(WorkerPool* pool) {
   are<bool, bool>(co_await channel.send(1), channel.try_send(1));
   are<std::variant<std::optional<int>, std::monostate>>(
       co_await co::race(channel.receive(), co::sleep(1s)));
+  const int named = 1;
+  are<bool, bool>(channel.try_send(named), co::Pending<>(loop).completer().set());
   channel.close();
   co::Event event;
   event.set();
@@ -294,6 +297,7 @@ void use_jobs(Loop& loop, const co::SocketError& error) {
   are<bool, int, CloseReason>(job.active(), co::run(loop, use_coroutines, nullptr), error.reason());
   are<Server, Server>(co::serve(loop, "1", use_socket, {}, {}),
                       co::serve_listener(loop, 3, use_socket, {}, {}));
+  are<Server, Server>(co::serve(loop, "1", use_socket), co::serve_listener(loop, 3, use_socket));
   const auto on_error = [](const std::system_error&) {};
   are<Server, Server>(co::serve(loop, "1", use_socket, {}, {}, on_error),
                       co::serve_listener(loop, 3, use_socket, {}, {}, on_error));

@@ -24,6 +24,7 @@ bool use_tls(Connection& connection, std::error_code error) {
   context.add_name("name", settings);
   const ConnectionOptions options{.tls = &context};
   static_assert(std::is_trivially_copyable_v<ConnectionOptions>);
+  if (error == tls::make_error_code(tls::Errc::truncated)) return false;
   tls::start(connection, context);
   tls::start(connection, context, "name");
   const tls::Info info = tls::info(connection).value();

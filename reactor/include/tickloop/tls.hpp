@@ -1,7 +1,7 @@
 // TLS for servers and clients, on OpenSSL 3. Link `tickloop::tls`.
 //
 //   auto identity = tls::Context::server({.certificate = "chain.pem", .key = "key.pem"});
-//   Server server(loop, "*:7443", handlers, {.tls = &identity});
+//   Server server(loop, "*:7443", {.on_data = reply}, {.tls = &identity});
 #pragma once
 
 #include <cstdint>
@@ -60,8 +60,8 @@ class Context : public tickloop::detail::FilterSource {
   /// nothing has changed.
   void reload();
   /// Serves other settings to clients that ask for `name` by SNI. `*.example.com` covers one label.
-  /// If `ca` or `protocols` is empty, it is the context's own. Throws `std::logic_error` for a
-  /// client.
+  /// If `ca` or `protocols` is empty, it is the context's own, and `handshake_timeout` always is.
+  /// Throws `std::logic_error` for a client.
   void add_name(std::string_view name, const Settings& settings);
   /// The `SSL_CTX`, for settings that are not offered here. Change it before any connection uses
   /// it. `reload` replaces it with a new one.

@@ -69,6 +69,10 @@ class WorkerPool {
     using Result = detail::WorkResult<F>;
     static_assert(std::is_invocable_v<Done&, std::future<Result>>,
                   "done must take a std::future of what the work returns");
+    using Returned = std::invoke_result_t<Done&, std::future<Result>>;
+    static_assert(
+        !requires { typename Returned::tickloop_must_be_awaited; },
+        "a coroutine that is given as done would never run: await co::offload instead");
     auto item = std::make_shared<detail::WorkItemOf<F>>(std::move(work));
     auto completion = std::make_shared<detail::WorkCompletionOf<Result, Done>>(
         item->promise.get_future(), std::move(done));

@@ -130,6 +130,8 @@ class [[nodiscard("a coroutine does nothing until you co_await or spawn it")]] A
 
   /// For the compiler. It must not write to the promise, as clang 14 optimises such a store away.
   Async(promise_type * promise) noexcept : frame_(promise) {}
+  /// This refuses `return 0` where `co_return 0` was meant.
+  Async(std::nullptr_t) = delete;
   Async(const Async&) = delete;
   Async& operator=(const Async&) = delete;
   ~Async() {

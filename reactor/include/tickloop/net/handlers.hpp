@@ -53,7 +53,7 @@ struct Handlers {
   /// The last for each connection: exactly once for each `on_open`, unless the owner or the loop is
   /// destroyed first. The code is set only for `CloseReason::error`.
   Callback<void(Connection&, CloseReason, std::error_code)> on_close{};
-  /// An accept or a connect failed. The message names the call and the address.
+  /// An accept, a connect or a TLS handshake failed. The message says which, and names the address.
   Callback<void(const std::system_error&)> on_error{};
 };
 
