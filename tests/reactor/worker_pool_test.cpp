@@ -56,6 +56,18 @@ TEST_F(Pools, AResultOrAnExceptionComesBackOnTheLoopInOrder) {
   EXPECT_THROW(WorkerPool({.threads = 0}), std::invalid_argument);
 }
 
+TEST_F(Pools, AResultThatIsNotTakenIsDestroyedOnTheLoopsThread) {
+  WorkerPool pool({.threads = 1});
+  for (int round = 0; round < 200; ++round) {
+    std::atomic<std::thread::id> destroyed_on;
+    const Work work = pool.submit(
+        loop, [&] { return on_destruction([&] { destroyed_on = std::this_thread::get_id(); }); },
+        [](std::future<std::shared_ptr<int>>) {});
+    while (work.active()) loop.run_once();
+    ASSERT_EQ(destroyed_on.load(), std::this_thread::get_id());
+  }
+}
+
 TEST_F(Pools, AFullQueueIsAnErrorInTheFutureAndCancellingMakesRoom) {
   WorkerPool pool({.threads = 1, .max_waiting = 1});
   Work running = occupy(pool);

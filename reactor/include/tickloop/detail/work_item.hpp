@@ -56,15 +56,18 @@ class WorkItemOf final : public WorkItem {
   explicit WorkItemOf(F work) : work_(std::in_place, std::move(work)) {}
 
   void run() noexcept override {
+    // We give up our share of the result before `done` can run, so that the loop's thread destroys
+    // it.
+    std::promise<WorkResult<F>> outcome = std::move(promise);
     try {
       if constexpr (std::is_void_v<WorkResult<F>>) {
         call_work(*work_, stop);
-        promise.set_value();
+        outcome.set_value();
       } else {
-        promise.set_value(call_work(*work_, stop));
+        outcome.set_value(call_work(*work_, stop));
       }
     } catch (...) {
-      promise.set_exception(std::current_exception());
+      outcome.set_exception(std::current_exception());
     }
     work_.reset();  // The captures are destroyed before `done` can run.
   }
