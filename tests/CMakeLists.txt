@@ -5,13 +5,18 @@ add_library(test_support STATIC support/common.cpp support/peer.cpp)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC tickloop::tickloop GTest::gtest_main)
 # Optimising the tests themselves would double the time to build them.
-target_compile_options(test_support PUBLIC -O0)
+target_compile_options(test_support PRIVATE -O0)
 target_precompile_headers(test_support PRIVATE support/common.hpp)
+
+function(use_test_support target)
+  target_link_libraries(${target} PRIVATE test_support)
+  target_compile_options(${target} PRIVATE -O0)
+  target_precompile_headers(${target} REUSE_FROM test_support)
+endfunction()
 
 function(add_suite name)
   add_executable(${name}_tests ${ARGN})
-  target_link_libraries(${name}_tests PRIVATE test_support)
-  target_precompile_headers(${name}_tests REUSE_FROM test_support)
+  use_test_support(${name}_tests)
   gtest_discover_tests(${name}_tests NO_PRETTY_VALUES NO_PRETTY_TYPES DISCOVERY_MODE PRE_TEST
                        TEST_PREFIX "${test_prefix}" DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 120 LABELS ${name})
 endfunction()
@@ -28,27 +33,34 @@ add_suite(reactor
   reactor/turn_test.cpp
   reactor/wake_test.cpp
   reactor/watcher_test.cpp)
+# These are compiled once, and linked into a plain suite and into the one that runs over TLS.
+function(add_shared_tests name)
+  add_library(${name} OBJECT ${ARGN})
+  use_test_support(${name})
+endfunction()
+add_shared_tests(stream_cases net/destruction_test.cpp net/liveness_test.cpp net/reading_test.cpp
+  net/writing_test.cpp)
+add_shared_tests(model_cases net/model/connection_test.cpp net/model/link.cpp)
+
 add_suite(net
+  $<TARGET_OBJECTS:stream_cases>
   net/address_test.cpp
   net/client_test.cpp
-  net/destruction_test.cpp
   net/gather_test.cpp
   net/gone_peer_test.cpp
   net/listener_test.cpp
   net/live_peer_test.cpp
-  net/liveness_test.cpp
   net/random_test.cpp
-  net/reading_test.cpp
   net/server_test.cpp
   net/small_stack_test.cpp
-  net/udp_test.cpp
-  net/writing_test.cpp)
-add_suite(model net/model/connection_test.cpp net/model/link.cpp)
+  net/udp_test.cpp)
+add_suite(model $<TARGET_OBJECTS:model_cases>)
 add_suite(coro coro/bridge_test.cpp coro/compose_test.cpp coro/job_test.cpp coro/model_test.cpp
   coro/socket_test.cpp)
-add_executable(coro_optimised_tests coro/optimised_test.cpp)
+# The model again, with optimisation on, since a compiler has miscompiled our coroutines only then.
+add_executable(coro_optimised_tests coro/model_test.cpp)
 target_link_libraries(coro_optimised_tests PRIVATE test_support)
-set_source_files_properties(coro/optimised_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+target_compile_options(coro_optimised_tests PRIVATE -O2)
 gtest_discover_tests(coro_optimised_tests TEST_PREFIX Optimised. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 add_test(NAME CoroutineMisuse COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/coro/misuse ${CMAKE_CXX_COMPILER}
   "$<TARGET_PROPERTY:test_support,INCLUDE_DIRECTORIES>")
@@ -65,15 +77,15 @@ if(NOT BUILD_SHARED_LIBS)
   add_suite(parts parts/buffers_test.cpp parts/deadlines_test.cpp parts/filter_test.cpp parts/ready_test.cpp)
   target_include_directories(parts_tests PRIVATE ../reactor/src)
 
-  add_suite(faults faults/cost_test.cpp faults/faults_test.cpp faults/inject.cpp
-    faults/lookup_test.cpp faults/sweep_test.cpp)
+  add_shared_tests(sweep_cases faults/inject.cpp faults/sweep_test.cpp)
+  add_suite(faults $<TARGET_OBJECTS:sweep_cases> faults/cost_test.cpp faults/faults_test.cpp
+    faults/lookup_test.cpp)
   set(suites_with_faults faults_tests)
   if(TARGET tickloop_tls)
     # These are the plain suites again. tls/over_tls.cpp turns TLS on for them.
     set(test_prefix OverTls.)
-    add_suite(over_tls faults/inject.cpp faults/sweep_test.cpp net/destruction_test.cpp
-      net/liveness_test.cpp net/model/connection_test.cpp net/model/link.cpp net/reading_test.cpp
-      net/writing_test.cpp tls/authority.cpp tls/over_tls.cpp)
+    add_suite(over_tls $<TARGET_OBJECTS:stream_cases> $<TARGET_OBJECTS:model_cases>
+      $<TARGET_OBJECTS:sweep_cases> tls/authority.cpp tls/over_tls.cpp)
     unset(test_prefix)
     target_link_libraries(over_tls_tests PRIVATE tickloop::tls)
     list(APPEND suites_with_faults over_tls_tests)
@@ -112,11 +124,13 @@ if(TICKLOOP_BUILD_EXAMPLES)
   set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD OFF)
 endif()
 
-add_library(compiled_only OBJECT package/own_names.cpp package/public_names.cpp package/public_names_tls.cpp
+add_library(compiled_only OBJECT package/public_names.cpp package/public_names_tls.cpp
   package/consumer/echo.cpp package/consumer/layers.cpp package/consumer/wheel.cpp package/consumer/plugin.cpp
   package/consumer/plugin_host.cpp vm/init.cpp)
 target_compile_definitions(compiled_only PRIVATE PLUGIN_PATH="")
 target_link_libraries(compiled_only PRIVATE tickloop::tickloop)
 target_compile_options(compiled_only PRIVATE -O0)
 set_target_properties(compiled_only PROPERTIES UNITY_BUILD OFF)
+add_library(own_names OBJECT package/own_names.cpp)  # It must see no header but those that it includes.
+target_link_libraries(own_names PRIVATE tickloop::tickloop)
 include(package/manual.cmake)
