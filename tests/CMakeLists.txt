@@ -63,7 +63,8 @@ target_link_libraries(coro_optimised_tests PRIVATE test_support)
 target_compile_options(coro_optimised_tests PRIVATE -O2)
 gtest_discover_tests(coro_optimised_tests TEST_PREFIX Optimised. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 add_test(NAME CoroutineMisuse COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/coro/misuse ${CMAKE_CXX_COMPILER}
-  "$<TARGET_PROPERTY:test_support,INCLUDE_DIRECTORIES>")
+  "$<TARGET_PROPERTY:test_support,INCLUDE_DIRECTORIES>"
+  $<IF:$<STREQUAL:${CMAKE_CXX_COMPILER_ID},GNU>,-fmax-errors=0,-ferror-limit=0>)
 add_suite(threads net/programs_test.cpp reactor/threads_test.cpp reactor/timer_thread_test.cpp
   reactor/worker_pool_test.cpp)
 
