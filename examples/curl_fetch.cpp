@@ -34,6 +34,11 @@ class Fetcher {
     curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, on_timeout);
     curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this);
     curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, max_transfers_);
+#if CURL_AT_LEAST_VERSION(8, 20, 0)
+    // From this version the multi handle owns the resolver's threads, and would wait for them at
+    // exit.
+    curl_multi_setopt(multi_.get(), CURLMOPT_QUICK_EXIT, 1L);
+#endif
   }
 
   void fetch(std::string_view url) {
@@ -114,7 +119,7 @@ class Fetcher {
 
   void watch(int fd, int what) {
     if (what == CURL_POLL_REMOVE) {
-      watchers_.erase(fd);  // often from that watcher's own callback, which is safe
+      watchers_.erase(fd);  // This is safe even from that watcher's own callback.
       return;
     }
     const Io interest = ((what & CURL_POLL_IN) != 0 ? Io::read : Io::none) |
@@ -153,7 +158,7 @@ class Fetcher {
     transfers_.erase(easy);
   }
 
-  // libcurl calls back while it cleans up, so its handles come last, and go first.
+  // libcurl calls back while it cleans up, so its handles must be destroyed first.
   Loop& loop_;
   std::chrono::milliseconds timeout_;
   long max_transfers_ = transfers_that_fit();
@@ -175,7 +180,7 @@ int main(int argc, char** argv) try {
   if (!flags.parse(argc, argv)) return 0;
   example::allow_many_descriptors();
 
-  std::signal(SIGPIPE, SIG_IGN);  // with CURLOPT_NOSIGNAL, libcurl leaves this to the program
+  std::signal(SIGPIPE, SIG_IGN);  // With CURLOPT_NOSIGNAL, libcurl leaves this to the program.
   if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) throw std::runtime_error("no libcurl");
   Loop loop;
   Fetcher fetcher(loop, std::chrono::ceil<std::chrono::milliseconds>(timeout));

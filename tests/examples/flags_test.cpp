@@ -67,7 +67,7 @@ TEST(Examples, EachHasHelp) {
                            "tcp_proxy", "compare_modes"}) {
     Process process({name, "--help"});
     EXPECT_EQ(process.finish(), 0);
-    EXPECT_TRUE(contains(process.out.received, "Usage"));
+    EXPECT_TRUE(contains(process.out.received, fmt::format("{} [OPTIONS]", name)));
   }
 }
 
