@@ -21,7 +21,8 @@ struct Tally {
 };
 
 struct Stopwatch {
-  std::optional<TimePoint> since;  // our unanswered PING, or a silent client's last word
+  // This is the time of our unanswered PING, or of a silent client's last message.
+  std::optional<TimePoint> since;
 };
 
 Handlers make_handlers(Loop& loop, Tally& tally, bool silent) {
@@ -38,7 +39,8 @@ Handlers make_handlers(Loop& loop, Tally& tally, bool silent) {
         tally.round_trips.push_back(loop.read_clock() - *std::exchange(since, std::nullopt));
       } else if (word == "ping") {
         server.send("PONG\n");
-        if (++tally.pings % 16 == 0) ping(server);  // a sample, so as not to double the load
+        // We time only a sample of round trips, so as not to double the load.
+        if (++tally.pings % 16 == 0) ping(server);
       }
     }
   };

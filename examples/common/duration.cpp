@@ -59,7 +59,8 @@ Duration parse_duration(std::string_view text) {
   } while (!rest.empty());
 
   if (total > 100 * 365.25 * 86400e9) throw bad("it is over 100 years");
-  return Duration(total > 0 ? std::max(std::llround(total), 1LL) : 0);  // zero often means "off"
+  // A tiny duration must not be rounded to zero, which often means "off".
+  return Duration(total > 0 ? std::max(std::llround(total), 1LL) : 0);
 }
 
 std::string format_duration(Duration duration) {

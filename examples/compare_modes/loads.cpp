@@ -34,7 +34,7 @@ class Echo final : public Work {
 
   void start() override {
     thread_ = std::async(std::launch::async, [this] {
-      sigset_t alarm;  // the signal mode's ticks are for the other thread
+      sigset_t alarm;  // The signal mode's ticks are for the other thread.
       sigemptyset(&alarm);
       sigaddset(&alarm, SIGALRM);
       pthread_sigmask(SIG_BLOCK, &alarm, nullptr);
@@ -76,7 +76,7 @@ class Flood final : public Work {
       ::close(fd);
     }
 
-    int fd = ::eventfd(1, EFD_CLOEXEC);  // never read, so always ready
+    int fd = ::eventfd(1, EFD_CLOEXEC);  // It is never read, so it is always ready.
     Watcher watcher;
   };
 
@@ -97,7 +97,7 @@ class Background final : public Work {
         start_one(first);
       }
     }
-    driver.run_for(2ms);  // for those that fell due meanwhile
+    driver.run_for(2ms);  // This runs the timers that fell due meanwhile.
     done = 0;
   }
 

@@ -69,7 +69,8 @@ std::string panel(const Section& section) {
 
 std::string make_svg(const std::vector<Section>& sections) {
   const std::vector<Result>& legend = sections.front().results;
-  const auto cell = [](std::size_t index, double height) {  // in a grid of two columns
+  // The panels form a grid of two columns.
+  const auto cell = [](std::size_t index, double height) {
     const std::size_t row = index / 2;
     return std::pair(static_cast<double>(index % 2) * panel_width,
                      static_cast<double>(row) * height);

@@ -28,10 +28,10 @@ class Drift {
 /// All the rounds of one mode under one load.
 struct Result {
   const Mode* mode;
-  std::vector<Duration> lateness{};  // sorted
+  std::vector<Duration> lateness{};  // It is sorted.
   Drift periodic{};
   Drift restarted{};
-  bool periodic_skipped = false;  // so many runs that there is no drift to measure
+  bool periodic_skipped = false;  // If runs were skipped, the drift cannot be measured.
   Duration elapsed{};
   Usage usage{};
   std::uint64_t work = 0;

@@ -10,7 +10,8 @@
 
 namespace kv {
 
-constexpr std::size_t max_request = std::size_t{8} << 20U;  // bytes in all the words
+/// The most bytes that the words of a request may hold together.
+constexpr std::size_t max_request = std::size_t{8} << 20U;
 constexpr std::size_t max_words = 16384;
 constexpr std::size_t max_line = 65536;
 /// More than any unfinished request that is within those limits can take up.

@@ -28,7 +28,7 @@ class Store {
  private:
   struct Entry {
     SharedReply value;       // It is kept encoded, as the reply to a GET.
-    tickloop::Timer expiry;  // erasing the key stops it
+    tickloop::Timer expiry;  // Erasing the key stops it.
   };
   using Entries = std::unordered_map<std::string, Entry>;
   using Duration = tickloop::Duration;
