@@ -43,6 +43,16 @@ TEST_P(Cost, TimersTasksAndEchoesAllocateNothingInTheSteadyState) {
   EXPECT_EQ(runs, 1800);
 }
 
+TEST_P(Cost, MovingATimerEarlierAllocatesNothingEvenTheFirstTime) {
+  std::vector<Timer> timers;
+  for (int i = 0; i < 10; ++i) timers.emplace_back(loop, [] {}).start(1min);
+  loop.advance(1s);
+  const long before = allocations;
+  timers.front().start(15s);
+  loop.advance(1s);
+  EXPECT_EQ(allocations - before, 0);
+}
+
 TEST_P(Cost, GatheringWritesOnceToEachSubscriberHoweverManyMessagesThereAre) {
   start({}, {.gather = GetParam()});
   std::array peers{connect(), connect(), connect()};

@@ -149,10 +149,11 @@ class TimerWheel {
   [[gnu::noinline]] void start_slowly(Node& node, TimePoint deadline) {
     Entry& entry = detail::Access::entry(node);
     file_fresh();
-    heap_.make_room();
-    stop(node);
     const Tick tick = Geometry::tick_of(deadline);
-    if (tick > cursor_ && tick < reach_.back()) return add_fresh(entry, deadline);
+    const bool fits_a_slot = tick > cursor_ && tick < reach_.back();
+    if (!fits_a_slot) heap_.make_room();  // If this throws, the timer still has its old deadline.
+    stop(node);
+    if (fits_a_slot) return add_fresh(entry, deadline);
     entry.key = detail::make_key(deadline, starts_++);
     heap_.push(entry);
     ++size_;
