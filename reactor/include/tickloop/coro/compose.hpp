@@ -15,6 +15,9 @@ class Composition : public Operation<T> {
   void stop() noexcept {
     std::apply([](auto&... part) { (part.stop(), ...); }, parts);
   }
+  [[nodiscard]] bool has_taken_effect() const noexcept {
+    return any_index([this](auto index) { return std::get<index>(parts).has_taken_effect(); });
+  }
 
  protected:
   /// Calls `visit` with the index of each part, from left to right, until it returns true.
@@ -48,10 +51,6 @@ class [[nodiscard]] Race final : public Composition<std::variant<Value<ResultOf<
     if (!this->any_index(try_if_done)) this->any_index(try_part);
     return outcome;
   }
-  [[nodiscard]] bool has_taken_effect() const noexcept {
-    return this->any_index(
-        [&](auto index) { return std::get<index>(this->parts).has_taken_effect(); });
-  }
 };
 
 template <class... Ops>
@@ -75,10 +74,6 @@ class [[nodiscard]] All final : public Composition<std::tuple<Value<ResultOf<Ops
     if (!complete) return std::nullopt;
     return std::apply([](auto&... result) { return typename All::Result(std::move(*result)...); },
                       results_);
-  }
-  [[nodiscard]] bool has_taken_effect() const noexcept {
-    return this->any_index(
-        [&](auto index) { return std::get<index>(this->parts).has_taken_effect(); });
   }
 
  private:
