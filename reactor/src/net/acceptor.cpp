@@ -104,7 +104,7 @@ void Acceptor::admit_some() {
     if (finishing_ && owner_.has_room()) on_room();
   });
   // A handler may close us, or destroy the loop.
-  for (int i = 0; i < batch && retry_.loop() != nullptr && (listener_ || !waiting_.empty()); ++i) {
+  for (int i = 0; i < batch && retry_.loop() != nullptr && has_callers(); ++i) {
     if (!owner_.has_room()) return watcher_.set(Io::none);
     if (!admit_one()) return;
   }
@@ -144,8 +144,7 @@ void Acceptor::pause_after(const std::system_error& error) {
 }
 
 void Acceptor::on_room() noexcept {
-  const bool has_callers = listener_ || !waiting_.empty();
-  if (has_callers && retry_.loop() != nullptr && !watcher_.interest() && !retry_.active()) {
+  if (has_callers() && retry_.loop() != nullptr && !watcher_.interest() && !retry_.active()) {
     Core::of(*retry_.loop()).schedule_for_next_turn(*this);
   }
 }

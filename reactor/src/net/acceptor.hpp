@@ -53,6 +53,8 @@ class Acceptor final : private ReadyItem {
   void on_room() noexcept;
 
  private:
+  /// Whether any caller may still come, from the listener or from those that `finish` took.
+  [[nodiscard]] bool has_callers() const noexcept { return listener_ || !waiting_.empty(); }
   int accept(Caller& caller);
   void empty_backlog() noexcept;
   void admit_some();
