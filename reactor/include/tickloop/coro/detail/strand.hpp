@@ -9,13 +9,12 @@
 //              `-- strand [ pump ]       awaits write()
 //
 // 1. A strand that waits holds the operation that it waits for. Waking it only puts it in the
-// loop's
-//    ready queue. When its turn comes the operation is polled, and only a poll can take effect. If
-//    the poll gives a result the coroutine resumes at once, so a cancellation cannot come in
-//    between.
+//    loop's ready queue. When its turn comes the operation is polled, and only a poll can take
+//    effect. If the poll gives a result the coroutine resumes at once, so a cancellation cannot
+//    come in between.
 // 2. No frame resumes another. Each returns to `JobState::drive`, which resumes the next, and
-// frames
-//    are destroyed in a loop too. So the depth of the calls never touches the thread's stack.
+//    frames are destroyed in a loop too. So the depth of the calls never touches the thread's
+//    stack.
 // 3. A job is never destroyed while one of its frames is running or being destroyed. A cancellation
 //    from within is noted, and carried out by `drive`.
 #pragma once
