@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
 #include <functional>
 #include <map>
 #include <string>
@@ -33,6 +34,13 @@ double nanoseconds_for(Action action) {
   const TimePoint start = steady_now();
   action();
   return static_cast<double>((steady_now() - start).count());
+}
+
+/// The CPU time that this thread has used.
+inline double thread_cpu_ns() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) * 1e9 + static_cast<double>(time.tv_nsec);
 }
 
 double percentile(std::vector<double> samples, double fraction);

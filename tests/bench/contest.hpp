@@ -34,6 +34,19 @@ struct Contestant {
   std::deque<Socket> clients;
 };
 
+/// Every client sends `packet` and reads it back. Returns the server's time for each client.
+inline double round_trip(const Contestant& contestant, std::string_view packet) {
+  for (const Socket& client : contestant.clients) client.send(packet);
+  double time = contestant.turn();
+  for (const Socket& client : contestant.clients) {
+    for (std::size_t got = client.drain(); got < packet.size(); got += client.drain()) {
+      time += contestant.turn();
+      require(time < 10e9, "a server did not echo all that it was sent");
+    }
+  }
+  return time / static_cast<double>(contestant.clients.size());
+}
+
 struct Entrant {
   std::string name;
   std::function<std::unique_ptr<SocketServer>()> create;

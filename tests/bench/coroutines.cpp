@@ -3,8 +3,6 @@
 
 #include <fmt/format.h>
 
-#include <ctime>
-
 #include "contest.hpp"
 #include "counters.hpp"
 
@@ -18,9 +16,7 @@ Figures measure_repeats(Repeat repeat) {
   double allocated = 0;
   int marks = 0;
   repeat(count, [&] {
-    timespec now{};
-    ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    time = static_cast<double>(now.tv_sec * std::nano::den + now.tv_nsec) - time;
+    time = thread_cpu_ns() - time;
     allocated = static_cast<double>(allocations()) - allocated;
     ++marks;
   });
@@ -32,18 +28,9 @@ void add_repeats(const std::string& name, Repeat repeat) {
   add("coroutines/" + name, 15, [repeat] { return measure_repeats(repeat); });
 }
 
-/// Every client sends a request and reads it back. Returns the server's time for each client.
 double echo_requests(const Contestant& contestant) {
   static const std::string request(request_size, 'x');
-  for (const Socket& client : contestant.clients) client.send(request);
-  double time = contestant.turn();
-  for (const Socket& client : contestant.clients) {
-    for (std::size_t got = client.drain(); got < request_size; got += client.drain()) {
-      time += contestant.turn();
-      require(time < 10e9, "a session did not echo all that it was sent");
-    }
-  }
-  return time / static_cast<double>(contestant.clients.size());
+  return round_trip(contestant, request);
 }
 
 /// The heap that a session holds once it has echoed and waits again, and its allocations in an

@@ -8,19 +8,6 @@
 namespace bench {
 namespace {
 
-/// Every client sends `packet` and reads it back. Returns the server's time for each client.
-double round_trip(const Contestant& contestant, std::string_view packet) {
-  for (const Socket& client : contestant.clients) client.send(packet);
-  double time = contestant.turn();
-  for (const Socket& client : contestant.clients) {
-    for (std::size_t got = client.drain(); got < packet.size(); got += client.drain()) {
-      time += contestant.turn();
-      require(time < 10e9, "a server did not echo all that it was sent");
-    }
-  }
-  return time / static_cast<double>(contestant.clients.size());
-}
-
 void add_round_trips(const std::string& name, const std::vector<Entrant>& entrants,
                      std::size_t connections, std::size_t packet_size) {
   add(name, 15, [=, packet = std::string(packet_size, 'x')] {

@@ -2,7 +2,6 @@
 // processes cannot make one send look long.
 #include <malloc.h>
 
-#include <ctime>
 #include <deque>
 #include <tickloop/tickloop.hpp>
 
@@ -16,11 +15,7 @@ using tickloop::Input;
 using tickloop::Loop;
 using tickloop::Server;
 
-double thread_milliseconds() {
-  timespec time{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return static_cast<double>(time.tv_sec) * 1e3 + static_cast<double>(time.tv_nsec) / 1e6;
-}
+double thread_milliseconds() { return thread_cpu_ns() / 1e6; }
 
 /// What has been used since this was made.
 class Consumption {

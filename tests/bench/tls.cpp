@@ -9,7 +9,6 @@
 #include <sys/mman.h>
 
 #include <array>
-#include <ctime>
 #include <optional>
 #include <utility>
 
@@ -22,12 +21,6 @@ namespace bench {
 namespace {
 
 using MakeTlsEcho = decltype(&our_tls_echo);
-
-double thread_cpu_ns() {
-  timespec time{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return static_cast<double>(time.tv_sec) * 1e9 + static_cast<double>(time.tv_nsec);
-}
 
 /// A P-256 key and its certificate, in a file that exists only in memory.
 const std::string& bench_identity() {
