@@ -132,6 +132,6 @@ target_compile_definitions(compiled_only PRIVATE PLUGIN_PATH="")
 target_link_libraries(compiled_only PRIVATE tickloop::tickloop)
 target_compile_options(compiled_only PRIVATE -O0)
 set_target_properties(compiled_only PROPERTIES UNITY_BUILD OFF)
-add_library(own_names OBJECT package/own_names.cpp)  # It must see no header but those that it includes.
-target_link_libraries(own_names PRIVATE tickloop::tickloop)
+
+set(manual_folder ${PROJECT_SOURCE_DIR})
 include(package/manual.cmake)

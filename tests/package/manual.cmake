@@ -1,5 +1,5 @@
-# Builds every ```cpp block of the manual: those with a TEST as tests, and the rest as programs. The
-# recipes check their own results, so they are run too.
+# Builds every ```cpp block of the manual in `manual_folder`: those with a TEST as tests, and the rest
+# as programs. The recipes check their own results, so they are run too.
 
 # The programs share one precompiled header, since the library's headers are most of their text.
 file(CONFIGURE OUTPUT manual/headers.cpp CONTENT "")
@@ -9,8 +9,8 @@ target_compile_options(manual_headers PRIVATE -O0)
 target_precompile_headers(manual_headers PRIVATE <tickloop/tickloop.hpp>)
 
 foreach(page README.md docs/guide.md docs/loop.md docs/recipes.md docs/coroutines.md docs/tls.md)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page})
-  file(READ ${PROJECT_SOURCE_DIR}/${page} text)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual_folder}/${page})
+  file(READ ${manual_folder}/${page} text)
   get_filename_component(stem ${page} NAME_WE)
   set(count 0)
   while(text MATCHES "```cpp\n([^`]*)```(.*)")

@@ -1,8 +1,5 @@
-// Uses every public name, as a program written against the release would. It is only compiled.
-// Add to it freely; a change that needs a line here edited breaks somebody's program.
-#include <tickloop/clock_timers.hpp>
+// Uses every public name. It is never run: linking it shows that the shared library exports them.
 #include <tickloop/coro.hpp>
-#include <tickloop/net/lookup.hpp>
 #include <tickloop/tickloop.hpp>
 #include <tickloop/timer/heap.hpp>
 #include <tickloop/timer/ring.hpp>

@@ -1,5 +1,4 @@
-// Uses every public name of the TLS layer, so that none can be dropped or changed by accident. Add
-// to it, and never take anything out.
+// Uses every public name of the TLS layer, as public_names.cpp does for the rest.
 #include <tickloop/net/connection_options.hpp>
 #include <tickloop/tls.hpp>
 

@@ -1,10 +1,12 @@
-// The loop, its timers and watchers, and its sockets. Coroutines, TLS, `WorkerPool`, `Lookup`,
-// `WallTimer` and `BootTimer` have headers of their own.
+// The loop, its timers and watchers, and its sockets. Coroutines, TLS and `WorkerPool` have headers
+// of their own, because they are slow to compile.
 #pragma once
 
 #include <tickloop/before_wait.hpp>
+#include <tickloop/clock_timers.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/client.hpp>
+#include <tickloop/net/lookup.hpp>
 #include <tickloop/net/server.hpp>
 #include <tickloop/net/udp_socket.hpp>
 #include <tickloop/signal.hpp>

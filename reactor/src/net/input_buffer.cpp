@@ -3,16 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace tickloop {
-
-struct InputAccess {
-  template <class AnyInput>
-  static auto& unsearched(AnyInput& input) noexcept {
-    return input.unsearched_;
-  }
-};
-
-namespace detail {
+namespace tickloop::detail {
 
 bool InputBuffer::append(BlockPool& pool, std::string_view bytes) noexcept {
   if (bytes.empty()) return true;
@@ -42,7 +33,7 @@ void InputBuffer::clear(BlockPool& pool) noexcept {
 }
 
 void InputBuffer::skip_searched(Input& input) const noexcept {
-  InputAccess::unsearched(input) = input.size() - std::min(block_->searched, input.size());
+  input.unsearched_ = input.size() - std::min(block_->searched, input.size());
 }
 
 bool InputBuffer::keep_rest(BlockPool& pool, const Input& input, std::size_t offered) noexcept {
@@ -55,11 +46,10 @@ bool InputBuffer::keep_rest(BlockPool& pool, const Input& input, std::size_t off
     clear(pool);
     return true;
   }
-  block_->searched = input.size() - std::min(InputAccess::unsearched(input), input.size());
+  block_->searched = input.size() - std::min(input.unsearched_, input.size());
   // A block that grew for one long message is given up once little is left in it.
   if (block_->capacity / 8 > std::max(size(), BlockPool::largest)) move_to_new_block(pool, size());
   return true;
 }
 
-}  // namespace detail
-}  // namespace tickloop
+}  // namespace tickloop::detail

@@ -141,7 +141,7 @@ void Stream::set_heartbeat(AnyDuration interval) {
   touch();
 }
 
-const CoreBase& Stream::core() const noexcept { return set_.core(); }
+Loop* Stream::loop() const noexcept { return set_.core().loop(); }
 
 ConnectionRef Stream::ref() {
   if (!ref_.anchor_) ref_.anchor_ = std::make_shared<Connection*>(fd() >= 0 ? this : nullptr);

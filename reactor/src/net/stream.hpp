@@ -66,6 +66,7 @@ class Stream final : public Connection,
   [[nodiscard]] bool closing() const noexcept override { return !state_.healthy(); }
   [[nodiscard]] const Address& peer() const noexcept override { return peer_; }
   [[nodiscard]] Address local() const override { return SocketAddress::local_to(fd()); }
+  [[nodiscard]] Loop* loop() const noexcept override;
   [[nodiscard]] int fd() const noexcept override { return transport_.socket().fd(); }
   [[nodiscard]] ConnectionRef ref() override;
 
@@ -118,7 +119,6 @@ class Stream final : public Connection,
   /// Why `dispatch` is being called: for the socket, for the timer, or by the library itself.
   enum class Cause : std::uint8_t { event, timer, call };
 
-  [[nodiscard]] const CoreBase& core() const noexcept override;
   /// False once there is nothing left to do but run `on_close`, or no loop to run it.
   [[nodiscard]] inline bool alive() const noexcept;
   /// Has the stream flushed and settled at the end of this step. Outside a run, it settles now.

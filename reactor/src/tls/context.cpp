@@ -222,7 +222,7 @@ void start(Connection& connection, const Context& context, std::string_view name
   auto& stream = static_cast<tickloop::detail::Stream&>(connection);
   if (stream.filter() != nullptr)
     throw std::logic_error("tls::start: the connection has TLS already");
-  if (stream.closing() || !stream.owner().has_loop()) return;
+  if (stream.closing() || stream.loop() == nullptr) return;
   // A side that has finished can take no part in a handshake.
   if (!stream.state().accepts_output() ||
       stream.state().in() != tickloop::detail::StreamState::In::open)

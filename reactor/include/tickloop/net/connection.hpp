@@ -15,9 +15,7 @@
 
 namespace tickloop {
 
-namespace detail {
-struct CoreBase;
-}  // namespace detail
+class Loop;
 
 /// Its `Server` or `Client` owns it, and it is valid until its `on_close` returns. To find it from
 /// a later callback, keep its `ref`. No method runs a handler, so a broadcast loop is safe, and a
@@ -64,12 +62,8 @@ class Connection {
   [[nodiscard]] virtual const Address& peer() const noexcept = 0;
   /// Our end. It asks the kernel, so it throws `std::system_error` and `std::bad_alloc`.
   [[nodiscard]] virtual Address local() const = 0;
-  /// The connection's `Loop`, or null if that has been destroyed. It is a template only so that
-  /// this header need not declare `Loop`, which could clash with a program's own.
-  template <class Core = detail::CoreBase>
-  [[nodiscard]] auto* loop() const noexcept {
-    return static_cast<const Core&>(core()).owner;
-  }
+  /// The connection's loop, or null if that has been destroyed.
+  [[nodiscard]] virtual Loop* loop() const noexcept = 0;
   /// The socket, for setting options. Do not read, write or close it.
   [[nodiscard]] virtual int fd() const noexcept = 0;
   /// A weak reference. Throws `std::bad_alloc`.
@@ -131,7 +125,6 @@ class Connection {
 
   Connection() = default;
   virtual ~Connection() = default;
-  [[nodiscard]] virtual const detail::CoreBase& core() const noexcept = 0;
 
   std::unique_ptr<State> user_state_;
 };

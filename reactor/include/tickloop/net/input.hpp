@@ -8,6 +8,10 @@
 
 namespace tickloop {
 
+namespace detail {
+class InputBuffer;
+}  // namespace detail
+
 /// Take what makes a whole message and leave the rest: it comes again with the next bytes, or on
 /// `resume`. Views last until the handler returns. For that handler's thread. Never throws.
 class Input {
@@ -51,7 +55,7 @@ class Input {
   constexpr std::string_view take_all() noexcept { return std::exchange(rest_, {}); }
 
  private:
-  friend struct InputAccess;  // Only the library defines it, so it is no name to a program.
+  friend detail::InputBuffer;
 
   std::string_view rest_;
   std::size_t unsearched_;  // Only this many bytes at the end of `rest_` can hold a line end.
