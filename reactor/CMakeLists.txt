@@ -11,6 +11,7 @@ add_library(tickloop_objects OBJECT
   src/base/handle_impl.cpp
   src/core/clock_queue.cpp
   src/core/core.cpp
+  src/core/error_log.cpp
   src/core/inbox.cpp
   src/core/poller.cpp
   src/core/registration.cpp

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <optional>
+#include <system_error>
 #include <tickloop/callback.hpp>
 #include <tickloop/detail/core_ref.hpp>
 #include <tickloop/loop_options.hpp>
@@ -90,6 +91,11 @@ class Loop {
   /// When `poll` should next be called for the timers' sake: never later than the first is due,
   /// perhaps earlier, and empty if there are none.
   [[nodiscard]] std::optional<TimePoint> next_deadline() const noexcept;
+
+  /// Has `callback` get the errors of every server, client and socket that has no `on_error` of its
+  /// own. It replaces an earlier callback, and may be empty. Without one, such errors are written to
+  /// standard error, at most one line a second.
+  void on_error(Callback<void(const std::system_error&)> callback);
 
   /// What the loop has done so far. Keeping count costs no system call.
   [[nodiscard]] Stats stats() const noexcept;

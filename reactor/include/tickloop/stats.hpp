@@ -30,6 +30,8 @@ struct Stats {
   Duration idle{};                 ///< Time spent in waits that slept or spun.
   Duration longest_turn{};         ///< The longest time from one wait to the next.
   Lateness lateness{};             ///< Of the timers run.
+  /// Callers of a server whose TLS handshake failed.
+  std::uint64_t failed_handshakes = 0;
 };
 
 /// One line for a log. Its wording may change. Any thread. Throws `std::bad_alloc`.

@@ -367,6 +367,7 @@ void Core::close() noexcept {
   tasks_.clear();
   timers_.close();
   hooks_.close();
+  errors_.close();
   poller_.close();
   waiter_.close();
   for (const auto& queue : clock_queues_) {

@@ -15,6 +15,7 @@
 #include "base/io_buffers.hpp"
 #include "core/clock.hpp"
 #include "core/clock_queue.hpp"
+#include "core/error_log.hpp"
 #include "core/hooks.hpp"
 #include "core/inbox.hpp"
 #include "core/meter.hpp"
@@ -131,11 +132,18 @@ class Core final : public CoreBase, private ForkParticipant {
     }
   }
 
+  /// Gives an error to `handler` or, if that is empty, to the loop. Throws what they throw.
+  void report(const std::system_error& error, const ErrorLog::Handler& handler,
+              ErrorLog::Unhandled unhandled = ErrorLog::Unhandled::print) {
+    handler ? handler(error) : errors_.report(error, now(), unhandled);
+  }
+
   [[nodiscard]] Stats stats() noexcept;
   void reset_stats() noexcept;
 
   TimerSet& timers() noexcept { return timers_; }
   Poller& poller() noexcept { return poller_; }
+  ErrorLog& errors() noexcept { return errors_; }
   Hooks& hooks() noexcept { return hooks_; }
   Meter& meter() noexcept { return meter_; }
   [[nodiscard]] const std::shared_ptr<Inbox>& inbox() const noexcept { return inbox_; }
@@ -210,6 +218,7 @@ class Core final : public CoreBase, private ForkParticipant {
   IntrusiveList<TakeoverListener> takeover_listeners_;
   std::array<std::unique_ptr<ClockQueue>, 2> clock_queues_;
   IntrusiveList<LoopOwned> owned_;
+  ErrorLog errors_;
   Succession succession_;
   ForkGuard fork_guard_{*this};
 };

@@ -91,6 +91,10 @@ std::optional<TimePoint> Loop::next_deadline() const noexcept {
   return Core::of(*this).loop() != nullptr ? core_->timers().next_wake() : std::nullopt;
 }
 
+void Loop::on_error(Callback<void(const std::system_error&)> callback) {
+  if (Core::of(*this).loop() != nullptr) core_->errors().set_handler(std::move(callback));
+}
+
 Stats Loop::stats() const noexcept { return Core::of(*this).stats(); }
 
 void Loop::reset_stats() noexcept { Core::of(*this).reset_stats(); }

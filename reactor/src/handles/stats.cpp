@@ -17,11 +17,12 @@ std::string to_string(const Stats& stats) {
   const Lateness& late = stats.lateness;
   return fmt::format(
       "turns {}, wake-ups {}, events {}, timers {}, tasks {}, timerfd arms {}; "
-      "busy {}, idle {}, longest turn {}; lateness p50 {}, p90 {}, p99 {}, max {}",
+      "busy {}, idle {}, longest turn {}; lateness p50 {}, p90 {}, p99 {}, max {}; "
+      "failed handshakes {}",
       stats.turns, stats.wakeups, stats.events, stats.timers_run, stats.tasks_run,
       stats.timerfd_arms, in_best_unit(stats.busy), in_best_unit(stats.idle),
       in_best_unit(stats.longest_turn), in_best_unit(late.p50), in_best_unit(late.p90),
-      in_best_unit(late.p99), in_best_unit(late.max));
+      in_best_unit(late.p99), in_best_unit(late.max), stats.failed_handshakes);
 }
 
 }  // namespace tickloop

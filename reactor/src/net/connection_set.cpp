@@ -65,6 +65,13 @@ void ConnectionSet::retire(Stream& stream) noexcept {
   on_stream_ended();
 }
 
+void ConnectionSet::report_failed_handshake(const std::system_error& error) const {
+  if (!filters_ || !filters_->is_for_servers()) return report(error);
+  // Any stranger can fail a handshake, and must not be able to fill the log that way.
+  ++core().meter().stats().failed_handshakes;
+  core().report(error, events_.error_handler(), ErrorLog::Unhandled::ignore);
+}
+
 void ConnectionSet::keep_counting(Session& session) noexcept {
   session.outlives_stream = true;
   ++size_;

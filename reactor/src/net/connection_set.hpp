@@ -76,7 +76,8 @@ class ConnectionSet : public HandleImpl, private StepListener {
 
   /// A stream calls this just before its `on_close`.
   void retire(Stream& stream) noexcept;
-  void report(const std::system_error& error) const { events_.on_error(error); }
+  void report(const std::system_error& error) const { core().report(error, events_.error_handler()); }
+  void report_failed_handshake(const std::system_error& error) const;
 
   // For sessions.
 

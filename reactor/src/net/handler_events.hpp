@@ -42,9 +42,7 @@ class HandlerEvents final : public StreamEvents {
     return static_cast<bool>(handlers_.on_heartbeat);
   }
 
-  void on_error(const std::system_error& error) const {
-    if (handlers_.on_error) handlers_.on_error(error);
-  }
+  [[nodiscard]] const auto& error_handler() const noexcept { return handlers_.on_error; }
 
  private:
   Handlers handlers_;

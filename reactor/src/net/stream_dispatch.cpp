@@ -194,7 +194,7 @@ void Stream::deliver_close() {
   const std::error_code error =
       state_.reason() == CloseReason::error ? failure() : std::error_code();
   if (state_.announced) return events_->on_close(*this, state_.reason(), error);
-  if (error) set_.report(std::system_error(error, "handshake with " + to_string(peer_)));
+  if (error) set_.report_failed_handshake(std::system_error(error, "handshake with " + to_string(peer_)));
 }
 
 }  // namespace tickloop::detail

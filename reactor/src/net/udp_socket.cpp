@@ -5,6 +5,7 @@
 
 #include "base/finally.hpp"
 #include "base/handle_impl.hpp"
+#include "core/core.hpp"
 #include "net/datagram_socket.hpp"
 
 namespace tickloop {
@@ -107,7 +108,8 @@ class UdpImpl final : public detail::HandleImpl {
   }
 
   void report(int error, std::string_view call, const std::string& subject) const {
-    if (handlers_.on_error) handlers_.on_error(detail::system_failure(error, call, subject));
+    detail::Core::of(*watcher_.loop())
+        .report(detail::system_failure(error, call, subject), handlers_.on_error);
   }
 
   std::optional<detail::DatagramSocket> socket_;

@@ -54,6 +54,7 @@ struct Handlers {
   /// destroyed first. The code is set only for `CloseReason::error`.
   Callback<void(Connection&, CloseReason, std::error_code)> on_close{};
   /// An accept, a connect or a TLS handshake failed. The message says which, and names the address.
+  /// Without this handler the error goes to `Loop::on_error`.
   Callback<void(const std::system_error&)> on_error{};
 };
 
