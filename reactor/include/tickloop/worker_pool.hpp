@@ -14,12 +14,17 @@ namespace tickloop {
 namespace detail {
 class WorkQueue;
 }  // namespace detail
+namespace co::detail {
+template <class F>
+class Offload;
+}  // namespace co::detail
 
 /// Fill in what you need with designated initialisers.
 struct WorkerPoolOptions {
   /// The most threads to run. They start on demand, and take no signals.
   std::size_t threads = 4;
-  /// The most work that may wait for a thread. Zero is no limit.
+  /// While this much work waits for a thread, `submit` fails and `co::offload` waits behind it. Zero
+  /// is no limit.
   std::size_t max_waiting = 1024;
 };
 
@@ -73,13 +78,21 @@ class WorkerPool {
     static_assert(
         !requires { typename Returned::tickloop_must_be_awaited; },
         "a coroutine that is given as done would never run: await co::offload instead");
-    auto item = std::make_shared<detail::WorkItemOf<F>>(std::move(work));
-    auto completion = std::make_shared<detail::WorkCompletionOf<Result, Done>>(
-        item->promise.get_future(), std::move(done));
-    return enqueue(loop, std::move(item), std::move(completion));
+    return add(loop, std::move(work), std::move(done), detail::WhenFull::fail);
   }
 
  private:
+  template <class F>
+  friend class co::detail::Offload;
+
+  template <class F, class Done>
+  Work add(Loop& loop, F work, Done done, detail::WhenFull when_full) {
+    auto item = std::make_shared<detail::WorkItemOf<F>>(std::move(work));
+    auto completion = std::make_shared<detail::WorkCompletionOf<detail::WorkResult<F>, Done>>(
+        item->promise.get_future(), std::move(done));
+    item->when_full = when_full;
+    return enqueue(loop, std::move(item), std::move(completion));
+  }
   Work enqueue(Loop& loop, std::shared_ptr<detail::WorkItem> item,
                std::shared_ptr<detail::WorkCompletion> completion);
 

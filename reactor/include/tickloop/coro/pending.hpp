@@ -65,11 +65,11 @@ class [[nodiscard]] Offload final : public Operation<tickloop::detail::WorkResul
 
   std::optional<Value<T>> poll(Strand& strand) {
     if (!std::exchange(submitted_, true)) {
-      handle_ =
-          pool_.submit(strand.loop(), std::move(work_), [this, &strand](std::future<T> result) {
-            result_ = std::move(result);
-            strand.wake();
-          });
+      const auto done = [this, &strand](std::future<T> result) {
+        result_ = std::move(result);
+        strand.wake();
+      };
+      handle_ = pool_.add(strand.loop(), std::move(work_), done, tickloop::detail::WhenFull::wait);
     }
     if (!result_.valid()) return std::nullopt;
     if constexpr (std::is_void_v<T>) {
@@ -157,7 +157,7 @@ class Pending {
 };
 
 /// Runs `f(args...)` on the pool, and gives its result or throws what it threw. `f` may take a
-/// `std::stop_token` first. Cancelling this drops the work or asks it to stop, and does not wait
+/// `std::stop_token` first. If the pool is full it waits for room. Cancelling this drops the work or asks it to stop, and does not wait
 /// for it. That is why `f` may capture nothing, and the arguments are copied. The pool must outlive
 /// it.
 template <class F, class... Args>

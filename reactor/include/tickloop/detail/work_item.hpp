@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <exception>
 #include <future>
 #include <memory>
@@ -25,6 +26,10 @@ class WorkCompletion {
   std::atomic<bool> finished = false;
 };
 
+/// A coroutine is suspended until its work is done, so it cannot pile work up as a callback can. It
+/// waits for room by taking its place in the queue, beyond the limit.
+enum class WhenFull : std::uint8_t { fail, wait };
+
 /// The pool's half.
 class WorkItem : public ListLink<WorkItem> {
  public:
@@ -35,6 +40,7 @@ class WorkItem : public ListLink<WorkItem> {
   std::weak_ptr<WorkCompletion> completion;
   std::stop_source stop;
   std::shared_ptr<WorkItem> self;  // This keeps it alive while it is in one of the pool's lists.
+  WhenFull when_full = WhenFull::fail;
   bool begun = false;
 };
 
