@@ -104,8 +104,6 @@ class OverTls final : public testing::Environment {
     const Credentials credentials;
     server_ = tls::Context::server(credentials.issue("server"));
     client_ = tls::Context::client({.ca = credentials.root_file, .server_name = "localhost"});
-    // The tests close peers that have read nothing, and unread tickets would make that a reset.
-    SSL_CTX_set_num_tickets(server_->native_handle(), 0);
     SSL_CTX_set1_groups_list(client_->native_handle(), "X25519");
     suite_protocol = {&*server_, &*client_, [](int fd) -> std::unique_ptr<Layer> {
                         return std::make_unique<TlsLayer>(fd);

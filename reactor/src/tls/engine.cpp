@@ -144,6 +144,8 @@ bool Engine::open() noexcept {
   SSL_set_bio(ssl_.get(), bio, bio);
   if (profiles_->role == Role::server) {
     SSL_set_accept_state(ssl_.get());
+    tickets_owed_ = SSL_get_num_tickets(ssl_.get());
+    SSL_set_num_tickets(ssl_.get(), 0);
     return true;
   }
   SSL_set_connect_state(ssl_.get());
@@ -215,8 +217,17 @@ Engine::Decoded Engine::decode(std::string_view received, std::span<char> plain)
   return decoded;
 }
 
+/// A client that only writes would leave tickets unread. Its close would then be a reset, which drops
+/// what its kernel had not sent yet. So they wait for our first data, which it does expect to read.
+void Engine::issue_tickets() noexcept {
+  if (SSL_session_reused(ssl_.get()) == 1) tickets_owed_ = 1;  // It replaces the one that was used.
+  // Before TLS 1.3 this call does nothing, as the ticket is part of the handshake.
+  for (; tickets_owed_ > 0; --tickets_owed_) SSL_new_session_ticket(ssl_.get());
+}
+
 void Engine::encode(std::string_view plain) noexcept {
   std::size_t count = 0;
+  if (tickets_owed_ > 0) issue_tickets();
   clear_errors();
   if (SSL_write_ex(ssl_.get(), plain.data(), plain.size(), &count) != 1) record_failure();
 }
