@@ -1,8 +1,6 @@
 // Passes each connection on to the first target that answers. A half close reaches the other side
 // as a half close. Whatever cuts a tunnel short reaches both sides as a reset, because a socket
 // that is dropped by an exception or a cancellation resets its connection.
-#include <sys/socket.h>
-
 #include <tickloop/coro.hpp>
 
 #include "common/program.hpp"
@@ -44,13 +42,6 @@ co::Async<co::Socket> connect_any(const Proxy& proxy) {
   throw co::SocketError(CloseReason::error, {make_error_code(std::errc::host_unreachable)});
 }
 
-/// An idle timeout can close a connection normally. While this is on, it resets it instead.
-void reset_on_close(const co::Socket& socket, bool on) {
-  if (socket.connection() == nullptr) return;
-  const linger option{on ? 1 : 0, 0};
-  ::setsockopt(socket.connection()->fd(), SOL_SOCKET, SO_LINGER, &option, sizeof(option));
-}
-
 /// The empty `write` waits for room. Meanwhile nobody reads, and that holds the sender back.
 /// Sending straight from the input, and not from `read_some`'s copy, saves a tenth of a download's
 /// CPU.
@@ -61,7 +52,6 @@ co::Async<> pump(Proxy& proxy, co::Socket& from, co::Socket& to) {
     return to.send(in.take_all());
   };
   while (co_await from.read_with(forward)) co_await to.write("");
-  reset_on_close(to, false);
   to.shutdown();
 }
 
@@ -82,21 +72,7 @@ co::Async<> relay(Proxy& proxy, co::Socket& client) {
 
 co::Async<> tunnel(Proxy& proxy, co::Socket client) {
   ++proxy.connections;
-  reset_on_close(client, true);
   co_await co::all(relay(proxy, client), watch(client));
-}
-
-/// Serves until SIGINT or SIGTERM, and then gives the tunnels a second to finish. Destroying the
-/// server resets the rest. `Server::shutdown` would not do, as it ends each stream with a FIN.
-co::Async<> serve_until_signal(Loop& loop, Server server) {
-  co::Event stop;
-  const Signal interrupt(loop, SIGINT, [&stop] { stop.set(); });
-  const Signal terminate(loop, SIGTERM, [&stop] { stop.set(); });
-  example::announce(server.address());
-  co_await stop.wait();
-  server.stop_listening();
-  const TimePoint deadline = loop.now() + 1s;
-  while (server.size() > 0 && loop.now() < deadline) co_await co::sleep(10ms);
 }
 
 int main(int argc, char** argv) try {
@@ -115,21 +91,26 @@ int main(int argc, char** argv) try {
   example::allow_many_descriptors();
 
   // Every byte passes through the client's connection, so its idle timeout is the tunnel's.
-  // Each read makes one send, so there is nothing to gather.
+  // Each read makes one send, so there is nothing to gather. Only a tunnel that is cut short
+  // lingers, and a side that does not read what is left should hear of the cut soon.
   const ConnectionOptions client_options{.idle_timeout = idle_timeout,
                                          .send_timeout = idle_timeout,
+                                         .linger = 2s,
                                          .gather = false,
                                          .idle_counts_sends = true,
                                          .tls = tls_flags.load()};
-  proxy.target_options = {.send_timeout = idle_timeout, .gather = false};
+  proxy.target_options = {.send_timeout = idle_timeout, .linger = 2s, .gather = false};
   Loop loop({.wake = wake});
   const auto reload = tls_flags.reload_on_hangup(loop);
   const auto session = [&proxy](co::Socket client) { return tunnel(proxy, std::move(client)); };
-  co::run(loop, serve_until_signal, std::ref(loop),
-          listen.inherited() ? co::serve_listener(loop, *listen.inherited(), session,
-                                                  client_options, {}, example::report_failure)
-                             : co::serve(loop, listen.address(), session, client_options, {},
-                                         example::report_failure));
+  Server server =
+      listen.inherited()
+          ? co::serve_listener(loop, *listen.inherited(), session, client_options, {},
+                               example::report_failure)
+          : co::serve(loop, listen.address(), session, client_options, {}, example::report_failure);
+  const example::ShutdownOnSignal shutdown(loop, server);
+  example::announce(server.address());
+  loop.run();
 
   fmt::print("served {} connections, {} bytes\n", proxy.connections, proxy.bytes);
   example::flush_output();

@@ -47,9 +47,11 @@ add_library(tickloop_objects OBJECT
   src/net/socket_setup.cpp
   src/net/stream.cpp
   src/net/stream_dispatch.cpp
+  src/net/stream_ending.cpp
   src/net/stream_socket.cpp
   src/net/transport.cpp
-  src/net/udp_socket.cpp)
+  src/net/udp_socket.cpp
+  src/net/usage.cpp)
 add_library(tickloop $<TARGET_OBJECTS:tickloop_objects>
   src/coro/pending.cpp
   src/coro/socket.cpp

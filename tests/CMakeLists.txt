@@ -38,16 +38,19 @@ function(add_shared_tests name)
   add_library(${name} OBJECT ${ARGN})
   use_test_support(${name})
 endfunction()
-add_shared_tests(stream_cases net/destruction_test.cpp net/liveness_test.cpp net/reading_test.cpp
-  net/writing_test.cpp)
-add_shared_tests(model_cases net/model/connection_test.cpp net/model/link.cpp)
+add_shared_tests(stream_cases coro/ending_test.cpp net/destruction_test.cpp net/ending_test.cpp
+  net/liveness_test.cpp net/reading_test.cpp net/writing_test.cpp)
+add_shared_tests(model_cases net/model/connection_test.cpp net/model/ending_test.cpp net/model/link.cpp
+  net/model/replier.cpp)
 
 add_suite(net
   $<TARGET_OBJECTS:stream_cases>
   net/address_test.cpp
   net/client_test.cpp
+  net/error_log_test.cpp
   net/gather_test.cpp
   net/gone_peer_test.cpp
+  net/keepalive_test.cpp
   net/listener_test.cpp
   net/live_peer_test.cpp
   net/random_test.cpp
@@ -104,6 +107,7 @@ endif()
 if(TICKLOOP_BUILD_EXAMPLES)
   add_suite(examples
     examples/curl_test.cpp
+    examples/download_test.cpp
     examples/flags_test.cpp
     examples/kv_test.cpp
     examples/listen_fd_test.cpp

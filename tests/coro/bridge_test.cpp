@@ -45,6 +45,27 @@ TEST_P(Bridges, OffloadGivesAResultOrAnExceptionAndATimeoutAsksItToStop) {
   });
 }
 
+TEST_P(Bridges, OffloadWaitsForRoomInAFullPool) {
+  static std::atomic<bool> may_finish;
+  may_finish = false;
+  WorkerPool pool;
+  int total = 0;
+  const auto one = [&]() -> Async<> {
+    const int result = co_await co::offload(pool, [] { return may_finish.wait(false), 1; });
+    total += result;
+  };
+  co::run(loop, [&]() -> Async<> {
+    co_await co::with_group([&](co::Group& group) -> Async<> {
+      for (int i = 0; i < 1500; ++i) group.spawn(one);
+      for (int i = 0; i < 3; ++i) co_await co::yield();
+      may_finish = true;
+      may_finish.notify_all();
+      co_await group.join();
+    });
+  });
+  EXPECT_EQ(total, 1500);
+}
+
 INSTANTIATE_FOR_EACH_WAKE(Bridges);
 
 }  // namespace

@@ -161,21 +161,6 @@ TEST_F(Sessions, ASessionCountsUntilItsCoroutineEndsAndTheEndOfTheGraceCancelsIt
   EXPECT_EQ(log, "start ~1 start ~1 done");
 }
 
-TEST_F(Sessions, ShutdownEndsAReadAtOnce) {
-  const Peer peer = serve(log_lines());
-  server.shutdown(1h);
-  loop.poll();
-  EXPECT_EQ(log, "end");
-}
-
-TEST_F(Sessions, ShutdownInTheMiddleOfAMessageThrows) {
-  const Peer peer = serve(log_lines());
-  say(peer, "half");
-  server.shutdown(1h);
-  loop.poll();
-  EXPECT_TRUE(contains(log, "server shutdown"));
-}
-
 TEST_F(Sessions, OneThatBeginsAfterTheShutdownIsCancelledAtTheEndOfTheGraceToo) {
   server = co::serve(loop, "0", [&](const co::Socket&) { return after(1h, 1); });
   Pair pair;

@@ -63,6 +63,8 @@ class Program {
 
   static void echo_in_pieces(Connection& peer, Input& in) {
     try {
+      const ConnectionRef claim = peer.ref();
+      const Hold hold = peer.hold();
       while (const auto piece = in.take(300))
         peer.send_shared(std::make_shared<std::string>(*piece));
     } catch (const std::bad_alloc&) {
@@ -80,7 +82,7 @@ class Program {
         {.on_open = on_open,
          .on_data = echo_in_pieces,
          .on_close = [this](auto&&...) { ++closed; }},
-        for_server({.idle_timeout = 1min, .high_water = 100, .gather = true, .keepalive = 1min}));
+        for_server({.idle_timeout = 1min, .high_water = 700, .gather = true}));
     listener.release();
     client_ = Client(*loop_, "127.0.0.3:1",
                      {.on_open =

@@ -134,9 +134,9 @@ TEST_F(Clients, BeforeConnectMayMakeAnyCallOrThrow) {
   }
 }
 
-TEST_F(Clients, KeepaliveIsSetOnBothEnds) {
-  start({}, {.keepalive = 30s});
-  Client client(loop, server.address(), {}, {.keepalive = 30s});
+TEST_F(Clients, KeepaliveIsTwoMinutesOnBothEnds) {
+  start();
+  Client client(loop, server.address(), {});
   client.connect();
   ASSERT_TRUE(run_until(loop, [&] { return !opened.empty() && client.connection() != nullptr; }));
   for (const int fd : {connection().fd(), client.connection()->fd()}) {
@@ -147,8 +147,9 @@ TEST_F(Clients, KeepaliveIsSetOnBothEnds) {
       return value;
     };
     EXPECT_EQ(option(SOL_SOCKET, SO_KEEPALIVE), 1);
-    EXPECT_EQ(option(IPPROTO_TCP, TCP_KEEPIDLE), 15);
-    EXPECT_EQ(option(IPPROTO_TCP, TCP_USER_TIMEOUT), 30'000);
+    EXPECT_EQ(option(IPPROTO_TCP, TCP_KEEPIDLE), 60);
+    EXPECT_EQ(option(IPPROTO_TCP, TCP_KEEPINTVL) * option(IPPROTO_TCP, TCP_KEEPCNT), 60);
+    EXPECT_EQ(option(IPPROTO_TCP, TCP_USER_TIMEOUT), 0);
   }
 }
 
@@ -170,6 +171,7 @@ TEST(Resolution, DelaysNothingThatIsMeantToComeNext) {
     peer.pause();
     loop.post([&peer] { peer.resume(); });
     if (++lines < 20) return;
+    peer.send("done");
     EXPECT_EQ(loop.stats().timers_run, 0U);
     loop.at(loop.now() - 1s, [&] {
       loop.after(0s, [&] { server.shutdown(1h, [&] { done = (loop.stop(), true); }); });

@@ -27,7 +27,26 @@ TEST_F(Gathering, SendsWaitForTheEndOfTheirStepAndCountAsQueued) {
   in_a_step([&] { EXPECT_TRUE(peer.read_until("one two")); });
 }
 
-TEST_F(Gathering, IsOffByDefaultAndOutsideARun) {
+TEST_F(Gathering, ByDefaultASendWaitsOnlyWhileItsOnDataHasMoreInput) {
+  start({.on_data = [&](Connection& each, Input& in) {
+    while (const auto line = in.take_line()) {
+      each.send(*line);
+      log += std::to_string(each.queued());
+      if (*line == "!") each.abort();
+    }
+  }});
+  Peer peer = connect();
+  say(peer, "a\n");
+  say(peer, "b\nc\nd\n");
+  say(peer, "e\nf");
+  EXPECT_EQ(log, "01201");
+  EXPECT_TRUE(peer.read_until("abcde"));
+  peer.write("\n!\nmore\n");
+  read_to_end(peer);
+  EXPECT_EQ(peer.received, "abcdef!");
+}
+
+TEST_F(Gathering, IsOffByDefaultOutsideOnDataAndAlwaysOutsideARun) {
   start();
   const Peer direct = connect();
   in_a_step([&] { EXPECT_TRUE(connection().send("x") && connection().queued() == 0); });
@@ -104,15 +123,18 @@ TEST_F(Gathering, AnAbortDropsIt) {
   EXPECT_EQ(peer.error, ECONNRESET);
 }
 
-TEST_F(Gathering, CountsTowardsFullAndMaxOutput) {
-  start({.on_drain = [this](Connection&) { log += "drained"; }},
-        {.high_water = 10, .max_output = 20, .gather = true});
-  const Peer peer = connect();
-  in_a_step([&] { EXPECT_TRUE(connection().send(pattern(20)) && connection().full()); });
-  loop.poll();
-  EXPECT_EQ(log, "drained");
-  in_a_step([&] { EXPECT_FALSE(connection().send(pattern(21))); });
-  EXPECT_EQ(reason(), CloseReason::output_overflow);
+TEST_F(Gathering, NeitherFillsNorOverflowsTheQueue) {
+  for (const std::size_t high_water : {10'000U, 1'000'000U}) {
+    start({}, {.high_water = high_water, .max_output = 64 << 10, .gather = true});
+    Peer peer = connect();
+    in_a_step([&] {
+      for (std::size_t sent = 0; sent < 80'000; sent += 1000) {
+        EXPECT_TRUE(connection().send(pattern(1000, sent)));
+        EXPECT_FALSE(connection().full());
+      }
+    });
+    EXPECT_TRUE(peer.read_until([&] { return peer.received == pattern(80'000); }));
+  }
 }
 
 TEST_F(Gathering, AHeartbeatAndATimeoutInOneStepEndCleanly) {

@@ -117,7 +117,8 @@ TEST_F(LivePeer, ThatOnlyReadsIsKeptWhileOurSendsCount) {
   EXPECT_EQ(reason(), CloseReason::idle_timeout);
   EXPECT_EQ(closed.at(0).at, 1min - 100ms + 30s);
   read_to_end(peer);
-  expect_whole(peer, sent);
+  EXPECT_TRUE(peer.received == pattern(sent));
+  EXPECT_EQ(peer.error, ECONNRESET);  // We cannot know that a feed has said all that it had to.
 }
 
 TEST_F(LivePeer, SeesAResetIfTheIdleTimeoutCutsAFlowingStream) {
@@ -131,9 +132,9 @@ TEST_F(LivePeer, SeesAResetIfTheIdleTimeoutCutsAFlowingStream) {
 }
 
 TEST_F(LivePeer, SeesACleanEndIfItWasMerelyIdle) {
-  start({}, {.idle_timeout = 30s});
+  start({.on_data = echo}, {.idle_timeout = 30s});
   Peer peer = connect();
-  connection().send(pattern(1000));
+  say(peer, pattern(1000));
   loop.advance(1h);
   EXPECT_EQ(reason(), CloseReason::idle_timeout);
   read_to_end(peer);

@@ -154,8 +154,11 @@ TEST_F(Programs, ARequestIsAnsweredLaterFromAWorkerThread) {
   Peer peer = connect();
   peer.write("abc\ndef\n");
   peer.half_close();
+  ASSERT_TRUE(run_until(loop, [&] { return answers == 2; }));
+  loop.advance(1s);
   read_to_end(peer);
   EXPECT_EQ(peer.received, "cbafed");
+  EXPECT_EQ(peer.error, 0);
 
   const Peer impatient = connect();
   impatient.write("ghi\n");

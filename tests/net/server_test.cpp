@@ -160,9 +160,11 @@ TEST_F(Servers, ShutdownFlushesWithinTheGraceAndThenSaysItIsDone) {
   server.shutdown(1h, note("done "));
   server.shutdown(5s, note("again"));
   EXPECT_TRUE(contains(exchange(server.address()), "refused"));
+  ASSERT_TRUE(run_until(loop, [&] { return reader.read(), reader.received.size() == 8U << 20; }));
+  loop.advance(250ms);
   read_to_end(reader);
+  EXPECT_EQ(reader.error, 0);
   reader.close();
-  EXPECT_EQ(reader.received.size(), 8U << 20);
   EXPECT_EQ(reason(), CloseReason::shutdown);
   EXPECT_EQ(log, "");
   loop.advance(5s);

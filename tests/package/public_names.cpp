@@ -80,10 +80,11 @@ void use_loop() {
                                      1s, [] {}, Missed::burst));
 
   loop.reset_stats();
+  loop.on_error([](const std::system_error&) {});
   const Stats stats = loop.stats();
   const Lateness& late = stats.lateness;
   are<std::uint64_t>(stats.turns + stats.wakeups + stats.events + stats.timers_run +
-                     stats.tasks_run + stats.timerfd_arms);
+                     stats.tasks_run + stats.timerfd_arms + stats.failed_handshakes);
   are<Duration>(stats.busy + stats.idle + stats.longest_turn + late.p50 + late.p90 + late.p99 +
                 late.max);
   are<std::string, std::string_view, std::string>(
@@ -147,6 +148,9 @@ void use_connection(Connection& peer, Input& in) {
   are<bool>(peer.send_shared(std::make_shared<const std::string>("x")));
   are<int&, int&>(peer.emplace_state<int>(1), peer.state<int>());
   const ConnectionRef ref = peer.ref();
+  Hold hold = peer.hold();
+  hold = Hold();
+  are<Connection*, bool, bool>(hold.get(), static_cast<bool>(hold), static_cast<bool>(ref));
   are<Connection*, bool, bool, std::size_t>(ref.get(), ref == ConnectionRef(),
                                             ref < ConnectionRef(), std::hash<ConnectionRef>()(ref));
 }

@@ -44,7 +44,7 @@ class Timeouts : public testing::TestWithParam<Row> {
     return deadlines.judge(now, situation, stall);
   }
 
-  Deadlines deadlines{TimePoint(), GetParam().options};
+  Deadlines deadlines{TimePoint(), GetParam().options, true};
   Deadlines::Situation situation{GetParam().options};
   detail::KernelOutput kernel;
   detail::Stall stall;
@@ -96,6 +96,7 @@ INSTANTIATE_TEST_SUITE_P(
         {"Linger", "c", closing, Verdict::out_of_time, 8s},
         {"LingerFromTheLastProgress", "kc.....p.....p", closing, Verdict::out_of_time, 21s},
         {"LingerIgnoresChatter", "kchhhhhhhhhhhh", closing, Verdict::out_of_time, 9s},
+        {"OutputThatIsNeverAcknowledged", "h.kv", {.keepalive = 16s}, Verdict::vanished, 20s},
         {"AHeartbeat", "hshs", {.heartbeat = 4s}, Verdict::heartbeat, 6s}}),
     [](auto& row) { return row.param.name; });
 

@@ -21,6 +21,7 @@ class CaseFilter final : public detail::Filter {
     if (received.ends_with('?')) failure = make_error_code(std::errc::bad_message);
     return {size, received.ends_with('$')};
   }
+  [[nodiscard]] bool holds_input() const noexcept override { return false; }
   void encode(std::string_view plain) noexcept override { put(swapped(plain)); }
   void finish() noexcept override { put("$"); }
   void on_truncated() noexcept override { failure = make_error_code(std::errc::no_message); }

@@ -53,6 +53,29 @@ TEST_F(TlsStreams, MegabytesAreEchoedAfterAHalfCloseInBothVersionsGatheredOrNot)
   }
 }
 
+TEST_F(TlsStreams, ACallersFailedHandshakeIsCountedAndNeverPrinted) {
+  testing::internal::CaptureStderr();
+  start({}, {.tls = &identity});
+  for (const std::uint64_t count : {1U, 2U}) {
+    const Peer stranger(server.address());
+    stranger.write("GET / HTTP/1.0\r\n\r\n");
+    EXPECT_TRUE(run_until(loop, [&] { return loop.stats().failed_handshakes == count; }));
+    loop.on_error([this](const std::system_error&) { log += "reported"; });
+  }
+  EXPECT_EQ(testing::internal::GetCapturedStderr() + log, "reported");
+}
+
+TEST_F(TlsStreams, ShutdownWaitsForTheRestOfARecord) {
+  start({}, {.tls = &identity});
+  const Connection& near = dial();
+  ASSERT_EQ(::write(near.fd(), "\x17\x03\x03\x01\x00", 5), 5);
+  settle();
+  loop.advance(1min);
+  server.shutdown(5s);
+  loop.advance(5s);
+  EXPECT_EQ(reason(), CloseReason::linger_timeout);
+}
+
 TEST_F(TlsStreams, RecordsThatCameTogetherAreAllDeliveredAfterAPauseWithinMaxInput) {
   start({.on_data =
              [this](Connection& peer, Input& in) {

@@ -93,8 +93,8 @@ class Loop {
   [[nodiscard]] std::optional<TimePoint> next_deadline() const noexcept;
 
   /// Has `callback` get the errors of every server, client and socket that has no `on_error` of its
-  /// own. It replaces an earlier callback, and may be empty. Without one, such errors are written to
-  /// standard error, at most one line a second.
+  /// own. It replaces an earlier callback, and may be empty. Without one, such errors are written
+  /// to standard error, at most one line a second.
   void on_error(Callback<void(const std::system_error&)> callback);
 
   /// What the loop has done so far. Keeping count costs no system call.

@@ -23,8 +23,8 @@ class Offload;
 struct WorkerPoolOptions {
   /// The most threads to run. They start on demand, and take no signals.
   std::size_t threads = 4;
-  /// While this much work waits for a thread, `submit` fails and `co::offload` waits behind it. Zero
-  /// is no limit.
+  /// While this much work waits for a thread, `submit` fails and `co::offload` waits behind it.
+  /// Zero is no limit.
   std::size_t max_waiting = 1024;
 };
 

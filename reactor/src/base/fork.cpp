@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <cstdlib>
 #include <limits>
 
 namespace tickloop::detail {
@@ -47,7 +48,12 @@ void ForkGuard::install_handlers() noexcept {
     for_each([](ForkParticipant& each) { each.start_child(); });
     registry().mutex.unlock();
   };
-  [[maybe_unused]] static const int installed = ::pthread_atfork(prepare, in_parent, in_child);
+  const auto exiting = [] {
+    const std::lock_guard lock(registry().mutex);
+    for_each([](ForkParticipant& each) { each.before_exit(); });
+  };
+  [[maybe_unused]] static const int for_forks = ::pthread_atfork(prepare, in_parent, in_child);
+  [[maybe_unused]] static const int for_exit = std::atexit(exiting);
 }
 
 ForkDetector::ForkDetector() noexcept : generation_(generation) { ForkGuard::install_handlers(); }

@@ -36,8 +36,8 @@ class ForkDetector {
   unsigned generation_;
 };
 
-/// Something that has to act around every fork. The calls come on the forking thread, and may not
-/// make or destroy a `ForkGuard`.
+/// Something that has to act around every fork, or at `exit`. The calls come on the thread that is
+/// forking or exiting, and may not make or destroy a `ForkGuard`.
 class ForkParticipant {
  public:
   virtual void before_fork() noexcept {}
@@ -45,6 +45,7 @@ class ForkParticipant {
   virtual void after_fork(bool /*in_child*/) noexcept {}
   /// Comes in the child once every participant has had its `after_fork`, so it may lock mutexes.
   virtual void start_child() noexcept {}
+  virtual void before_exit() noexcept {}
 
  protected:
   ~ForkParticipant() = default;

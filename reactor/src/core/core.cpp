@@ -183,7 +183,7 @@ bool Core::run_one_turn(TimePoint wait_limit) {
 }
 
 void Core::stop() noexcept {
-  if (runner_.load(std::memory_order_relaxed) == std::this_thread::get_id()) {
+  if (runs_on_this_thread()) {
     if (!std::exchange(stopping_, true)) tasks_.owe_all_posted();
   } else {
     inbox_->request_stop();  // The request queues behind the tasks that this thread has posted.
@@ -296,17 +296,27 @@ void Core::hand_over_to_outer_loop() {
   timer_started();
 }
 
-// Forks.
+// Forks and `exit`.
 
 void Core::before_fork() noexcept {
   succession_.before_fork();
   // If a callback is forking, both processes would otherwise write what it has gathered.
-  if (runner_.load(std::memory_order_relaxed) == std::this_thread::get_id()) flush_listeners();
+  if (runs_on_this_thread()) flush_listeners();
 }
 
 void Core::after_fork(bool in_child) noexcept {
   // The thread that was running the loop is not in the child.
   if (in_child && runs_on_another_thread()) runner_.store({}, std::memory_order_relaxed);
+}
+
+void Core::before_exit() noexcept {
+  // A loop that is not running has gathered nothing, and one on another thread is not ours to
+  // touch.
+  if (!runs_on_this_thread()) return;
+  flush_listeners();
+  for (auto* item = end_listeners_.first(); item != nullptr; item = end_listeners_.after(*item)) {
+    item->on_exit();
+  }
 }
 
 void Core::take_over() {
@@ -358,7 +368,8 @@ ClockQueue& Core::clock_queue(OtherClock clock) {
 }
 
 void Core::close() noexcept {
-  while (StepListener* listener = step_listeners_.pop_front()) listener->on_loop_destroyed();
+  while (EndListener* listener = end_listeners_.pop_front()) listener->on_loop_destroyed();
+  step_listeners_.clear();
   owner = nullptr;  // From here on, the captures that are destroyed find every handle inert.
   outer_loop_waits_ = false;
   ready_.clear();

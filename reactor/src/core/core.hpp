@@ -15,6 +15,7 @@
 #include "base/io_buffers.hpp"
 #include "core/clock.hpp"
 #include "core/clock_queue.hpp"
+#include "core/end_listener.hpp"
 #include "core/error_log.hpp"
 #include "core/hooks.hpp"
 #include "core/inbox.hpp"
@@ -100,7 +101,10 @@ class Core final : public CoreBase, private ForkParticipant {
     if (!listener.linked()) step_listeners_.push_back(listener);
   }
 
+  void call_at_end(EndListener& listener) noexcept { end_listeners_.push_back(listener); }
+
   void own(LoopOwned& object) noexcept { owned_.push_back(object); }
+  [[nodiscard]] const IntrusiveList<LoopOwned>& owned() const noexcept { return owned_; }
 
   /// Calls the listener whenever a forked child takes the loop over.
   void call_at_takeover(TakeoverListener& listener) noexcept {
@@ -177,6 +181,7 @@ class Core final : public CoreBase, private ForkParticipant {
   void take_over();
   void before_fork() noexcept override;
   void after_fork(bool in_child) noexcept override;
+  void before_exit() noexcept override;
 
   [[nodiscard]] TimePoint timer_wake() const noexcept {
     const TimePoint deadline = timers_.next_wake().value_or(TimePoint::max());
@@ -186,6 +191,9 @@ class Core final : public CoreBase, private ForkParticipant {
   [[nodiscard]] bool has_work() const noexcept;
   [[nodiscard]] bool must_return() const noexcept {
     return (stopping_ && !tasks_.owes_tasks()) || owner == nullptr;
+  }
+  [[nodiscard]] bool runs_on_this_thread() const noexcept {
+    return runner_.load(std::memory_order_relaxed) == std::this_thread::get_id();
   }
   [[nodiscard]] bool runs_on_another_thread() const noexcept {
     const std::thread::id runner = runner_.load(std::memory_order_relaxed);
@@ -217,6 +225,7 @@ class Core final : public CoreBase, private ForkParticipant {
   TimePoint patience_ends_;
   IntrusiveList<TakeoverListener> takeover_listeners_;
   std::array<std::unique_ptr<ClockQueue>, 2> clock_queues_;
+  IntrusiveList<EndListener> end_listeners_;
   IntrusiveList<LoopOwned> owned_;
   ErrorLog errors_;
   Succession succession_;

@@ -15,8 +15,6 @@ class StepListener : public ListLink<StepListener> {
   virtual void flush() noexcept = 0;
   /// Follows `flush`, with a fresh reading of the clock. The listener has left the list by then.
   virtual void on_step_end(TimePoint now) noexcept = 0;
-  /// Comes in place of both, if a callback is destroying the loop.
-  virtual void on_loop_destroyed() noexcept = 0;
 
  protected:
   ~StepListener() = default;

@@ -1,7 +1,9 @@
 // A coroutine's socket and its operations, and the two ways to get one.
 #include <tickloop/coro/serve.hpp>
 #include <tickloop/coro/timing.hpp>
+#include <vector>
 
+#include "base/finally.hpp"
 #include "coro/socket_state.hpp"
 
 namespace tickloop::co {
@@ -10,7 +12,8 @@ Socket::~Socket() {
   if (connection() == nullptr) return;
   const bool cut_short =
       detail::AbnormalExit::under_way || std::uncaught_exceptions() > exceptions_;
-  cut_short ? connection()->abort() : state_->stream()->close_on_destruction();
+  state_->stream()->close_on_destruction(cut_short);
+  state_->unlink();
 }
 
 const Address& Socket::peer() const noexcept {
@@ -28,13 +31,17 @@ SocketState* SocketRef::operator->() const noexcept { return static_cast<SocketS
 
 void SocketRef::destroy() noexcept { delete operator->(); }
 
-bool poll_read(const SocketRef& socket, InputParser& parser, Waiter& waiter, Strand& strand) {
+bool poll_read(const SocketRef& socket, InputParser& parser, Waiter& waiter, Errand& errand,
+               Strand& strand) {
+  socket->use_from(strand);
   if (waiter.has_turn() && socket->try_read(parser)) return true;
   waiter.wait(strand);
+  errand.begin(strand, socket.operator->());
   return false;
 }
 
 Write::Outcome Write::poll(Strand& strand) {
+  state->use_from(strand);
   if (waiter.has_turn() && state->try_write(bytes_)) return std::monostate();
   return waiter.wait(strand);
 }
@@ -66,7 +73,9 @@ class Connector final : public tickloop::detail::LoopOwned {
                      {.on_open =
                           [this, &strand](Connection& connection) {
                             Connect& waiting = hand_over(strand);
-                            waiting.socket_.emplace(SocketState::attach(connection)->make_socket());
+                            const SocketRef state = SocketState::attach(connection);
+                            waiting.socket_.emplace(state->make_socket());
+                            state->use_from(strand);
                           },
                       .on_close = [this](auto&&...) { delete this; },
                       .on_error =
@@ -76,11 +85,15 @@ class Connector final : public tickloop::detail::LoopOwned {
                           }},
                      for_coroutines(operation.connection_options_), options);
     client_.connect();
+    errand_.begin(strand);
   }
+
+  [[nodiscard]] Connection* connection() const noexcept { return client_.connection(); }
 
  private:
   Connect& hand_over(Strand& strand) noexcept {
     tickloop::detail::Core::of(strand.loop()).own(*this);
+    errand_.unlink();
     strand.wake();
     operation_->connector_ = nullptr;
     return *operation_;
@@ -88,15 +101,49 @@ class Connector final : public tickloop::detail::LoopOwned {
 
   Connect* operation_;
   Client client_;
+  Errand errand_;
 };
 
+namespace {
+
+/// A session's failure to connect is no fault of its peer's, so `serve` must be able to tell.
+struct ConnectFailed : SocketError {
+  using SocketError::SocketError;
+};
+
+}  // namespace
+
 Connect::Outcome Connect::poll(Strand& strand) {
-  if (error_) throw SocketError(CloseReason::error, *error_);
+  if (error_) throw ConnectFailed(CloseReason::error, *error_);
   if (!socket_ && connector_ == nullptr) connector_ = new Connector(*this, strand);
   return std::move(socket_);
 }
 
 void Connect::stop() noexcept { delete std::exchange(connector_, nullptr); }
+
+void run_job(Loop& loop, Job job) {
+  const tickloop::detail::CoreRef core(tickloop::detail::Core::of(loop));
+  loop.run();
+  job.cancel();
+  // Sockets that are dropped from here on are not waited for, or other jobs could keep us for ever.
+  std::vector<ConnectionRef> dropped;
+  for (auto* item = core->owned().first(); item != nullptr; item = core->owned().after(*item)) {
+    const auto* connector = dynamic_cast<Connector*>(item);
+    Connection* connection = connector != nullptr ? connector->connection() : nullptr;
+    if (connection != nullptr && connection->closing()) dropped.push_back(connection->ref());
+  }
+  // No event says that the peer has acknowledged everything, so we look between short runs.
+  using std::chrono::milliseconds;
+  for (Duration pause{}; !dropped.empty() && core.loop() != nullptr;) {
+    const auto* stream = static_cast<Stream*>(dropped.back().get());
+    if (stream == nullptr || stream->has_delivered()) {
+      dropped.pop_back();
+    } else {
+      if (!loop.run_for(pause)) return;
+      pause = std::clamp<Duration>(2 * pause, milliseconds(1), milliseconds(16));
+    }
+  }
+}
 
 namespace {
 
@@ -112,14 +159,23 @@ class SessionJob final : public JobState, private tickloop::detail::Session {
     set_->add_session(*this);
   }
 
+  void start(Loop& loop) noexcept {
+    launch(loop);
+    state_->use_from(*this);
+  }
+
  private:
   void make_frame(Frame*& owner) override { maker_->make_frame(std::move(socket_), owner); }
   void destroy_arguments() noexcept override { socket_ = {}; }
 
   void on_ended(const std::exception_ptr& failure) override {
-    leave();
+    const tickloop::detail::Finally done([this] { leave(); });
     try {
       if (failure) std::rethrow_exception(failure);
+    } catch (const ConnectFailed& error) {
+      if (set_ == nullptr || !set_->has_loop()) return;
+      const tickloop::detail::HandleImpl::KeepAlive keep_alive(*set_);
+      set_->report(error);
     } catch (const SocketError&) {
       // A peer's fault ends only its own session.
     } catch (const TimedOut&) {
@@ -127,11 +183,7 @@ class SessionJob final : public JobState, private tickloop::detail::Session {
     }
   }
 
-  void cancel_session() noexcept override {
-    // The socket's destructor would do this too, but too late if the session is the caller.
-    if (Stream* stream = state_->stream()) stream->abort();
-    leave();
-  }
+  void cancel_session() noexcept override { leave(); }
 
   void leave() noexcept {
     state_->session = nullptr;
@@ -151,7 +203,7 @@ Handlers session_handlers(std::shared_ptr<SessionMaker> maker, ErrorHandler on_e
   auto start_session = [maker = std::move(maker)](Connection& connection) {
     SocketRef state = SocketState::attach(connection);
     Socket socket = state->make_socket();
-    (new SessionJob(maker, std::move(socket), std::move(state)))->launch(*connection.loop());
+    (new SessionJob(maker, std::move(socket), std::move(state)))->start(*connection.loop());
   };
   return {.on_open = std::move(start_session), .on_error = std::move(on_error)};
 }

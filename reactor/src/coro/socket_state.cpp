@@ -32,8 +32,9 @@ SocketRef SocketState::attach(Connection& connection) {
   }
 }
 
-SocketState::SocketState(Stream& stream) noexcept
+SocketState::SocketState(Stream& stream)
     : stream_(&stream),
+      hold_(stream.hold_with(Grip::none)),
       self_(*this),
       core_(stream.owner().core()),
       max_input_(stream.owner().options().max_input),
@@ -52,6 +53,7 @@ void SocketState::on_data(Stream& stream, Input& input) {
 
 void SocketState::on_end(Stream& /*stream*/, Input& /*input*/) {
   input_ended_ = true;
+  if (linked()) on_job_resumed();  // It is about to be, and may have a last word.
   readers.wake_first();
 }
 
@@ -61,7 +63,7 @@ void SocketState::on_heartbeat(Stream& /*stream*/) {
 }
 
 void SocketState::on_interrupted(Stream& stream) noexcept {
-  if (stream.state().reason() == CloseReason::shutdown && !stream.input().empty())
+  if (stream.state().was_closed && (!input_ended_ || !stream.input().empty()))
     input_was_cut_ = true;
   wake_everyone();
   // The owner has been destroyed, so no `on_close` is to come.
@@ -73,6 +75,23 @@ void SocketState::on_close(Stream& stream, CloseReason reason, std::error_code e
   const SocketRef keep = detach(reason, error);
   wake_everyone();
   stream.owner().events().on_close(stream, reason, error);
+}
+
+/// Only a session that is working on an answer stops the idle timeout. One that waits for the peer
+/// in any way, be it beside other work, must still find out that the peer has gone.
+void SocketState::on_job_resumed() noexcept {
+  set_grip(answering_ && session != nullptr ? Grip::all : Grip::reply);
+}
+
+void SocketState::on_job_suspended(bool at_rest) noexcept {
+  if (!readers.empty() || !others.empty()) answering_ = false;
+  if (at_rest) return set_grip(Grip::none);
+  answering_&& writers.empty() ? on_job_resumed() : set_grip(Grip::reply);
+}
+
+void SocketState::begin_answer() noexcept {
+  answering_ = true;
+  if (session != nullptr) on_job_resumed();
 }
 
 /// Each reader or writer that finishes wakes the next.
@@ -87,6 +106,7 @@ SocketRef SocketState::detach(CloseReason reason, std::error_code error) noexcep
   input_ended_ = input_ended_ && reason != CloseReason::aborted;
   stream_->set_events(stream_->owner().events());
   stream_ = nullptr;
+  unlink();
   reason_ = reason;
   error_ = error;
   return std::move(self_);
@@ -136,8 +156,9 @@ bool SocketState::try_read(InputParser& parser) {
     holding_back_ = holding_back_ && !read_on;
     stream_->on_input_taken(read_on);
   }
+  if (!has_message && !input_ended_ && stream_ != nullptr) return false;
+  begin_answer();
   if (has_message) return true;
-  if (!input_ended_ && stream_ != nullptr) return false;
   if (!input_ended_ && !is_clean(reason_)) throw failure();
   if (left == 0) return true;
   throw SocketError(

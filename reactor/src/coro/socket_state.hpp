@@ -7,12 +7,16 @@
 
 namespace tickloop::co::detail {
 
+using tickloop::detail::Grip;
 using tickloop::detail::InputBuffer;
 using tickloop::detail::Stream;
 
 /// It takes the stream's events, and only wakes whoever waits for them. Input stays in the stream's
 /// own buffer until a read is polled, and moves here if the stream ends first.
-class SocketState final : public SocketQueues, private tickloop::detail::StreamEvents {
+///
+/// It also holds the connection for the job that uses it, from that job's first operation to its
+/// end, and lets go only while the job is at rest.
+class SocketState final : public SocketQueues, public Duty, private tickloop::detail::StreamEvents {
  public:
   /// Takes over the events of a stream that has just opened. Throws `std::bad_alloc`.
   static SocketRef attach(Connection& connection);
@@ -24,6 +28,13 @@ class SocketState final : public SocketQueues, private tickloop::detail::StreamE
   [[nodiscard]] Stream* stream() const noexcept { return stream_; }
   [[nodiscard]] const Address& peer() const noexcept { return peer_; }
 
+  /// Makes the socket a duty of the strand's job, unless it is another's.
+  void use_from(Strand& strand) noexcept {
+    if (linked() || stream_ == nullptr) return;
+    strand.take_on(*this);
+    on_job_resumed();
+  }
+
   bool try_read(InputParser& parser);
   bool try_write(std::string_view bytes);
   bool try_take_heartbeat();
@@ -33,7 +44,7 @@ class SocketState final : public SocketQueues, private tickloop::detail::StreamE
   tickloop::detail::Session* session = nullptr;
 
  private:
-  explicit SocketState(Stream& stream) noexcept;
+  explicit SocketState(Stream& stream);
 
   void on_open(Stream& /*stream*/) override {}
   void on_data(Stream& stream, Input& input) override;
@@ -42,7 +53,14 @@ class SocketState final : public SocketQueues, private tickloop::detail::StreamE
   void on_heartbeat(Stream& stream) override;
   void on_close(Stream& stream, CloseReason reason, std::error_code error) override;
   void on_interrupted(Stream& stream) noexcept override;
+  [[nodiscard]] bool uses_drains() const noexcept override { return !writers.empty(); }
   [[nodiscard]] bool uses_heartbeats() const noexcept override { return uses_heartbeats_; }
+
+  void on_job_resumed() noexcept override;
+  void on_job_suspended(bool at_rest) noexcept override;
+  void on_job_ended() noexcept override { set_grip(Grip::none); }
+  void set_grip(Grip grip) noexcept { tickloop::detail::Usage::set_grip(hold_, grip); }
+  void begin_answer() noexcept;
 
   SocketRef detach(CloseReason reason, std::error_code error) noexcept;
   void wake_everyone() noexcept;
@@ -51,6 +69,7 @@ class SocketState final : public SocketQueues, private tickloop::detail::StreamE
   [[nodiscard]] SocketError failure() const;
 
   Stream* stream_;
+  Hold hold_;
   SocketRef self_;  // This is the stream's share.
   tickloop::detail::CoreRef core_;
   std::size_t max_input_;
@@ -59,7 +78,8 @@ class SocketState final : public SocketQueues, private tickloop::detail::StreamE
   std::error_code error_;
   CloseReason reason_ = CloseReason::closed;
   bool input_ended_ = false;    // The peer has finished cleanly.
-  bool input_was_cut_ = false;  // The server shut down while some was unread.
+  bool input_was_cut_ = false;  // We closed before all of it had been read.
+  bool answering_ = true;       // The job has not waited for the peer since it began, or last read.
   bool holding_back_ = false;
   bool uses_heartbeats_ = false;
   bool heartbeat_due_ = false;

@@ -111,6 +111,7 @@ void JobState::launch(Loop& loop) noexcept {
 void JobState::drive(Strand* strand) {
   busy_ = true;
   budget_ = 1024;
+  if (Duty* duty = duties_.first()) duty->on_job_resumed();
   const Finally done([this] { settle(); });
   while (strand != nullptr && !cancelled_ && core_.loop() != nullptr) {
     if (strand->top_ == nullptr) strand->begin();
@@ -149,12 +150,22 @@ void JobState::release() noexcept {
 /// Carries out a release, now that none of the job's frames is running.
 void JobState::settle() noexcept {
   busy_ = cancelled_;
-  if (!cancelled_) return;
-  if (!ended_) {
+  if (cancelled_ && !ended_) {
     unwind();
     clean_up(true);
   }
-  delete this;
+  report_to_duties();
+  if (cancelled_) delete this;
+}
+
+void JobState::report_to_duties() noexcept {
+  if (cancelled_ || ended_) {
+    while (Duty* duty = duties_.pop_front()) duty->on_job_ended();
+  } else if (Duty* duty = duties_.first()) {
+    const Errand* errand = errands_.first();
+    duty->on_job_suspended(errand != nullptr && errand->reading_ == duty &&
+                           errands_.after(*errand) == nullptr);
+  }
 }
 
 void GroupState::close() noexcept {
@@ -166,6 +177,7 @@ void GroupChild::launch(GroupState& group) noexcept {
   group_ = &group;
   group.children.push_front(*this);
   attach_to(*group.parent);
+  errand_.begin(*this);
   wake();
 }
 

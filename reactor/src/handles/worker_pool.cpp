@@ -23,7 +23,8 @@ class WorkQueue final : public std::enable_shared_from_this<WorkQueue>, private 
     try {
       const std::lock_guard lock(mutex_);
       if (closed_) return;
-      if (item->when_full == WhenFull::fail && options_.max_waiting != 0 && unfinished_ >= options_.threads &&
+      if (item->when_full == WhenFull::fail && options_.max_waiting != 0 &&
+          unfinished_ >= options_.threads &&
           unfinished_ - options_.threads >= options_.max_waiting) {
         throw system_failure(EAGAIN, "submit", "to a pool whose queue is full");
       }

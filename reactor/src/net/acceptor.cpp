@@ -34,7 +34,7 @@ void Acceptor::start(std::unique_ptr<BoundSocket> listener, bool inherited) {
   if (inherited) listener->take_ownership();
   address_ = listener->address();
   listener_ = std::move(listener);
-  backlog_predates_us_ = inherited;
+  backlog_predates_us_ = inherited_ = inherited;
 }
 
 int Acceptor::lend() noexcept {
@@ -102,6 +102,7 @@ void Acceptor::admit_some() {
   // Once we are finishing no event will bring us back, so we come back unasked.
   const Finally come_back([this] {
     if (finishing_ && owner_.has_room()) on_room();
+    if (finishing_ && !has_callers()) owner_.on_last_caller();
   });
   // A handler may close us, or destroy the loop.
   for (int i = 0; i < batch && retry_.loop() != nullptr && has_callers(); ++i) {

@@ -29,6 +29,8 @@ class Acceptor final : private ReadyItem {
     /// Follows each `add_connection`. This and the next may make any call.
     virtual void on_accept() = 0;
     virtual void on_accept_error(const std::system_error& error) = 0;
+    /// After `finish`, no caller is left to come. This may run no handler.
+    virtual void on_last_caller() noexcept = 0;
 
    protected:
     ~Owner() = default;
@@ -47,14 +49,18 @@ class Acceptor final : private ReadyItem {
   /// Closes the listener for good, and turns away the callers that the owner has not been given.
   void close() noexcept;
 
+  /// Whether another process may have the listener too, and so may serve its backlog.
+  [[nodiscard]] bool is_shared() const noexcept {
+    return !finishing_ && (lent_ || inherited_ || ForkDetector::forked_since(fork_epoch_));
+  }
+  /// Whether any caller may still come, from the listener or from those that `finish` took.
+  [[nodiscard]] bool has_callers() const noexcept { return listener_ || !waiting_.empty(); }
   /// The callers that `finish` took from the backlog, and that still wait for the owner.
   [[nodiscard]] std::size_t waiting() const noexcept { return waiting_.size(); }
   /// The owner calls this when a connection has ended, in case we were waiting for room.
   void on_room() noexcept;
 
  private:
-  /// Whether any caller may still come, from the listener or from those that `finish` took.
-  [[nodiscard]] bool has_callers() const noexcept { return listener_ || !waiting_.empty(); }
   int accept(Caller& caller);
   void empty_backlog() noexcept;
   void admit_some();
@@ -72,6 +78,7 @@ class Acceptor final : private ReadyItem {
   std::uint16_t fork_epoch_ = ForkDetector::epoch();
   bool finishing_ = false;
   bool lent_ = false;
+  bool inherited_ = false;
   bool backlog_predates_us_ = false;
 };
 

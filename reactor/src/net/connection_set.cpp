@@ -25,12 +25,12 @@ ConnectionSet::ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOpti
   not_negative(options.timer_slack, "timer_slack");
   if (options.tls != nullptr) filters_ = factory_of(*std::exchange(options_.tls, nullptr));
   options_.pause_when_full = options.pause_when_full.value_or(pauses_by_default);
-  options_.gather = options.gather.value_or(false);
   // No buffer can be larger than this, and adding one to it does not overflow.
   constexpr auto no_limit = static_cast<std::size_t>(std::numeric_limits<std::ptrdiff_t>::max());
   for (std::size_t* limit : {&options_.max_input, &options_.max_output}) {
     if (*limit == 0 || *limit > no_limit) *limit = no_limit;
   }
+  core_->call_at_end(*this);
 }
 
 ConnectionSet::~ConnectionSet() {
@@ -98,8 +98,9 @@ void ConnectionSet::free_garbage() noexcept {
 
 void ConnectionSet::on_release() noexcept {
   discard_input_of(delivery_.stream);
-  cancel_sessions();
+  // The streams go first, while the sessions' holds still show which of them are in use.
   for_each_stream([](Stream& stream) { stream.drop(); });
+  cancel_sessions();
   size_ = 0;
 }
 
@@ -111,8 +112,11 @@ void ConnectionSet::on_step_end(TimePoint now) noexcept {
 
 void ConnectionSet::on_loop_destroyed() noexcept {
   discard_input_of(delivery_.stream);
-  if (!core().succession().is_bystander()) flush();
-  touched_.clear();
+  for_each_stream([](Stream& stream) { stream.close_socket(); });
+}
+
+void ConnectionSet::on_exit() noexcept {
+  for_each_stream([](Stream& stream) { stream.prepare_for_exit(); });
 }
 
 }  // namespace tickloop::detail

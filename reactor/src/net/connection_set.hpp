@@ -10,7 +10,9 @@
 
 namespace tickloop::detail {
 
-/// Work for one connection that can outlast it, as a coroutine can.
+/// Work for one connection that can outlast it, as a coroutine can, and so still counts once the
+/// connection has closed. While that is open, the work keeps it in use with a `Hold` like any
+/// other.
 class Session : public ListLink<Session> {
  public:
   /// It must end at once, and call `remove_session`.
@@ -24,7 +26,7 @@ class Session : public ListLink<Session> {
 
 /// A stream that has ended stays in the list until no handler is running. So a handler's
 /// `Connection&` stays valid, and a walk over the list never loses its place.
-class ConnectionSet : public HandleImpl, private StepListener {
+class ConnectionSet : public HandleImpl, private StepListener, private EndListener {
  public:
   /// `pauses_by_default` stands in for `pause_when_full` if that is not set.
   ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOptions& options,
@@ -42,19 +44,19 @@ class ConnectionSet : public HandleImpl, private StepListener {
   [[nodiscard]] Core& core() const noexcept { return *core_.get(); }
   [[nodiscard]] IoBuffers& buffers() const noexcept { return buffers_; }
   [[nodiscard]] StreamEvents& events() noexcept { return events_; }
-  /// Every optional in these is set, and "no limit" is the largest size and not zero.
+  /// `pause_when_full` is set in these, and "no limit" is the largest size and not zero.
   [[nodiscard]] const ConnectionOptions& options() const noexcept { return options_; }
   /// The most that `on_data` is shown at once. It is one byte more than may be left, which makes
   /// `max_input` the same limit however the bytes were split.
   [[nodiscard]] std::size_t input_window() const noexcept { return options_.max_input + 1; }
-  /// Whether a `send` of this size should wait for the end of the step. Copying a large one would
-  /// cost more than the system call that it might save.
-  [[nodiscard]] bool gathers(std::size_t size) const noexcept {
-    return *options_.gather && size < (std::size_t{32} << 10U) && core().running();
-  }
-  /// The most that a queue can hold with no consequence: it is neither full nor overflowing.
-  [[nodiscard]] std::size_t quiet_queue_size() const noexcept {
-    return std::min(options_.high_water, options_.max_output);
+  /// Whether a `send` of this size should wait for others. Copying a large one would cost more than
+  /// the system call that it might save, and waiting must not make the queue full or overflow it.
+  [[nodiscard]] bool gathers(const Stream& stream, std::size_t size) const noexcept {
+    const bool more_may_follow = options_.gather
+                                     ? *options_.gather && core().running()
+                                     : is_delivering_to(stream) && !delivery_.input->empty();
+    return more_may_follow && size < (std::size_t{32} << 10U) &&
+           stream.queued() + size <= std::min(options_.high_water, options_.max_output);
   }
 
   /// Has the stream flushed and settled at the end of this step.
@@ -76,7 +78,9 @@ class ConnectionSet : public HandleImpl, private StepListener {
 
   /// A stream calls this just before its `on_close`.
   void retire(Stream& stream) noexcept;
-  void report(const std::system_error& error) const { core().report(error, events_.error_handler()); }
+  void report(const std::system_error& error) const {
+    core().report(error, events_.error_handler());
+  }
   void report_failed_handshake(const std::system_error& error) const;
 
   // For sessions.
@@ -118,6 +122,7 @@ class ConnectionSet : public HandleImpl, private StepListener {
   void flush() noexcept override;
   void on_step_end(TimePoint now) noexcept override;
   void on_loop_destroyed() noexcept override;
+  void on_exit() noexcept override;
 
   CoreRef core_;
   IoBuffers& buffers_;
@@ -132,7 +137,7 @@ class ConnectionSet : public HandleImpl, private StepListener {
   std::size_t size_ = 0;
 };
 
-// These two are here because they need the whole of the set.
+// These are here because they need the whole of the set.
 
 inline bool Stream::alive() const noexcept { return set_.has_loop() && state_.alive(); }
 
@@ -140,6 +145,20 @@ inline void Stream::touch() noexcept {
   if (is_touched() || !set_.has_loop() || state_.phase() == Phase::closed) return;
   if (set_.core().running()) return set_.settle_at_step_end(*this);
   settle(set_.core().read_clock());
+}
+
+inline Deadlines::Situation Stream::situation() const noexcept {
+  using Awaits = Deadlines::Awaits;
+  Awaits awaits = Awaits::nothing;
+  if (state_.phase() == Phase::open) {
+    if (state_.closes_for_peer && !usage_.held()) awaits = Awaits::reply;
+  } else if (state_.is_cut()) {
+    if (is_flushed()) awaits = Awaits::acknowledgement;
+  } else if (state_.out() == Out::finished) {
+    awaits = Awaits::fin;
+  }
+  return {set_.options(), state_.healthy() && !state_.handshaking,
+          state_.paused || usage_.fully_held(), state_.in() != In::open, awaits};
 }
 
 }  // namespace tickloop::detail

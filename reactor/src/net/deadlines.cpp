@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "net/usage.hpp"
+
 namespace tickloop::detail {
 namespace {
 
@@ -10,15 +12,17 @@ constexpr std::uint32_t always_fits = 4096;
 
 }  // namespace
 
-Deadlines::Deadlines(TimePoint now, const ConnectionOptions& options) noexcept
+Deadlines::Deadlines(TimePoint now, const ConnectionOptions& options, bool tcp) noexcept
     : idle_timeout_(options.idle_timeout),
       heartbeat_(options.heartbeat),
       waiting_since_(now),
       last_heard_at_(now),
       last_sent_at_(now),
-      last_beat_at_(now) {}
+      last_beat_at_(now),
+      keeps_alive_(tcp && options.keepalive != AnyDuration()) {}
 
 void Deadlines::wrote(std::size_t count) noexcept {
+  expect_acknowledgement();
   if (pending_) pending_->unsent += count;
   if (blocked() && count > 0) progressed_lately_ = true;
   unprobed_ = static_cast<std::uint32_t>(std::min<std::size_t>(unprobed_ + count, always_fits));
@@ -52,6 +56,7 @@ void Deadlines::set_blocked(bool blocked, TimePoint now, std::size_t unsent) {
 }
 
 void Deadlines::linger_from(TimePoint now) noexcept {
+  close_at(now);
   lingering_ = true;
   unprobed_ = always_fits;  // A FIN must wait for room too, so we probe in any case.
   waiting_since_ = now;
@@ -72,8 +77,34 @@ TimePoint Deadlines::send_timeout_at(const Situation& situation) const noexcept 
 }
 
 TimePoint Deadlines::out_of_time_at(const Situation& situation) const noexcept {
-  if (!lingering_) return end_by_;
-  return std::min(end_by_, later_by(waiting_since_, situation.options.linger));
+  const Duration linger = situation.options.linger;
+  if (lingering_) return std::min(end_by_, later_by(waiting_since_, linger));
+  if (situation.awaits != Awaits::reply) return end_by_;
+  // However short `linger` is, a reply that is complete must have the time to look so.
+  return std::min(end_by_, later_by(std::max(waiting_since_, last_sent_at_),
+                                    std::max(linger, Usage::patience)));
+}
+
+/// From when the peer has been silent for so long that we ask the kernel whether it still answers.
+TimePoint Deadlines::suspect_at(const Situation& situation) const noexcept {
+  if (!unconfirmed_) return TimePoint::max();
+  return later_by(last_heard_at_, situation.options.keepalive.get() / 2);
+}
+
+TimePoint Deadlines::fin_overdue_at(const Situation& situation) const noexcept {
+  if (situation.awaits != Awaits::fin) return TimePoint::max();
+  return later_by(last_heard_at_, std::chrono::seconds(1));
+}
+
+/// No event says that the peer has acknowledged everything, so we look: soon at first, since that
+/// usually takes one round trip, and then four times a second.
+TimePoint Deadlines::next_while_ending(TimePoint now, const Situation& situation) const noexcept {
+  using std::chrono::milliseconds;
+  if (situation.awaits == Awaits::reply) return TimePoint::max();
+  if (situation.awaits == Awaits::fin && now < fin_overdue_at(situation))
+    return fin_overdue_at(situation);
+  return later_by(now,
+                  std::clamp<Duration>(now - waiting_since_, milliseconds(5), milliseconds(250)));
 }
 
 /// We probe four times in the shortest timeout that progress would put off, so a peer that stops is
@@ -82,10 +113,12 @@ Duration Deadlines::probe_interval(const Situation& situation) const noexcept {
   Duration shortest = lingering_          ? situation.options.linger.get()
                       : situation.healthy ? idle_timeout_
                                           : Duration::zero();
-  const Duration send_timeout = situation.options.send_timeout;
-  if (blocked() && send_timeout != Duration::zero()) {
-    shortest = shortest == Duration::zero() ? send_timeout : std::min(shortest, send_timeout);
-  }
+  const auto include = [&](Duration timeout) {
+    if (timeout != Duration::zero() && (shortest == Duration::zero() || timeout < shortest))
+      shortest = timeout;
+  };
+  if (blocked()) include(situation.options.send_timeout);
+  if (situation.awaits == Awaits::reply) include(situation.options.linger);
   return shortest / 4 + shortest % 4;  // The remainder keeps a tiny timeout from giving zero.
 }
 
@@ -97,6 +130,14 @@ bool Deadlines::may_be_pending(const Situation& situation) const noexcept {
 TimePoint Deadlines::next(TimePoint now, const Situation& situation) const noexcept {
   TimePoint next = std::min(out_of_time_at(situation), idle_at(situation));
   if (situation.healthy) next = std::min(next, heartbeat_at());
+  if (situation.awaits != Awaits::nothing) next = std::min(next, next_while_ending(now, situation));
+  if (const TimePoint suspect = suspect_at(situation); suspect > now) {
+    next = std::min(next, suspect);
+  } else {
+    const Duration interval = situation.options.keepalive.get() / 8;
+    next =
+        std::min(next, later_by(now, std::max<Duration>(interval, std::chrono::milliseconds(10))));
+  }
   if (pending_) {
     const TimePoint probe = unless_off(pending_->probed_at, probe_interval(situation));
     next = std::min({next, probe, send_timeout_at(situation)});
@@ -114,7 +155,8 @@ bool Deadlines::sends_excuse_peer(TimePoint now, const Situation& situation) con
 }
 
 bool Deadlines::needs_probe(TimePoint now, const Situation& situation) const noexcept {
-  return pending_ || may_be_pending(situation) || sends_excuse_peer(now, situation);
+  return pending_ || may_be_pending(situation) || sends_excuse_peer(now, situation) ||
+         now >= suspect_at(situation);
 }
 
 void Deadlines::probed(TimePoint now, const Situation& situation, const KernelOutput& kernel) {
@@ -122,6 +164,8 @@ void Deadlines::probed(TimePoint now, const Situation& situation, const KernelOu
     pending_ = std::make_unique<PendingOutput>(PendingOutput{now, now, kernel.unsent});
   }
   unprobed_ = 0;
+  vanished_ = unconfirmed_ && kernel.unanswered_for >= situation.options.keepalive.get();
+  if (kernel.unsent == 0 && !kernel.unacknowledged) unconfirmed_ = false;
   if (pending_) probe_pending(now, kernel);
   // Sending keeps a peer alive only for as long as it acknowledges what we send.
   if (sends_excuse_peer(now, situation))
@@ -161,13 +205,10 @@ Deadlines::Verdict Deadlines::judge(TimePoint now, const Situation& situation,
     reply_owed_ = false;
   }
   if (now >= idle_at(situation)) return Verdict::idle;
+  if (vanished_) return Verdict::vanished;
   if (!situation.healthy || now < heartbeat_at()) return Verdict::nothing;
   last_beat_at_ = now;
   return Verdict::heartbeat;
-}
-
-bool Deadlines::still_sending(TimePoint now) const noexcept {
-  return now - last_sent_at_ < idle_timeout_ / 2;
 }
 
 }  // namespace tickloop::detail

@@ -21,17 +21,33 @@ inline TimePoint unless_off(TimePoint from, Duration span) noexcept {
 
 class Deadlines {
  public:
+  /// What keeps a connection open that would otherwise have ended.
+  enum class Awaits : std::uint8_t {
+    nothing,
+    reply,            // The peer has finished, and the program seems to be at work, with no hold.
+    fin,              // We have closed, and sent our own FIN.
+    acknowledgement,  // The kernel has all of our output, and we reset once the peer has it.
+  };
+
   /// What the connection is doing, which decides the timeouts that apply.
   struct Situation {
     const ConnectionOptions& options;
     bool healthy = true;  // It is neither closing nor broken.
-    bool paused = false;
+    bool paused = false;  // The program has paused it, or holds it.
     bool peer_ended = false;
+    Awaits awaits = Awaits::nothing;
   };
 
-  enum class Verdict : std::uint8_t { nothing, heartbeat, idle, send_timeout, out_of_time };
+  enum class Verdict : std::uint8_t {
+    nothing,
+    heartbeat,
+    idle,
+    send_timeout,
+    vanished,
+    out_of_time
+  };
 
-  Deadlines(TimePoint now, const ConnectionOptions& options) noexcept;
+  Deadlines(TimePoint now, const ConnectionOptions& options, bool tcp) noexcept;
 
   void set_idle_timeout(Duration timeout) noexcept { idle_timeout_ = timeout; }
   void set_heartbeat(Duration interval) noexcept { heartbeat_ = interval; }
@@ -40,19 +56,21 @@ class Deadlines {
 
   /// The peer has sent something. This and the next three get their time from the next `record`.
   void heard() noexcept { heard_lately_ = reply_owed_ = true; }
-  /// The program has sent something. What it sends from its heartbeat handler does not count.
+  /// The program has sent something, and not as a heartbeat.
   void sent() noexcept {
-    if (in_heartbeat_) return;
     sent_lately_ = true;
     reply_owed_ = false;
   }
   /// What the peer has sent was not for the program, so the peer is not waiting for a reply.
   void owe_no_reply() noexcept { reply_owed_ = false; }
   void set_in_heartbeat(bool running) noexcept { in_heartbeat_ = running; }
+  [[nodiscard]] bool in_heartbeat() const noexcept { return in_heartbeat_; }
   /// The peer's silence so far does not count against it.
   void restart() noexcept { restarted_lately_ = true; }
   /// The kernel has taken `count` bytes. If they had been waiting, the peer has made progress.
   void wrote(std::size_t count) noexcept;
+  /// The kernel has something to send, and does no keepalive of its own until that is acknowledged.
+  void expect_acknowledgement() noexcept { unconfirmed_ = keeps_alive_; }
   /// Gives what has happened lately the time `now`. This is after the handlers that dealt with it
   /// have returned, so the time that they took is not counted against the peer.
   void record(TimePoint now, Stall recent) noexcept;
@@ -67,7 +85,9 @@ class Deadlines {
   void set_blocked(bool blocked, TimePoint now, std::size_t unsent);
   /// The peer's silence up to `time` does not count against it.
   void excuse_until(TimePoint time) noexcept { waiting_since_ = std::max(waiting_since_, time); }
-  /// We are closing. The peer has `linger` from now, and again from each sign of progress.
+  /// We are closing.
+  void close_at(TimePoint now) noexcept { last_heard_at_ = now; }
+  /// The same, and the peer has `linger` from now, and again from each sign of progress.
   void linger_from(TimePoint now) noexcept;
   /// The connection ends by `time`, whatever the peer does.
   void end_by(TimePoint time) noexcept { end_by_ = std::min(end_by_, time); }
@@ -85,8 +105,8 @@ class Deadlines {
   void allow_for_late_heartbeat(TimePoint now) noexcept;
   /// The most urgent thing that is due. A heartbeat is reported once.
   Verdict judge(TimePoint now, const Situation& situation, Stall recent) noexcept;
-  /// Whether the program has sent so lately that it is probably in the middle of a stream.
-  [[nodiscard]] bool still_sending(TimePoint now) const noexcept;
+  /// From when a close need not wait for the peer's FIN, if the peer has all of our output.
+  [[nodiscard]] TimePoint fin_overdue_at(const Situation& situation) const noexcept;
 
  private:
   /// Output that is waiting for the peer to make room, in our queue or in the kernel's. A socket is
@@ -110,6 +130,9 @@ class Deadlines {
   [[nodiscard]] Duration probe_interval(const Situation& situation) const noexcept;
   [[nodiscard]] TimePoint idle_at(const Situation& situation) const noexcept;
   [[nodiscard]] TimePoint heartbeat_at() const noexcept;
+  [[nodiscard]] TimePoint suspect_at(const Situation& situation) const noexcept;
+  [[nodiscard]] TimePoint next_while_ending(TimePoint now,
+                                            const Situation& situation) const noexcept;
   [[nodiscard]] TimePoint send_timeout_at(const Situation& situation) const noexcept;
   [[nodiscard]] TimePoint out_of_time_at(const Situation& situation) const noexcept;
 
@@ -129,6 +152,9 @@ class Deadlines {
   bool in_heartbeat_ : 1 = false;
   bool reply_owed_ : 1 = false;  // The peer has spoken last, so it may be waiting for us.
   bool lingering_ : 1 = false;
+  bool keeps_alive_ : 1;          // The option `keepalive` applies.
+  bool unconfirmed_ : 1 = false;  // We have not seen that the peer acknowledged our last output.
+  bool vanished_ : 1 = false;
 };
 
 }  // namespace tickloop::detail

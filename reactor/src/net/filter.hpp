@@ -28,6 +28,8 @@ class Filter {
   virtual void handshake(std::string_view& received) noexcept = 0;
   /// Decodes all of `received` into `plain`, and keeps any incomplete record for the next call.
   virtual Decoded decode(std::string_view received, std::span<char> plain) noexcept = 0;
+  /// Whether it is keeping an incomplete record.
+  [[nodiscard]] virtual bool holds_input() const noexcept = 0;
   virtual void encode(std::string_view plain) noexcept = 0;
   /// Tells the peer that we will send no more.
   virtual void finish() noexcept = 0;

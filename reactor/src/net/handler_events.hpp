@@ -20,7 +20,7 @@ class HandlerEvents final : public StreamEvents {
     input.take_all();
   }
   void on_end(Stream& stream, Input& input) override {
-    if (!handlers_.on_end) return stream.close();
+    if (!handlers_.on_end) return stream.close_for_peer();
     try {
       handlers_.on_end(stream, input);
     } catch (...) {
@@ -37,6 +37,9 @@ class HandlerEvents final : public StreamEvents {
   }
   void on_close(Stream& stream, CloseReason reason, std::error_code error) override {
     if (handlers_.on_close) handlers_.on_close(stream, reason, error);
+  }
+  [[nodiscard]] bool uses_drains() const noexcept override {
+    return static_cast<bool>(handlers_.on_drain);
   }
   [[nodiscard]] bool uses_heartbeats() const noexcept override {
     return static_cast<bool>(handlers_.on_heartbeat);

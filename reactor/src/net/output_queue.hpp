@@ -31,10 +31,9 @@ class OutputQueue {
   /// some of them queued.
   [[nodiscard]] bool append(BlockPool& pool, std::string_view bytes,
                             const SharedBytes* owner = nullptr, std::size_t expected = 0) noexcept;
-  /// Copies `bytes` in if they fit in the last block, and leave the queue no larger than `limit`.
-  bool append_in_place(std::string_view bytes, std::size_t limit) noexcept {
-    if (last_ == nullptr || bytes.size() > last_->room() || size_ + bytes.size() > limit)
-      return false;
+  /// Copies `bytes` in if they fit in the last block.
+  bool append_in_place(std::string_view bytes) noexcept {
+    if (last_ == nullptr || bytes.size() > last_->room()) return false;
     size_ += bytes.size();
     last_->append(bytes);
     return true;

@@ -21,7 +21,7 @@ class ServerImpl final : public detail::ConnectionSet,
   ServerImpl(Loop& loop, Handlers handlers, const ConnectionOptions& options)
       : ConnectionSet(loop, std::move(handlers), options, true),
         acceptor_(loop, *this, *this),
-        grace_timer_(loop, [this] { cancel_sessions(); }) {}
+        grace_timer_(loop, [this] { end_grace(); }) {}
 
   void listen(const Address& wanted, const ServerOptions& options) {
     if (options.backlog < 0) throw std::invalid_argument("backlog must not be negative");
@@ -67,22 +67,19 @@ class ServerImpl final : public detail::ConnectionSet,
     configure_socket(fd, peer);
     detail::make_nonblocking(fd);
     Stream& stream = add_stream(fd, std::move(peer));
+    stream.expect_request();
     stream.open_later();
     return stream;
   }
 
   void shutdown(Duration grace, Task done) {
-    // A stream that has not opened yet may still begin a session.
-    bool may_have_sessions = has_sessions();
-    for_each_stream([&](const Stream& stream) { may_have_sessions |= !stream.state().announced; });
     const TimePoint end = core().deadline_after(grace);
-    if (may_have_sessions && (!grace_timer_.active() || end < grace_timer_.deadline()))
-      grace_timer_.start_at(end);
+    if (!grace_timer_.active() || end < grace_timer_.deadline()) grace_timer_.start_at(end);
     if (done) done_.push_back(std::move(done));
     shut_down_ = true;
-    acceptor_.close();
-    for_each_stream([&](Stream& stream) { stream.close_for_shutdown(grace); });
-    schedule_done();
+    acceptor_.is_shared() ? acceptor_.close() : acceptor_.finish();
+    for_each_stream([](Stream& stream) { stream.close_for_shutdown(); });
+    schedule_wind_up();
   }
 
  private:
@@ -100,26 +97,45 @@ class ServerImpl final : public detail::ConnectionSet,
     if (!caller.has_our_options) configure_socket(caller.socket.get(), caller.peer);
     newest_ = &add_stream(caller.socket.get(), std::move(caller.peer));
     caller.socket.release();
+    newest_->expect_request();
+    if (shut_down_) newest_->close_for_shutdown();
   }
   void on_accept() override { newest_->open(); }
   void on_accept_error(const std::system_error& error) override { report(error); }
+  void on_last_caller() noexcept override { schedule_wind_up(); }
 
   void on_stream_ended() noexcept override {
     acceptor_.on_room();
-    schedule_done();
+    schedule_wind_up();
   }
 
-  void schedule_done() noexcept {
-    if (!done_.empty() && size() == 0 && has_loop()) core().schedule(*this);
-  }
-
-  /// Runs one `done`. The next is scheduled first, in case this one throws.
-  void on_ready() override {
-    if (size() > 0) return;  // A session has taken the place of the last connection.
+  void end_grace() noexcept {
     const KeepAlive keep_alive(*this);
+    grace_is_over_ = true;
+    acceptor_.close();
+    for_each_stream([](Stream& stream) { stream.end_for_lack_of_time(); });
+    cancel_sessions();
+    schedule_wind_up();
+  }
+
+  [[nodiscard]] bool is_empty() const noexcept { return size() == 0 && !acceptor_.has_callers(); }
+
+  void schedule_wind_up() noexcept {
+    if (!shut_down_ || !has_loop()) return;
+    if (is_empty() || (grace_is_over_ && has_sessions())) core().schedule(*this);
+  }
+
+  /// Runs one `done`, if nothing is left. The next is scheduled first, in case this one throws.
+  void on_ready() override {
+    const KeepAlive keep_alive(*this);
+    // A stream that had not opened by the end of the grace has begun its session since.
+    if (grace_is_over_) cancel_sessions();
+    if (!shut_down_ || !has_loop() || !is_empty()) return;
+    grace_timer_.stop();
+    if (done_.empty()) return;
     const Task done = std::move(done_.front());
     done_.pop_front();
-    schedule_done();
+    schedule_wind_up();
     done();
   }
 
@@ -127,6 +143,7 @@ class ServerImpl final : public detail::ConnectionSet,
     acceptor_.close();
     ConnectionSet::on_release();
     grace_timer_.stop();
+    shut_down_ = false;  // Nothing is left to wind up, so no `done` runs.
     ReadyItem::unlink();
   }
 
@@ -137,6 +154,7 @@ class ServerImpl final : public detail::ConnectionSet,
   std::deque<Task> done_;  // What the calls of `shutdown` are waiting to run.
   std::size_t max_connections_ = 0;
   bool shut_down_ = false;
+  bool grace_is_over_ = false;
 };
 
 ServerImpl& server(const detail::ImplPtr& impl) { return static_cast<ServerImpl&>(*impl); }

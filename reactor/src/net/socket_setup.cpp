@@ -5,7 +5,6 @@
 #include <netinet/tcp.h>
 
 #include <algorithm>
-#include <climits>
 
 #include "base/errors.hpp"
 #include "net/socket_address.hpp"
@@ -26,18 +25,22 @@ void set_option(int fd, int level, int name, int value, const Address& subject) 
 }
 
 void set_keepalive(int fd, Duration limit, const Address& subject) {
-  // The kernel counts probes in whole seconds, up to 32,767. They begin half way to the limit.
-  const auto seconds = [](Duration span) {
-    return static_cast<int>(std::clamp<Duration::rep>(span / std::chrono::seconds(1), 1, 32767));
-  };
-  const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(
-      std::min<Duration>(limit, std::chrono::milliseconds(INT_MAX)));
-  set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1, subject);
-  set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds(limit / 2), subject);
-  set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, seconds(limit / 6), subject);
-  // This takes the place of a count of probes, and also bounds the wait for data to be
-  // acknowledged.
-  set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, static_cast<int>(milliseconds.count()), subject);
+  // The kernel counts in whole seconds, up to 32,767, and sends at most 127 probes. They begin half
+  // way to the limit. TCP_USER_TIMEOUT would be simpler, but it also ends a connect, and drops a
+  // live peer that has no room.
+  const auto total = std::chrono::ceil<std::chrono::seconds>(limit).count();
+  const auto idle = std::clamp<std::int64_t>(total / 2, 1, 32767);
+  const auto interval = std::clamp<std::int64_t>(total / 6, 1, 32767);
+  const auto probes = std::clamp<std::int64_t>((total - idle + interval - 1) / interval, 1, 127);
+  try {
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1, subject);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, static_cast<int>(idle), subject);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, static_cast<int>(interval), subject);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, static_cast<int>(probes), subject);
+  } catch (const std::system_error& error) {
+    // MPTCP lacks these on older kernels, and an inherited socket must work all the same.
+    if (error.code().value() != EOPNOTSUPP && error.code().value() != ENOPROTOOPT) throw;
+  }
 }
 
 int get_option(int fd, int name) {

@@ -12,7 +12,8 @@ namespace tickloop::detail {
 Descriptor open_socket(const Address& address, int type);
 void set_option(int fd, int level, int name, int value, const Address& subject);
 
-/// Has the kernel probe a silent peer, and give up after about `limit`.
+/// Has the kernel probe a silent peer, and give up after about `limit`. It does not probe
+/// while output is waiting, so `Deadlines` covers that case.
 void set_keepalive(int fd, Duration limit, const Address& subject);
 /// Checks that the program's descriptor is a stream socket. `call` is for the error's message.
 void require_stream_socket(int fd, std::string_view call);

@@ -1,4 +1,5 @@
-// The calls on a stream that run no handler. Those that do are in stream_dispatch.cpp.
+// The calls on a stream that run no handler. Those that do are in stream_dispatch.cpp, and
+// the endings that the library chooses are in stream_ending.cpp.
 #include "net/stream.hpp"
 
 #include "base/errors.hpp"
@@ -12,7 +13,7 @@ static_assert(sizeof(Stream) <= 328);
 Stream::Stream(ConnectionSet& set, int fd, Address peer)
     : set_(set),
       events_(&set.events()),
-      deadlines_(set.core().now(), set.options()),
+      deadlines_(set.core().now(), set.options(), peer.family() != Address::Family::local),
       peer_(std::move(peer)),
       transport_(StreamSocket(set.core().poller(), fd, peer_.family() != Address::Family::local,
                               [this](Io ready) { dispatch(ready, Cause::event); })) {
@@ -25,12 +26,19 @@ void Stream::open_later() noexcept { touch(); }
 
 // The program's calls.
 
+inline void Stream::note_sent() noexcept {
+  if (deadlines_.in_heartbeat()) return;
+  deadlines_.sent();
+  usage_.sent(set_.is_delivering_to(*this) || state_.in_on_open);
+}
+
 bool Stream::send(std::string_view bytes) noexcept {
   // This is the short way for a further small reply within a step. Without it, a packet of 16
   // requests costs a tenth more.
-  if (is_touched() && state_.accepts_output() && !state_.blocked && set_.gathers(bytes.size()) &&
-      !bytes.empty() && transport_.queue().append_in_place(bytes, set_.quiet_queue_size())) {
-    deadlines_.sent();
+  if (!transport_.queue().empty() && is_touched() && state_.accepts_output() && !state_.blocked &&
+      !bytes.empty() && set_.gathers(*this, bytes.size()) &&
+      transport_.queue().append_in_place(bytes)) {
+    note_sent();
     return true;
   }
   return submit(bytes, nullptr);
@@ -43,13 +51,13 @@ bool Stream::send_shared(SharedBytes bytes) noexcept {
 bool Stream::submit(std::string_view bytes, const SharedBytes* owner) noexcept {
   if (state_.accepts_output() && set_.has_loop()) {
     if (bytes.empty()) return true;
-    deadlines_.sent();
-    if (!state_.blocked && !set_.gathers(bytes.size())) bytes.remove_prefix(write(bytes));
+    note_sent();
+    if (!state_.blocked && !set_.gathers(*this, bytes.size())) bytes.remove_prefix(write(bytes));
     if (!bytes.empty() && !state_.broken()) enqueue(bytes, owner);
     touch();
     if (state_.alive() && !state_.broken()) return true;
   }
-  state_.refused = true;
+  on_refusal();
   return false;
 }
 
@@ -62,34 +70,21 @@ void Stream::shutdown() noexcept {
 }
 
 /// False if the connection is closing or over already.
-bool Stream::begin_close() noexcept {
+bool Stream::begin_close(bool cut_short) noexcept {
   set_.discard_input_of(this);
   if (!alive() || state_.phase() != Phase::open) return false;
   deadlines_.linger_from(set_.core().read_clock());
-  state_.begin_closing(false);
+  cut_short ? state_.begin_cutting() : state_.begin_closing(false);
   return true;
 }
 
 void Stream::close() noexcept {
-  if (begin_close()) shutdown();
-}
-
-void Stream::close_on_destruction() noexcept {
-  if (!begin_close()) return;
-  if (set_.core().running() || !transport_.socket().shared_by_fork()) return shutdown();
-  events_->on_interrupted(*this);
-  set_.core().schedule(*this);
-}
-
-void Stream::close_for_shutdown(Duration grace) noexcept {
-  set_.discard_input_of(this);
-  if (!alive()) return;
-  end_within(grace);
-  if (state_.phase() == Phase::open) state_.begin_closing(true);
-  shutdown();
+  if (begin_close(false)) shutdown();
 }
 
 void Stream::abort() noexcept {
+  // Unless the program has asked for gathering, it expects what it has sent to be in the kernel.
+  if (!set_.options().gather) write_queued();
   set_.discard_input_of(this);
   end_with(CloseReason::aborted);
 }
@@ -144,8 +139,8 @@ void Stream::set_heartbeat(AnyDuration interval) {
 Loop* Stream::loop() const noexcept { return set_.core().loop(); }
 
 ConnectionRef Stream::ref() {
-  if (!ref_.anchor_) ref_.anchor_ = std::make_shared<Connection*>(fd() >= 0 ? this : nullptr);
-  return ref_;
+  const bool for_a_reply = set_.is_delivering_to(*this) || state_.in_on_end;
+  return for_a_reply ? usage_.make_claim(unless_closed()) : usage_.make_ref(unless_closed());
 }
 
 void Stream::set_filter(std::unique_ptr<Filter> filter) noexcept {
@@ -211,7 +206,7 @@ void Stream::finish_if_flushed() noexcept {
   if (!state_.alive() || queued() > 0) return;
   if (state_.handshaking) {
     // With nothing to send, a close need not wait for the handshake.
-    if (state_.phase() == Phase::closing) state_.end_cleanly();
+    if (state_.phase() == Phase::closing) state_.end_as_closed();
     return;
   }
   transport_.finish_filter();
@@ -220,6 +215,7 @@ void Stream::finish_if_flushed() noexcept {
   state_.finish_output();
   // When `on_end` returns we close the socket, and that sends the FIN unless a fork has shared it.
   if (state_.in_on_end && !transport_.socket().shared_by_fork()) return;
+  deadlines_.expect_acknowledgement();
   if (const int error = transport_.socket().send_fin(); error != 0) fail(error);
 }
 
@@ -236,49 +232,8 @@ void Stream::end_within(Duration limit) noexcept {
 
 void Stream::on_writable() noexcept {
   state_.blocked = false;
+  usage_.moved();
   flush();
-}
-
-// Ending.
-
-void Stream::drop() noexcept {
-  if (state_.phase() != Phase::closed) {
-    // If the connection belongs to another process since a fork, we only close our copy.
-    // A child may also yet take it over, so a filter must not announce the end of a shared one.
-    const StreamSocket& socket = transport_.socket();
-    if (set_.core().succession().is_ours(socket.fork_epoch()))
-      prepare_socket_for_close(!socket.shared_by_fork());
-    leave_loop();
-    events_->on_interrupted(*this);
-  }
-  if (ref_.anchor_) *ref_.anchor_ = nullptr;
-  transport_.socket().close();
-}
-
-void Stream::prepare_socket_for_close(bool may_finish_filter) noexcept {
-  write_queued();
-  // A FIN would let the peer take part of a stream for the whole. But a parent that destroyed its
-  // copy before we took the loop over may have asked for a reset that we do not want.
-  const bool reset = queued() > 0 || state_.calls_for_reset();
-  const StreamSocket& socket = transport_.socket();
-  if (reset || set_.core().succession().inherited(socket.fork_epoch()))
-    socket.reset_on_close(reset);
-  if (reset || !may_finish_filter || filter() == nullptr || state_.handshaking ||
-      state_.out() != Out::open)
-    return;
-  // If the program has asked the socket for a reset, the filter must not announce a clean end.
-  if (socket.resets_on_close()) return;
-  transport_.finish_filter();
-  write_queued();
-}
-
-void Stream::leave_loop() noexcept {
-  state_.close();
-  ListLink<TouchedStreams>::unlink();
-  ReadyItem::unlink();
-  if (!set_.has_loop()) return;
-  set_.core().poller().remove(fd());
-  set_.core().timers().forget(timer_);
 }
 
 // Making the poller, the timer and the ready queue match the state.
@@ -286,6 +241,7 @@ void Stream::leave_loop() noexcept {
 void Stream::settle(TimePoint now) noexcept {
   Core& core = set_.core();
   deadlines_.set_in_heartbeat(false);
+  usage_.record(now);
   try {
     deadlines_.record(now, core.meter().recent_stall(now, deadlines_.ordinary_delay()));
     if (state_.blocked != deadlines_.blocked()) {
@@ -293,9 +249,13 @@ void Stream::settle(TimePoint now) noexcept {
                              state_.blocked ? transport_.socket().unsent_bytes() : 0);
     }
     if (state_.alive()) transport_.socket().watch(core.poller(), state_.interest());
-    const TimePoint deadline =
-        with_slack(std::min(deadlines_.next(now, situation()), transport_.handshake_deadline()),
-                   set_.options().timer_slack);
+    TimePoint deadline =
+        std::min(deadlines_.next(now, situation()), transport_.handshake_deadline());
+    if (state_.closes_when_unused()) {
+      if (may_close(now)) return core.schedule(*this);
+      deadline = std::min(deadline, next_look(now));
+    }
+    deadline = with_slack(deadline, set_.options().timer_slack);
     if (deadline < (timer_.active() ? timer_.deadline() : TimePoint::max())) {
       core.timers().schedule(timer_, deadline);
       core.timer_started();

@@ -3,6 +3,7 @@
 //     Transport   the socket, the output queue, and a filter if there is one
 //     InputBuffer what `on_data` has left
 //     Deadlines   the arithmetic of timeouts
+//     Usage       the holds and refs that the program has, and who spoke last
 //     StreamState where the connection is in its life; its header has the diagram
 //
 // There are three kinds of function here:
@@ -30,6 +31,7 @@
 #include "net/stream_events.hpp"
 #include "net/stream_state.hpp"
 #include "net/transport.hpp"
+#include "net/usage.hpp"
 #include "net/write_budget.hpp"
 
 namespace tickloop::detail {
@@ -69,6 +71,7 @@ class Stream final : public Connection,
   [[nodiscard]] Loop* loop() const noexcept override;
   [[nodiscard]] int fd() const noexcept override { return transport_.socket().fd(); }
   [[nodiscard]] ConnectionRef ref() override;
+  [[nodiscard]] Hold hold() override { return hold_with(Grip::all); }
 
   // For the stream's owner.
 
@@ -80,10 +83,19 @@ class Stream final : public Connection,
   void open() { dispatch(Io::none, Cause::call); }
   /// Has `on_open` run from the ready queue.
   void open_later() noexcept;
-  /// Closes as `close` does, but with `grace` as a hard limit in place of `linger`.
-  void close_for_shutdown(Duration grace) noexcept;
-  /// Closes the socket with no handler, because the owner is being destroyed.
+  /// A caller that has just been accepted counts as having spoken.
+  void expect_request() noexcept { usage_.peer_spoke(); }
+  /// These two close the connection as soon as it is not in use.
+  void close_for_peer() noexcept;
+  void close_for_shutdown() noexcept;
+  /// Ends it now, because `linger` or a server's grace has run out.
+  void end_for_lack_of_time() noexcept;
+  /// Closes the socket with no handler, because the loop is being destroyed.
+  void close_socket() noexcept;
+  /// The same for the owner, which also makes refs give null.
   void drop() noexcept;
+  /// Readies the socket for the kernel to close.
+  void prepare_for_exit() noexcept;
   /// Writes what the streams have gathered. The loop is here, and not in the caller, because each
   /// frame that is open across a system call costs a mispredicted return.
   static void flush_all(IntrusiveList<Stream, TouchedStreams>& streams) noexcept;
@@ -103,9 +115,12 @@ class Stream final : public Connection,
   InputBuffer& input() noexcept { return input_; }
   /// Follows any use of `input`. With `unpause`, it reads again, without offering the rest again.
   void on_input_taken(bool unpause) noexcept;
-  /// Closes as `close` does. But if a fork has shared the socket, the FIN waits until this process
-  /// runs the loop, since it may only be destroying its copy.
-  void close_on_destruction() noexcept;
+  /// Closes as `close` does or, if the stream is `cut_short`, delivers its output and then resets.
+  void close_on_destruction(bool cut_short) noexcept;
+  /// Whether the peer has all of the output, as far as the kernel knows.
+  [[nodiscard]] bool has_delivered() const noexcept;
+  [[nodiscard]] Hold hold_with(Grip grip) { return usage_.make_hold(unless_closed(), grip); }
+  void on_hold_loosened(Grip former) noexcept;
   void end_with(CloseReason reason) noexcept;
   /// What is sent in the rest of this step counts as a heartbeat, and so keeps no peer alive.
   void count_sends_as_heartbeat() noexcept;
@@ -124,12 +139,17 @@ class Stream final : public Connection,
   /// Has the stream flushed and settled at the end of this step. Outside a run, it settles now.
   [[gnu::always_inline]] inline void touch() noexcept;
   [[nodiscard]] bool is_touched() const noexcept { return ListLink<TouchedStreams>::linked(); }
+  [[nodiscard]] Connection* unless_closed() noexcept { return fd() >= 0 ? this : nullptr; }
 
-  bool begin_close() noexcept;
+  bool begin_close(bool cut_short) noexcept;
+  [[gnu::always_inline]] inline void note_sent() noexcept;
   bool submit(std::string_view bytes, const SharedBytes* owner) noexcept;
   [[gnu::always_inline]] inline std::size_t write(std::string_view extra) noexcept;
   void enqueue(std::string_view bytes, const SharedBytes* owner) noexcept;
   void write_queued() noexcept;
+  [[nodiscard]] bool is_flushed() const noexcept {
+    return queued() == 0 && !transport_.has_output();
+  }
   /// Writes what is queued, if the socket may have room, and then any FIN that is due.
   [[gnu::always_inline]] inline void flush() noexcept;
   void finish_if_flushed() noexcept;
@@ -152,9 +172,20 @@ class Stream final : public Connection,
   void keep_leftover(const Input& input, std::size_t offered) noexcept;
   void deliver_end();
   void check_hang_up() noexcept;
-  [[nodiscard]] Deadlines::Situation situation() const noexcept;
+  [[nodiscard]] inline Deadlines::Situation situation() const noexcept;
   void check_deadlines();
   void deliver_close();
+
+  [[nodiscard]] bool owes_reply() const noexcept;
+  [[nodiscard]] bool in_use(TimePoint now) const noexcept;
+  [[nodiscard]] TimePoint exchange_ends(TimePoint now) const noexcept;
+  [[nodiscard]] bool has_untaken_input() const noexcept;
+  [[nodiscard]] bool may_close(TimePoint now) const noexcept;
+  [[nodiscard]] TimePoint next_look(TimePoint now) const noexcept;
+  void close_if_unused() noexcept;
+  void end_as_idle(TimePoint now) noexcept;
+  void on_refusal() noexcept;
+  [[nodiscard]] bool is_ours() const noexcept;
   void prepare_socket_for_close(bool may_finish_filter) noexcept;
   void leave_loop() noexcept;
 
@@ -166,7 +197,7 @@ class Stream final : public Connection,
   Deadlines deadlines_;
   OneShotTimer timer_;
   Address peer_;
-  ConnectionRef ref_;
+  Usage usage_;
   Transport transport_;  // This is last, so that nothing can throw once it owns the descriptor.
 };
 

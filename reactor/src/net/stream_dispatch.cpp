@@ -19,8 +19,11 @@ void Stream::dispatch(Io ready, Cause cause) {
   if (state_.should_read(ready) && !state_.handshaking && alive())
     receive(transport_.read(set_.buffers(), read_size()));
   if (state_.owes_end() && alive()) deliver_end();
+  if (state_.closes_when_unused()) close_if_unused();
+  if (state_.phase() == Phase::closing && state_.is_cut() && has_delivered())
+    state_.end_as_closed();
   if (cause == Cause::timer && alive()) check_deadlines();
-  if (state_.both_directions_over()) state_.end_cleanly();
+  if (state_.both_directions_over()) state_.end_as_closed();
   if ((ready & (Io::error | Io::hangup)) && !state_.wants_input() && alive()) check_hang_up();
   if (state_.phase() == Phase::ending && set_.has_loop()) deliver_close();
 }
@@ -41,15 +44,18 @@ void Stream::shake_hands(Io ready) {
     state_.handshaking = transport_.handshaking();
     note_received(received);
     if (received.bytes.empty()) deadlines_.owe_no_reply();
+    usage_.moved();
     // Bytes that came with the end of the handshake must wait for `on_open`, or for a `resume`.
     if (received.bytes.empty() || state_.phase() != Phase::open) return;
+    usage_.peer_spoke();
     state_.reoffer = Reoffer::now;
     if (!input_.append(set_.buffers().pool, received.bytes)) end_for_lack_of_memory();
   });
 }
 
 void Stream::deliver_open() {
-  state_.announced = true;
+  state_.announced = state_.in_on_open = true;
+  const Finally done([this] { state_.in_on_open = false; });
   events_->on_open(*this);
 }
 
@@ -76,7 +82,9 @@ inline void Stream::note_received(const Transport::Received& received) noexcept 
 
 inline void Stream::receive(const Transport::Received& received) {
   note_received(received);
-  if (!received.bytes.empty() && state_.phase() == Phase::open) deliver(received.bytes);
+  if (received.bytes.empty() || state_.phase() != Phase::open) return;
+  usage_.peer_spoke();
+  deliver(received.bytes);
 }
 
 /// Gives `on_data` what it left before, followed by `fresh`, and keeps what it leaves this time.
@@ -95,6 +103,7 @@ inline void Stream::deliver(std::string_view fresh) {
     keep_leftover(input, offered);
     throw;
   }
+  if (!transport_.queue().empty() && !set_.options().gather) write_queued();
   // Usually the handler has taken everything straight from the loop's buffer.
   if (!in_place || !input.empty() || state_.reoffer != Reoffer::never) {
     return keep_leftover(input, offered);
@@ -142,11 +151,6 @@ void Stream::check_hang_up() noexcept {
   end_within(set_.options().linger);
 }
 
-Deadlines::Situation Stream::situation() const noexcept {
-  return {set_.options(), state_.healthy() && !state_.handshaking, state_.paused,
-          state_.in() != In::open};
-}
-
 void Stream::check_deadlines() {
   write_queued();
   const StreamSocket& socket = transport_.socket();
@@ -155,6 +159,8 @@ void Stream::check_deadlines() {
   if (now >= transport_.handshake_deadline()) return state_.end(CloseReason::error, ETIMEDOUT);
   const Stall stall = set_.core().meter().recent_stall(now, deadlines_.ordinary_delay());
   deadlines_.record(now, stall);
+  if (now >= deadlines_.fin_overdue_at(situation()) && has_delivered())
+    return state_.end_as_closed();
   if (deadlines_.needs_probe(now, situation())) {
     deadlines_.probed(now, situation(), socket.kernel_output());
   }
@@ -174,15 +180,13 @@ void Stream::check_deadlines() {
       return events_->on_heartbeat(*this);
     }
     case Deadlines::Verdict::idle:
-      state_.cut_short = state_.in() != In::open || deadlines_.still_sending(now);
-      return state_.end(CloseReason::idle_timeout);
+      return end_as_idle(now);
     case Deadlines::Verdict::send_timeout:
       return state_.end(CloseReason::send_timeout);
+    case Deadlines::Verdict::vanished:
+      return state_.end(CloseReason::error, ETIMEDOUT);
     case Deadlines::Verdict::out_of_time:
-      // With nothing unsent, all that is missing is the peer's FIN, and nothing is lost.
-      const bool unsent =
-          queued() > 0 || transport_.has_output() || (socket.is_tcp() && socket.unsent_bytes() > 0);
-      return unsent ? state_.end(CloseReason::linger_timeout) : state_.end_cleanly();
+      return end_for_lack_of_time();
   }
 }
 
@@ -194,7 +198,8 @@ void Stream::deliver_close() {
   const std::error_code error =
       state_.reason() == CloseReason::error ? failure() : std::error_code();
   if (state_.announced) return events_->on_close(*this, state_.reason(), error);
-  if (error) set_.report_failed_handshake(std::system_error(error, "handshake with " + to_string(peer_)));
+  if (error)
+    set_.report_failed_handshake(std::system_error(error, "handshake with " + to_string(peer_)));
 }
 
 }  // namespace tickloop::detail

@@ -20,7 +20,8 @@ class StreamEvents {
   /// The connection has begun to close, has failed, or has been dropped by its owner. Unlike the
   /// rest, this can come inside a method, so it may run none of the program's code.
   virtual void on_interrupted(Stream& /*stream*/) noexcept {}
-  /// Whether anything listens to `on_heartbeat`.
+  /// Whether anything listens to `on_drain`, or to `on_heartbeat`.
+  [[nodiscard]] virtual bool uses_drains() const noexcept = 0;
   [[nodiscard]] virtual bool uses_heartbeats() const noexcept = 0;
 
  protected:

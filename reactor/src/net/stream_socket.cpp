@@ -52,6 +52,10 @@ std::size_t StreamSocket::unsent_bytes() const noexcept {
   return count_bytes(fd(), tcp_ ? SIOCOUTQNSD : SIOCOUTQ);
 }
 
+std::size_t StreamSocket::unacknowledged_bytes() const noexcept {
+  return count_bytes(fd(), SIOCOUTQ);
+}
+
 KernelOutput StreamSocket::kernel_output() const noexcept {
   KernelOutput output{.unsent = unsent_bytes()};
   tcp_info info{};
@@ -61,8 +65,10 @@ KernelOutput StreamSocket::kernel_output() const noexcept {
   // A peer with no room answers retransmissions and window probes, so it is not silent. The two
   // times are ages: we ask whether the last retransmission is more recent than the last
   // acknowledgement. The answer to one probe may still be on its way, so it takes two to count.
+  // A FIN by itself is not data, so its retransmissions have no such time.
   const bool retransmits_in_vain =
-      info.tcpi_retransmits > 0 && info.tcpi_last_data_sent < info.tcpi_last_ack_recv;
+      info.tcpi_retransmits > 0 &&
+      (info.tcpi_last_data_sent < info.tcpi_last_ack_recv || unacknowledged_bytes() == 1);
   if (retransmits_in_vain || info.tcpi_probes >= 2) {
     output.unanswered_for = std::chrono::milliseconds(info.tcpi_last_ack_recv);
   }

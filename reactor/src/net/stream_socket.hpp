@@ -75,6 +75,8 @@ class StreamSocket {
 
   [[nodiscard]] bool has_unread_bytes() const noexcept;
   [[nodiscard]] std::size_t unsent_bytes() const noexcept;
+  /// The unsent bytes, and those that are on their way. A FIN counts as one.
+  [[nodiscard]] std::size_t unacknowledged_bytes() const noexcept;
   [[nodiscard]] KernelOutput kernel_output() const noexcept;
 
  private:

@@ -13,11 +13,15 @@
 // Three questions sum the state up. It is `alive` until the phase is `ending`. It is `healthy`
 // while the phase is `open` and the output is not broken. It `accepts_output` while both are open.
 //
+// A connection that is closing but cut short has its output stay `open`, so that no FIN is sent. It
+// goes to `ending` once the peer has that output, and is then reset.
+//
 // An open connection also goes to `ending` once both directions are over. After an error, what the
 // peer sent before it is still delivered. A filter's handshake is not a phase, because it can also
 // begin on an open connection and go on in a closing one.
 #pragma once
 
+#include <cerrno>
 #include <cstdint>
 #include <tickloop/io.hpp>
 #include <tickloop/net/handlers.hpp>
@@ -38,7 +42,7 @@ class StreamState {
   /// Whether there is anything left to do but run `on_close`.
   [[nodiscard]] bool alive() const noexcept { return phase_ < Phase::ending; }
   [[nodiscard]] bool both_directions_over() const noexcept {
-    return in_ == In::ended && out_ >= Out::finished;
+    return in_ == In::ended && (broken() || (out_ == Out::finished && !cut_));
   }
   /// Whether it has not been closed and has not failed.
   [[nodiscard]] bool healthy() const noexcept { return phase_ == Phase::open && !broken(); }
@@ -49,6 +53,11 @@ class StreamState {
   /// Whether the program has closed or aborted the connection, so that its input is of no more use.
   [[nodiscard]] bool discards_input() const noexcept {
     return was_closed || reason_ == CloseReason::aborted;
+  }
+
+  /// Whether the library means to close it, and only waits until it is not in use.
+  [[nodiscard]] bool closes_when_unused() const noexcept {
+    return (closes_for_peer || closes_for_shutdown) && phase_ == Phase::open;
   }
 
   /// Whether input may be read and delivered. A closing connection reads in order to discard.
@@ -93,12 +102,7 @@ class StreamState {
            reason_ != CloseReason::aborted;
   }
   /// Whether the peer must not see a clean end, even if none of our output is left.
-  [[nodiscard]] bool calls_for_reset() const noexcept {
-    // After an idle or linger timeout the kernel goes on delivering what it holds, which may be the
-    // whole stream.
-    if (reason_ == CloseReason::idle_timeout) return cut_short;
-    return !is_clean(reason_) && reason_ != CloseReason::linger_timeout;
-  }
+  [[nodiscard]] bool is_cut() const noexcept { return cut_; }
 
   /// What to watch the socket for. If that is nothing, we still want to hear of a reset.
   [[nodiscard]] Io interest() const noexcept {
@@ -137,6 +141,20 @@ class StreamState {
     if (by_server_shutdown) reason_ = CloseReason::shutdown;
   }
 
+  /// Begins to close with a reset in place of the FIN, unless the program has finished already.
+  void begin_cutting() noexcept {
+    phase_ = Phase::closing;
+    was_closed = true;
+    cut_ = out_ == Out::open || in_ == In::open;
+  }
+  /// Takes back the FIN of a close, before it has been sent.
+  void withhold_fin() noexcept {
+    out_ = Out::open;
+    cut_ = true;
+  }
+  /// The program had more to do. That matters to the peer unless the program has finished sending.
+  void mark_cut() noexcept { cut_ = cut_ || out_ == Out::open; }
+
   /// Every end goes through here. The first call counts, and an earlier error outranks any reason
   /// but an abort.
   void end(CloseReason reason, int error = 0) noexcept {
@@ -144,9 +162,21 @@ class StreamState {
     phase_ = Phase::ending;
     keep_first(error);
     reason_ = error_ != 0 && reason != CloseReason::aborted ? CloseReason::error : reason;
+    // After these two timeouts the kernel goes on delivering what it holds, which may be the whole
+    // stream.
+    cut_ = cut_ || !(is_clean(reason_) || reason_ == CloseReason::idle_timeout ||
+                     reason_ == CloseReason::linger_timeout);
   }
-  /// Ends with nothing lost, for the reason that `begin_flushing` or `begin_closing` prepared.
-  void end_cleanly() noexcept { end(reason_); }
+  /// Ends with all accepted output delivered. The reason is the one that `begin_flushing` or
+  /// `begin_closing` prepared, unless something else was lost on the way.
+  void end_as_closed() noexcept {
+    if (!alive()) return;
+    const bool lost_output = closed_by_library && refused;
+    end(cut_ && !lost_output ? CloseReason::aborted : reason_);
+    if (!is_clean(reason_) || !(lost_output || lost_input)) return;
+    reason_ = CloseReason::error;
+    keep_first(lost_output ? EPIPE : EBADMSG);
+  }
   void close() noexcept { phase_ = Phase::closed; }
 
   Reoffer reoffer = Reoffer::never;
@@ -156,17 +186,22 @@ class StreamState {
   bool blocked : 1 = false;      // Output is waiting for the socket to be writable.
   bool refused : 1 = false;      // A `send` has returned false.
   bool handshaking : 1 = false;  // A filter's handshake is under way.
+  bool in_on_open : 1 = false;
   bool in_on_end : 1 = false;
   bool was_closed : 1 = false;
-  bool owes_greeting : 1 = false;  // The filter has not had its first call.
-  bool cut_short : 1 = false;  // The idle timeout came while the program still had more to send.
-  bool pauses_when_full : 1 = false;  // This is the option, and never changes.
+  bool owes_greeting : 1 = false;    // The filter has not had its first call.
+  bool closes_for_peer : 1 = false;  // The peer has finished, and there is no `on_end`.
+  bool closes_for_shutdown : 1 = false;
+  bool closed_by_library : 1 = false;  // It was closed before the program had finished sending.
+  bool lost_input : 1 = false;         // The peer finished in the middle of a message.
+  bool pauses_when_full : 1 = false;   // This is the option, and never changes.
 
  private:
   void keep_first(int error) noexcept {
     if (error_ == 0) error_ = static_cast<std::uint8_t>(error);
   }
 
+  bool cut_ : 1 = false;
   Phase phase_ = Phase::open;
   In in_ = In::open;
   Out out_ = Out::open;

@@ -60,6 +60,7 @@ class Transport {
     return filter_ ? filter_->failure : std::error_code();
   }
   [[nodiscard]] bool handshaking() const noexcept { return filter_ && filter_->handshaking; }
+  [[nodiscard]] bool holds_input() const noexcept { return filter_ && filter_->holds_input(); }
 
   /// Reads once. Without a filter, it reads no more than `most` bytes.
   [[gnu::always_inline]] inline Received read(IoBuffers& buffers, std::size_t most) noexcept;

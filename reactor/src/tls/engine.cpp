@@ -217,8 +217,16 @@ Engine::Decoded Engine::decode(std::string_view received, std::span<char> plain)
   return decoded;
 }
 
-/// A client that only writes would leave tickets unread. Its close would then be a reset, which drops
-/// what its kernel had not sent yet. So they wait for our first data, which it does expect to read.
+bool Engine::holds_input() const noexcept {
+  // A handshake that has begun is input too. Once a record's header has been read, and nothing of
+  // its body, only the read state shows it.
+  return ssl_ && (handshaking || SSL_has_pending(ssl_.get()) == 1 ||
+                  std::string_view(SSL_rstate_string(ssl_.get())) == "RB");
+}
+
+/// A client that only writes would leave tickets unread. Its close would then be a reset, which
+/// drops what its kernel had not sent yet. So they wait for our first data, which it does expect to
+/// read.
 void Engine::issue_tickets() noexcept {
   if (SSL_session_reused(ssl_.get()) == 1) tickets_owed_ = 1;  // It replaces the one that was used.
   // Before TLS 1.3 this call does nothing, as the ticket is part of the handshake.

@@ -47,6 +47,7 @@ class Engine final : public tickloop::detail::Filter {
 
   void handshake(std::string_view& received) noexcept override;
   Decoded decode(std::string_view received, std::span<char> plain) noexcept override;
+  [[nodiscard]] bool holds_input() const noexcept override;
   void encode(std::string_view plain) noexcept override;
   void finish() noexcept override;
   void on_truncated() noexcept override;

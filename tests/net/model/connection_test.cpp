@@ -16,7 +16,8 @@ class Scenario {
   Scenario(Random& random, Link& link) : random_(random), link_(link) {}
 
   void play() {
-    server_ = link_.serve(*loop_, handlers(), options_);
+    server_ = Server::without_listener(*loop_, handlers(), for_server(options_));
+    link_.join(*loop_, server_);
     advance(0s);
     ASSERT_NE(connection_, nullptr);
     for (int left = 4 + random_.below(24); left > 0 && running(); --left) {
@@ -148,19 +149,28 @@ class Scenario {
       const Duration grace = pick(random_, {0s, 1s, 3s});
       tell("server shutdown, grace " + std::to_string(grace / 1ms));
       past_.grace_ends_at = std::min(past_.grace_ends_at, now() + grace);
-      past_.closed_at = std::min(past_.closed_at, now());
-      past_.finished = true;
       server_.shutdown(grace);
     }
   }
 
+  /// After a shutdown, the library closes the connection when it sees fit. ending_test.cpp checks
+  /// that it chooses well.
+  void notice_shutdown() {
+    if (past_.grace_ends_at == not_yet || !connection_->closing() || past_.aborted) return;
+    if (now() >= past_.grace_ends_at || past_.reset_at != not_yet) return;
+    past_.closed_at = std::min(past_.closed_at, now());
+    past_.finished = true;
+  }
+
   void send_some() {
+    notice_shutdown();
     if (past_.finished || past_.sent > 500'000) return;
     const bool large = random_.one_in(large_one_in_);
     const std::size_t size = 1 + random_.below<std::size_t>(large ? 250'000 : 300);
     const bool may_begin_backlog = connection_->queued() == 0 && (large || link_.unsent() > 0);
     if (!send(size)) return;
     past_.sent_at = now();
+    past_.unprompted = past_.unprompted || !in_on_data_;
     if (may_begin_backlog) past_.moved_at = now();
     if (past_.stalled_until == now() && stall_was_long_) past_.late_reply_at = now();
   }
@@ -173,7 +183,9 @@ class Scenario {
             ? connection_->send_shared(std::make_shared<const std::string>(std::move(bytes)))
             : connection_->send(bytes);
     if (accepted) past_.sent += size;
-    EXPECT_TRUE(accepted || past_.reset_at != not_yet) << "a send to a live peer is refused";
+    past_.refused = past_.refused || !accepted;
+    EXPECT_TRUE(accepted || past_.reset_at != not_yet || now() >= past_.grace_ends_at)
+        << "a send to a live peer is refused";
     return accepted;
   }
 
@@ -197,6 +209,8 @@ class Scenario {
   }
 
   void note_close() {
+    notice_shutdown();
+    if (now() >= past_.grace_ends_at && connection_->closing()) return;
     if (past_.closed_at != not_yet) return;
     past_.closed_at = now();
     past_.finished = past_.lingering = true;
@@ -259,6 +273,10 @@ class Scenario {
   void on_data(Input& input) {
     EXPECT_FALSE(past_.paused) << "a paused connection delivers input";
     past_.heard_at = now();
+    in_on_data_ = true;
+    const auto done = on_destruction([this] { in_on_data_ = false; });
+    if (const std::size_t seen = past_.taken + input.size(); std::exchange(seen_, seen) < seen)
+      past_.unprompted = false;
     while (!past_.paused && (past_.finished || !connection_->full())) {
       const auto line = input.take_line();
       if (!line) return;
@@ -277,6 +295,7 @@ class Scenario {
     tell(fmt::format("on_close: {}, queued {}, unsent {}", reason, state.queued, state.unsent));
     EXPECT_FALSE(reason_) << "on_close runs twice";
     reason_ = reason;
+    past_.finished = past_.finished || reason == CloseReason::shutdown;
     const Rules rules(options_, past_, state);
     EXPECT_TRUE(rules.may_close(reason)) << "a peer that is doing its part is dropped";
     must_arrive_whole_ = rules.must_arrive_whole(reason);
@@ -333,12 +352,14 @@ class Scenario {
   void pass_time(Duration span) {
     settle();
     if (!running()) return;
+    notice_shutdown();
     if (!past_.paused && !connection_->closing() && !connection_->full()) {
       EXPECT_LT(past_.written - past_.taken, request.size()) << "a request is never offered";
     }
     advance(span);
     settle();
     if (!running()) return;
+    notice_shutdown();
     EXPECT_LT(now() / 1ms, Rules(options_, past_, last_).must_close_by() / 1ms)
         << "a peer that has gone is kept";
   }
@@ -376,6 +397,8 @@ class Scenario {
   Present last_{};
   std::size_t written_ = 0;     // How much the kernel had taken at the last look.
   std::int64_t passed_on_ = 0;  // How much of that it had sent.
+  std::size_t seen_ = 0;        // How much input `on_data` has been shown.
+  bool in_on_data_ = false;
   bool never_moved_ = false;
   bool stall_was_long_ = false;
   std::optional<CloseReason> reason_;

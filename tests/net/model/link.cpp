@@ -51,12 +51,10 @@ Link::Link(Random& random, const Port& port) : tcp_(!random.one_in(3)) {
   set_int_option(ours_, SOL_SOCKET, SO_SNDBUF, 16384 << random.below(4));
 }
 
-Server Link::serve(Loop& loop, Handlers handlers, const ConnectionOptions& options) {
-  Server server = Server::without_listener(loop, std::move(handlers), for_server(options));
+void Link::join(Loop& loop, Server& server) {
   server.adopt(unserved_.release());
   peer_.shake_hands(loop);
   quiesce();
-  return server;
 }
 
 std::size_t Link::write(std::string_view bytes) {

@@ -18,8 +18,8 @@ class Link {
   /// Connects two sockets with small buffers, over TCP or Unix. `port` must be listening.
   Link(Random& random, const Port& port);
 
-  /// Makes a server that has our end as its only connection.
-  Server serve(Loop& loop, Handlers handlers, const ConnectionOptions& options);
+  /// Gives our end to the server.
+  void join(Loop& loop, Server& server);
   /// The peer sends what fits, and returns how much that was.
   std::size_t write(std::string_view bytes);
   /// The peer reads up to `most` bytes without waiting, and returns how many it got. These are

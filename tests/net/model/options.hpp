@@ -26,7 +26,7 @@ inline ConnectionOptions draw_connection_options(Random& random) {
           .max_input = pick<std::size_t>(random, {12, 100, 1 << 20}),
           .high_water = pick<std::size_t>(random, {0, 2000, 50'000, 256 << 10}),
           .pause_when_full = random.one_in(2),
-          .gather = random.one_in(2),
+          .gather = pick<std::optional<bool>>(random, {std::nullopt, false, true}),
           .idle_counts_sends = random.one_in(3)};
 }
 
@@ -37,7 +37,7 @@ inline std::string describe(const ConnectionOptions& options) {
       "pause_when_full {}, gather {}, idle_counts_sends {}",
       ms(options.idle_timeout), ms(options.heartbeat), ms(options.send_timeout), ms(options.linger),
       options.max_input, options.high_water, options.pause_when_full == true,
-      options.gather == true, options.idle_counts_sends);
+      options.gather ? fmt::to_string(*options.gather) : "unset", options.idle_counts_sends);
 }
 
 }  // namespace test::model

@@ -33,8 +33,10 @@ struct History {
   Duration late_reply_at = long_ago;  // It sent at the end of a long stall.
   Duration closed_at = not_yet;
   Duration grace_ends_at = not_yet;
-  bool lingering = false;  // `close` came before any shutdown of the server.
-  bool finished = false;   // It has said that its stream is whole.
+  bool lingering = false;   // `close` came before any shutdown of the server.
+  bool finished = false;    // It has said that its stream is whole.
+  bool unprompted = false;  // It has sent of its own accord since the peer last spoke.
+  bool refused = false;
   bool aborted = false;
   bool paused = false;
   bool saw_end = false;
@@ -70,7 +72,7 @@ class Rules {
       case CloseReason::aborted:
         return past_.aborted;
       case CloseReason::error:
-        return was_reset();
+        return was_reset() || past_.refused;
       case CloseReason::idle_timeout:
         return is_idle();
       case CloseReason::send_timeout:
@@ -105,15 +107,20 @@ class Rules {
     // The kernel resets a socket that is closed with input unread.
     if (present_.queued > 0 || present_.unread > 0) return false;
     if (reason != CloseReason::idle_timeout) {
-      return is_clean(reason) || reason == CloseReason::linger_timeout;
+      return is_clean(reason) || (reason == CloseReason::linger_timeout && past_.finished);
     }
-    return !past_.half_closed && ago(std::max(past_.sent_at, past_.stalled_until)) >= idle_ / 2;
+    // Just after a stall, a peer that has had no answer may be about to get one.
+    return !past_.half_closed && !past_.unprompted && past_.taken == past_.written &&
+           ago(past_.stalled_until) >= 250ms;
   }
 
   /// Whether the program had more to say, so that even all that it sent is only part of a stream.
   [[nodiscard]] bool cuts_stream(CloseReason reason) const {
     if (past_.finished) return false;
-    return reason != CloseReason::idle_timeout || past_.saw_end || ago(past_.sent_at) < idle_ / 2;
+    // The library may have closed it for a shutdown, just before the grace ended.
+    if (reason == CloseReason::linger_timeout && present_.unsent > 0) return false;
+    return reason != CloseReason::idle_timeout || past_.saw_end || past_.unprompted ||
+           past_.taken < past_.written;
   }
 
  private:

@@ -59,6 +59,7 @@ class [[nodiscard]] All final : public Composition<std::tuple<Value<ResultOf<Ops
   using All::Composition::Composition;
 
   typename All::Outcome poll(Strand& strand) {
+    errand_.begin(strand);
     bool complete = true;
     this->any_index([&](auto index) {
       auto& result = std::get<index>(results_);
@@ -75,9 +76,14 @@ class [[nodiscard]] All final : public Composition<std::tuple<Value<ResultOf<Ops
     return std::apply([](auto&... result) { return typename All::Result(std::move(*result)...); },
                       results_);
   }
+  void stop() noexcept {
+    errand_.unlink();
+    All::Composition::stop();
+  }
 
  private:
   std::tuple<std::optional<Value<ResultOf<Ops>>>...> results_;
+  Errand errand_;
 };
 
 }  // namespace detail

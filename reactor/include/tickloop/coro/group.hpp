@@ -30,6 +30,7 @@ class GroupChild : public OwningStrand, public ListLink<GroupChild> {
   void on_unwound() noexcept override;
 
   GroupState* group_ = nullptr;
+  Errand errand_;
 };
 
 class [[nodiscard]] Join final : public QueuedOperation<void, GroupState*> {

@@ -124,18 +124,23 @@ struct RunState {
 #pragma GCC diagnostic pop
 #endif
 
+/// Runs the loop until it is stopped, cancels the job, and waits for the sockets that were dropped.
+void run_job(Loop& loop, Job job);
+
 }  // namespace detail
 
 /// Runs the loop until the coroutine `f(args...)` has finished, and returns its result or throws
 /// what it threw. If the loop is stopped first, the coroutine is cancelled, and this throws
-/// `std::runtime_error`. It also throws whatever `Loop::run` does.
+/// `std::runtime_error`. Either way, it first waits until the sockets from `connect` that have been
+/// dropped have delivered their output or failed, or the loop is stopped again. It also throws
+/// whatever `Loop::run` does.
 template <class F, class... Args>
 auto run(Loop& loop, F&& f, Args&&... args) ->
     typename decltype(detail::spawned_result<F, Args...>())::type {
   using T = typename decltype(detail::spawned_result<F, Args...>())::type;
   detail::RunState<T> state;
-  const Job job = spawn(loop, std::ref(state), std::forward<F>(f), std::forward<Args>(args)...);
-  loop.run();
+  detail::run_job(loop,
+                  spawn(loop, std::ref(state), std::forward<F>(f), std::forward<Args>(args)...));
   if (state.failure) std::rethrow_exception(state.failure);
   if (!state.result)
     throw std::runtime_error("co::run: the loop stopped before the coroutine had finished");

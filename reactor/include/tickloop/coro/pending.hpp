@@ -65,6 +65,7 @@ class [[nodiscard]] Offload final : public Operation<tickloop::detail::WorkResul
 
   std::optional<Value<T>> poll(Strand& strand) {
     if (!std::exchange(submitted_, true)) {
+      errand_.begin(strand);
       const auto done = [this, &strand](std::future<T> result) {
         result_ = std::move(result);
         strand.wake();
@@ -79,7 +80,10 @@ class [[nodiscard]] Offload final : public Operation<tickloop::detail::WorkResul
       return std::optional<Value<T>>(std::in_place, result_.get());
     }
   }
-  void stop() noexcept { handle_.cancel(); }
+  void stop() noexcept {
+    errand_.unlink();
+    handle_.cancel();
+  }
 
  private:
   WorkerPool& pool_;
@@ -87,6 +91,7 @@ class [[nodiscard]] Offload final : public Operation<tickloop::detail::WorkResul
   bool submitted_ = false;
   std::future<T> result_;
   Work handle_;
+  Errand errand_;
 };
 
 template <class T>
@@ -157,9 +162,9 @@ class Pending {
 };
 
 /// Runs `f(args...)` on the pool, and gives its result or throws what it threw. `f` may take a
-/// `std::stop_token` first. If the pool is full it waits for room. Cancelling this drops the work or asks it to stop, and does not wait
-/// for it. That is why `f` may capture nothing, and the arguments are copied. The pool must outlive
-/// it.
+/// `std::stop_token` first. If the pool is full it waits for room. Cancelling this drops the work
+/// or asks it to stop, and does not wait for it. That is why `f` may capture nothing, and the
+/// arguments are copied. The pool must outlive it.
 template <class F, class... Args>
 auto offload(WorkerPool& pool, F f, Args... args) {
   static_assert(std::is_empty_v<F> || std::is_function_v<std::remove_pointer_t<F>>,

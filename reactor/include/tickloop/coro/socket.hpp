@@ -38,10 +38,12 @@ class Socket {
     return *this;
   }
   /// Closes gracefully, in the background. If it is destroyed by a cancellation or an exception, it
-  /// resets the connection instead, so that the peer cannot take a cut stream for a whole one.
+  /// delivers its output and then resets the connection, so that the peer cannot take a cut stream
+  /// for a whole one.
   ~Socket();
 
-  // The next three give a `std::optional<std::string>`, which is empty at a clean end.
+  // The next three give a `std::optional<std::string>`, which is empty at a clean end. Only the
+  // peer's finishing is one: once this side has closed the connection, a read throws.
 
   /// All that has arrived, which is at least one byte.
   detail::Read<detail::TakeSome> read_some() { return {queues(), {}}; }
@@ -86,7 +88,7 @@ class Socket {
     if (connection() != nullptr) connection()->shutdown();
   }
   /// Closes gracefully, and waits for the end. Throws `SocketError` unless all output has reached
-  /// the kernel. If it is cancelled, the close goes on for as long as the socket lives.
+  /// the kernel. If it is cancelled, the close goes on.
   detail::Close close() { return detail::Close(queues()); }
   /// Drops what is queued, and resets the connection.
   void abort() noexcept {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 #include <tickloop/net/address.hpp>
-#include <tickloop/net/connection_ref.hpp>
+#include <tickloop/net/hold.hpp>
 #include <tickloop/time.hpp>
 #include <type_traits>
 #include <typeinfo>
@@ -16,17 +16,20 @@
 namespace tickloop {
 
 class Loop;
+namespace detail {
+class Stream;
+}  // namespace detail
 
 /// Its `Server` or `Client` owns it, and it is valid until its `on_close` returns. To find it from
-/// a later callback, keep its `ref`. No method runs a handler, so a broadcast loop is safe, and a
-/// failure arrives later through `on_close`. Loop thread only.
+/// a later callback, keep a `hold` or its `ref`. No method runs a handler, so a broadcast loop is
+/// safe, and a failure arrives later through `on_close`. Loop thread only.
 class Connection {
  public:
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
 
-  /// Writes what the kernel will take now, and queues a copy of the rest. With the option `gather`,
-  /// the write waits for the end of the loop's step. False, once the connection is shut down,
+  /// Writes what the kernel will take now, and queues a copy of the rest. The write may wait to be
+  /// joined by others; see the option `gather`. False, once the connection is shut down,
   /// closing or broken. A byte that it accepts reaches the kernel, or else `on_close` says why not.
   virtual bool send(std::string_view bytes) noexcept = 0;
   /// The same, but what must wait is held by reference, so any number of connections can share one
@@ -36,7 +39,8 @@ class Connection {
   /// Half closes: flushes, sends FIN, and keeps reading. It closes once the peer finishes too.
   virtual void shutdown() noexcept = 0;
   /// Flushes, sends FIN, and discards input until the peer finishes. It gives up when the peer has
-  /// taken nothing for `linger`. Like `abort`, it empties the `Input` of a running `on_data`, so no
+  /// taken nothing for `linger`, or has acknowledged everything and then been silent for a second.
+  /// Like `abort`, it empties the `Input` of a running `on_data`, so no
   /// later message is acted on.
   virtual void close() noexcept = 0;
   /// Drops what is queued, and resets the connection. A Unix socket has no reset: its peer may see
@@ -68,6 +72,8 @@ class Connection {
   [[nodiscard]] virtual int fd() const noexcept = 0;
   /// A weak reference. Throws `std::bad_alloc`.
   [[nodiscard]] virtual ConnectionRef ref() = 0;
+  /// Keeps the connection open for a reply that is not ready yet. Throws `std::bad_alloc`.
+  [[nodiscard("destroying the Hold lets the connection go")]] virtual Hold hold() = 0;
 
   /// Overrides the option for this connection, counting from now. Zero is off.
   /// Throws `std::invalid_argument` if it is negative.

@@ -9,11 +9,14 @@ namespace tickloop {
 
 class Connection;
 namespace detail {
-class Stream;
+struct Anchor;
+class Usage;
 }  // namespace detail
 
 /// A weak reference, from `Connection::ref`. Any thread may copy, compare, hash and destroy it;
-/// only the loop's thread may follow it. Never throws.
+/// only the loop's thread may follow it. One that is taken in its connection's `on_data` or
+/// `on_end` promises a reply: the connection is in use until it or a copy is followed with `get`,
+/// or all are destroyed. Never throws.
 class ConnectionRef {
  public:
   /// Refers to nothing.
@@ -21,9 +24,9 @@ class ConnectionRef {
 
   /// The connection, or null once its `on_close` has returned or its owner is destroyed.
   /// Loop thread only.
-  [[nodiscard]] Connection* get() const noexcept { return anchor_ ? *anchor_ : nullptr; }
+  [[nodiscard]] Connection* get() const noexcept;
   /// Whether `get` would give a connection. Loop thread only.
-  explicit operator bool() const noexcept { return get() != nullptr; }
+  explicit operator bool() const noexcept;
 
   /// References are equal if they came from one connection, even after it has closed.
   friend bool operator==(const ConnectionRef& a, const ConnectionRef& b) noexcept {
@@ -35,10 +38,10 @@ class ConnectionRef {
   }
 
  private:
-  friend detail::Stream;
+  friend detail::Usage;
   friend std::hash<ConnectionRef>;
 
-  std::shared_ptr<Connection*> anchor_;
+  std::shared_ptr<detail::Anchor> anchor_;
 };
 
 }  // namespace tickloop

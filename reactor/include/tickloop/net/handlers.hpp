@@ -18,10 +18,10 @@ enum class CloseReason : std::uint8_t {
   peer_closed,      ///< The peer finished first.
   shutdown,         ///< `Server::shutdown` closed it.
   aborted,          ///< `abort` was called.
-  error,            ///< A system call failed, or the peer reset; the error code says how.
+  error,            ///< A call failed, the peer reset, or bytes were lost; the code says how.
   idle_timeout,     ///< The peer was silent for `idle_timeout`.
   send_timeout,     ///< The peer took nothing from the queue for `send_timeout`.
-  linger_timeout,   ///< It was closing, and time ran out with output unsent.
+  linger_timeout,   ///< It was to close, and time ran out with output unsent or work unfinished.
   input_overflow,   ///< `on_data` left more than `max_input`.
   output_overflow,  ///< The queue would have passed `max_output`.
 };
@@ -44,7 +44,8 @@ struct Handlers {
   /// Bytes have arrived. Without this handler they are discarded.
   Callback<void(Connection&, Input&)> on_data{};
   /// The peer has finished sending; the input is what `on_data` left. Without this handler the
-  /// connection is closed. With it, you may go on sending, and must `close` when done.
+  /// connection is closed once it is not in use. With it, you may go on sending, and must `close`
+  /// when done.
   Callback<void(Connection&, Input&)> on_end{};
   /// The queue has emptied after passing `high_water`.
   Callback<void(Connection&)> on_drain{};

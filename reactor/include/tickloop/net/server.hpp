@@ -31,8 +31,8 @@ struct ServerOptions {
 };
 
 /// If descriptors run out, it reports that to `on_error`, and tries again every 100 ms.
-/// Destroying it closes every socket at once and runs no handler; `shutdown` is the graceful way.
-/// It moves and does not copy. Loop thread only.
+/// Destroying it closes every socket at once, with a reset where a reply is unfinished, and runs no
+/// handler; `shutdown` is the graceful way. It moves and does not copy. Loop thread only.
 class Server {
  public:
   /// An inert server, as one is after a move: it has no address and no connections.
@@ -76,10 +76,11 @@ class Server {
   /// are waiting in the backlog are served too, unless the listener has been lent.
   void stop_listening() noexcept;
 
-  /// Stops listening and calls `close` on every connection, so `send` is false from now on. Each
-  /// has `grace` to flush, in place of `linger`. `done` runs after the last `on_close`. Calling it
-  /// again may shorten the time, and each `done` runs. An inert server has no loop to run `done`
-  /// on, and drops it. Throws `std::bad_alloc`.
+  /// Stops listening, and closes each connection as soon as it is not in use. Callers in the
+  /// backlog are served too, unless another process may share the listener. Whatever is unfinished
+  /// after `grace` is reset. `done` runs after the last `on_close`. Calling it again may shorten
+  /// the time, and each `done` runs. An inert server has no loop to run `done` on, and drops it.
+  /// Throws `std::bad_alloc`.
   void shutdown(AnyDuration grace, Task done = {});
 
  private:

@@ -52,23 +52,43 @@ class InputParser {
 };
 
 /// True if the parser has a message, or the input has ended cleanly. Otherwise it waits, or throws.
-bool poll_read(const SocketRef& socket, InputParser& parser, Waiter& waiter, Strand& strand);
+bool poll_read(const SocketRef& socket, InputParser& parser, Waiter& waiter, Errand& errand,
+               Strand& strand);
+
+template <class T>
+class ReadOperation : public QueuedOperation<T, SocketRef>, protected InputParser {
+ public:
+  void stop() noexcept {
+    errand_.unlink();
+    this->waiter.leave();
+  }
+
+ protected:
+  explicit ReadOperation(SocketQueues& socket) noexcept
+      : ReadOperation::QueuedOperation(SocketRef(socket), socket.readers) {}
+
+  bool try_read(Strand& strand) {
+    return poll_read(this->state, *this, this->waiter, errand_, strand);
+  }
+
+ private:
+  Errand errand_;
+};
 
 template <class Parser>
 using Parsed = std::invoke_result_t<Parser&, Input&>;
 
 /// `Parser` is a reference if the program's callable has a name.
 template <class Parser>
-class [[nodiscard]] Read final : public QueuedOperation<Parsed<Parser>, SocketRef>, InputParser {
+class [[nodiscard]] Read final : public ReadOperation<Parsed<Parser>> {
  public:
   Read(SocketQueues& socket, Parser&& parser)
-      : Read::QueuedOperation(SocketRef(socket), socket.readers),
-        parser_(std::forward<Parser>(parser)) {}
+      : Read::ReadOperation(socket), parser_(std::forward<Parser>(parser)) {}
 
   std::optional<Parsed<Parser>> poll(Strand& strand) {
     std::optional<Parsed<Parser>> outcome(std::in_place);
     message_ = &*outcome;
-    if (!poll_read(this->state, *this, this->waiter, strand)) outcome.reset();
+    if (!this->try_read(strand)) outcome.reset();
     return outcome;
   }
 
@@ -103,14 +123,12 @@ struct TakeLine {
   }
 };
 
-class [[nodiscard]] ReadInto final : public QueuedOperation<std::size_t, SocketRef>, InputParser {
+class [[nodiscard]] ReadInto final : public ReadOperation<std::size_t> {
  public:
   ReadInto(SocketQueues& socket, std::span<char> buffer) noexcept
-      : QueuedOperation(SocketRef(socket), socket.readers), buffer_(buffer) {}
+      : ReadOperation(socket), buffer_(buffer) {}
 
-  Outcome poll(Strand& strand) {
-    return poll_read(state, *this, waiter, strand) ? Outcome(count_) : std::nullopt;
-  }
+  Outcome poll(Strand& strand) { return try_read(strand) ? Outcome(count_) : std::nullopt; }
 
  private:
   bool parse(Input& input) override {

@@ -50,6 +50,39 @@ class AbnormalExit {
   bool former_;
 };
 
+/// Something that a job may have unfinished business with, which is to say a socket. A job tells
+/// only its first duty of each change, so that the cost does not grow with their number. It is
+/// never at rest for the others.
+class Duty : public ListLink<Duty> {
+ public:
+  virtual void on_job_resumed() noexcept = 0;
+  /// The job is `at_rest` if its only errand is a read of this duty.
+  virtual void on_job_suspended(bool at_rest) noexcept = 0;
+  /// The duty has left the job's list by then.
+  virtual void on_job_ended() noexcept = 0;
+
+ protected:
+  ~Duty() = default;
+};
+
+/// Marks work that a job has under way: a read that waits, an `all`, a group's child, a connect or
+/// an offload. A sleep or a channel is none, as it may only be the other side of a race with a
+/// read.
+class Errand : public ListLink<Errand> {
+ public:
+  Errand() noexcept = default;
+  /// The other must not have begun.
+  Errand(Errand&& /*other*/) noexcept {}
+
+  /// `reading` is the duty that it reads, if it does. It ends when it is unlinked or destroyed.
+  inline void begin(Strand& strand, const Duty* reading = nullptr) noexcept;
+
+ private:
+  friend JobState;
+
+  const Duty* reading_ = nullptr;
+};
+
 /// The part of a coroutine's promise that does not depend on its result.
 struct Frame : Cached {
   /// Destroys the frame, and with it this object.
@@ -89,6 +122,8 @@ class Strand : private tickloop::detail::ReadyItem, public ListLink<Strand> {
   [[nodiscard]] std::uint32_t turn_number() const noexcept;
   /// Whether a child is about to begin. If so the poll must return, and it is then made again.
   [[nodiscard]] inline bool is_starting_child() const noexcept;
+  /// Makes this a duty of the strand's job.
+  inline void take_on(Duty& duty) noexcept;
   [[nodiscard]] bool has_children() const noexcept { return !children_.empty(); }
 
   // For frames that are suspending.
@@ -118,6 +153,7 @@ class Strand : private tickloop::detail::ReadyItem, public ListLink<Strand> {
   [[nodiscard]] Strand* parent() const noexcept { return parent_; }
 
  private:
+  friend Errand;
   friend JobState;
 
   /// The strand is about to run and has no frame. This pushes the first, or else it has finished.
@@ -172,6 +208,7 @@ class JobState : public OwningStrand {
   }
 
  private:
+  friend Errand;
   friend Strand;
 
   /// The job has returned or thrown. What this throws leaves the loop's `run`.
@@ -182,11 +219,14 @@ class JobState : public OwningStrand {
   Strand* on_finished() noexcept override;
   void drive(Strand* strand);
   void settle() noexcept;
+  void report_to_duties() noexcept;
   /// Operations that are always ready must not keep the loop from its other work, so each has a
   /// cost.
   bool may_go_on(int cost) noexcept { return (budget_ -= cost) > 0 && core_.loop() != nullptr; }
 
   tickloop::detail::CoreRef core_;
+  IntrusiveList<Duty> duties_;
+  IntrusiveList<Errand> errands_;
   Strand* next_ = nullptr;  // A child that is to begin now.
   int budget_ = 0;          // A cancellation sets it to zero.
   bool busy_ = false;
@@ -195,6 +235,13 @@ class JobState : public OwningStrand {
 };
 
 inline Loop& Strand::loop() const noexcept { return *job_->core_.loop(); }
+
+inline void Strand::take_on(Duty& duty) noexcept { job_->duties_.push_back(duty); }
+
+inline void Errand::begin(Strand& strand, const Duty* reading) noexcept {
+  reading_ = reading;
+  if (!linked()) strand.job_->errands_.push_back(*this);
+}
 
 inline bool Strand::is_starting_child() const noexcept { return job_->next_ != nullptr; }
 
