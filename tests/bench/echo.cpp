@@ -1,5 +1,5 @@
 // The server's time for each packet that it echoes, and the allocations that it makes meanwhile.
-// "gather" and "plain" are tickloop with and without that option.
+// "gather" is tickloop with that option and an idle timeout, and "plain" has no option set.
 #include <fmt/format.h>
 
 #include "contest.hpp"
@@ -32,7 +32,7 @@ double allocations_in_echo(Gather gather) {
 
 void add_echo() {
   const Entrant gather{"gather", [] { return our_echo(Gather::on); }};
-  const Entrant plain{"plain", [] { return our_echo(Gather::off); }};
+  const Entrant plain{"plain", [] { return our_echo(Gather::unset); }};
   const Entrant epoll{"epoll", epoll_echo};
   for (const std::size_t connections : {1U, 64U}) {
     add_round_trips(fmt::format("echo/{} at once", connections),
@@ -48,13 +48,13 @@ void add_echo() {
   // Bare epoll returns the whole packet with one send, and the others make a call for each request.
   add_round_trips("echo/pipelined/16 a packet",
                   {{"gather", [] { return our_responder(Gather::on); }},
-                   {"plain", [] { return our_responder(Gather::off); }},
+                   {"plain", [] { return our_responder(Gather::unset); }},
                    epoll,
                    {"libevent", libevent_responder}},
                   64, 16 * request_size);
   add("echo/allocations/in 64000 echoes", 1, [] {
     return Figures{{"gather", allocations_in_echo(Gather::on)},
-                   {"plain", allocations_in_echo(Gather::off)}};
+                   {"plain", allocations_in_echo(Gather::unset)}};
   });
 }
 

@@ -63,7 +63,7 @@ void add_publisher(const std::string& name,
 
 void add_publish() {
   add_publisher("gather, shared", [] { return our_publisher(Gather::on, Sending::shared); });
-  add_publisher("plain, copies", [] { return our_publisher(Gather::off, Sending::copies); });
+  add_publisher("plain, copies", [] { return our_publisher(Gather::unset, Sending::copies); });
   add_publisher("libevent", libevent_publisher);
 }
 

@@ -22,7 +22,7 @@ struct ShortEntrant {
 
 constexpr std::array<ShortEntrant, 4> short_entrants{
     {{"gather", [](Closer closer) { return our_short_server(Gather::on, closer); }},
-     {"plain", [](Closer closer) { return our_short_server(Gather::off, closer); }},
+     {"plain", [](Closer closer) { return our_short_server(Gather::unset, closer); }},
      {"libuv", libuv_short_server},
      {"Asio", asio_short_server}}};
 

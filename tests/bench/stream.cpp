@@ -21,7 +21,7 @@ double time_for_a_piece(const Contestant& contestant) {
 void add_stream() {
   add("connections/stream/64 KiB", 15, [] {
     return run_contest({{"gather", [] { return our_source(Gather::on); }},
-                        {"plain", [] { return our_source(Gather::off); }},
+                        {"plain", [] { return our_source(Gather::unset); }},
                         {"epoll", epoll_source}},
                        1, time_for_a_piece);
   });

@@ -107,10 +107,10 @@ class Targets {
     for (const char* peer : {"epoll", "libev", "libuv", "Asio"})
       over("echo/64 at once", "gather", peer, 1);
     over("echo/1 at once", "gather", "epoll", 1.05);
-    // Without gather the targets are the ratios that version 0.1.0 published: it must be no slower.
     over("echo/64 at once", "plain", "epoll", 1.05);
     over("echo/1 at once", "plain", "epoll", 1.08);
     over("echo/pipelined/16 a packet", "gather", "epoll", 1.1);
+    over("echo/pipelined/16 a packet", "plain", "epoll", 1.15);
     over("echo/pipelined/16 a packet", "gather", "libevent", 0.7);
     for (const std::string mode : {"gather", "plain"}) {
       over("echo/bulk/64 KiB", mode, "epoll", 1.05);

@@ -110,7 +110,8 @@ std::unique_ptr<ShortServer> libuv_short_server(Closer closer);
 std::unique_ptr<ShortServer> asio_short_server(Closer closer);
 
 // These are ours, each with an idle timeout.
-enum class Gather { off, on };
+/// With `unset` a server has no option set at all. With `on` it also keeps an idle timeout.
+enum class Gather { unset, on };
 enum class Sending { copies, shared };
 std::unique_ptr<SocketServer> our_echo(Gather gather);
 std::unique_ptr<SocketServer> our_responder(Gather gather);

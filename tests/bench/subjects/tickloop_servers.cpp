@@ -1,4 +1,4 @@
-// tickloop's servers, written as the guide teaches. Unlike the peers, they keep an idle timeout.
+// tickloop's servers, written as the guide teaches.
 #include <tickloop/tickloop.hpp>
 
 #include "subjects/subjects.hpp"
@@ -9,12 +9,17 @@ namespace {
 using tickloop::Connection;
 using tickloop::Input;
 
+tickloop::ConnectionOptions options_for(Gather gather) {
+  if (gather == Gather::unset) return {};
+  return {.idle_timeout = 60s, .gather = true};
+}
+
 template <class Interface>
 class OurServer : public Interface {
  public:
   OurServer(Gather gather, tickloop::Handlers handlers)
       : server(tickloop::Server::without_listener(
-            loop, std::move(handlers), {.idle_timeout = 60s, .gather = gather == Gather::on})) {}
+            loop, std::move(handlers), options_for(gather))) {}
 
   void adopt(int fd) override { server.adopt(fd); }
   void poll() override { loop.poll(); }
@@ -57,7 +62,7 @@ class OurShortServer final : public ShortServer {
                        peer.send(in.take_all());
                        if (closer == Closer::server) peer.close();
                      }},
-                {.idle_timeout = 60s, .gather = gather == Gather::on}) {}
+                options_for(gather)) {}
 
   [[nodiscard]] std::uint16_t port() const override { return server_.address().port(); }
   void poll() override { loop_.poll(); }
