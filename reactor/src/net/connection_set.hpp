@@ -49,14 +49,23 @@ class ConnectionSet : public HandleImpl, private StepListener, private EndListen
   /// The most that `on_data` is shown at once. It is one byte more than may be left, which makes
   /// `max_input` the same limit however the bytes were split.
   [[nodiscard]] std::size_t input_window() const noexcept { return options_.max_input + 1; }
-  /// Whether a `send` of this size should wait for others. Copying a large one would cost more than
-  /// the system call that it might save, and waiting must not make the queue full or overflow it.
-  [[nodiscard]] bool gathers(const Stream& stream, std::size_t size) const noexcept {
-    const bool more_may_follow = options_.gather
-                                     ? *options_.gather && core().running()
-                                     : is_delivering_to(stream) && !delivery_.input->empty();
-    return more_may_follow && size < (std::size_t{32} << 10U) &&
-           stream.queued() + size <= std::min(options_.high_water, options_.max_output);
+  /// Whether what the stream is sent now should wait for more.
+  [[nodiscard]] bool gathers_more(const Stream& stream) const noexcept {
+    return options_.gather ? *options_.gather && core().running()
+                           : is_delivering_to(stream) && !has_taken_all();
+  }
+  /// The largest `send` that may wait. Copying a larger one would cost more than the system call
+  /// that it might save, or would make the queue full or overflow it.
+  [[nodiscard]] std::size_t room_to_gather(const Stream& stream) const noexcept {
+    const std::size_t limit = std::min(options_.high_water, options_.max_output);
+    return std::min(limit - std::min(limit, stream.queued()), (std::size_t{32} << 10U) - 1);
+  }
+  /// Says how much more the running `on_data` may add to its gathered reply with no further check.
+  void set_reply_room(std::size_t size) noexcept { delivery_.reply_room = size; }
+  [[nodiscard]] bool take_reply_room(const Stream& stream, std::size_t size) noexcept {
+    if (size == 0 || size > delivery_.reply_room || !is_delivering_to(stream)) return false;
+    delivery_.reply_room -= size;
+    return true;
   }
 
   /// Has the stream flushed and settled at the end of this step.
@@ -70,6 +79,7 @@ class ConnectionSet : public HandleImpl, private StepListener, private EndListen
   [[nodiscard]] bool is_delivering_to(const Stream& stream) const noexcept {
     return delivery_.stream == &stream;
   }
+  [[nodiscard]] bool has_taken_all() const noexcept { return delivery_.input->empty(); }
   std::string_view take_delivery() const noexcept { return delivery_.input->take_all(); }
   /// Empties the `Input` of the stream's `on_data`, if that is running.
   void discard_input_of(const Stream* stream) const noexcept {
@@ -112,6 +122,7 @@ class ConnectionSet : public HandleImpl, private StepListener, private EndListen
   struct Delivery {
     const Stream* stream = nullptr;
     Input* input = nullptr;
+    std::size_t reply_room = 0;
   };
 
   /// A session has ended, or a stream has and its `on_close` is about to run. This may run no

@@ -25,7 +25,9 @@ void Deadlines::wrote(std::size_t count) noexcept {
   expect_acknowledgement();
   if (pending_) pending_->unsent += count;
   if (blocked() && count > 0) progressed_lately_ = true;
+  if (unprobed_ == always_fits) return;
   unprobed_ = static_cast<std::uint32_t>(std::min<std::size_t>(unprobed_ + count, always_fits));
+  if (unprobed_ == always_fits) changed_ = true;
 }
 
 void Deadlines::record(TimePoint now, Stall recent) noexcept {

@@ -49,8 +49,14 @@ class Deadlines {
 
   Deadlines(TimePoint now, const ConnectionOptions& options, bool tcp) noexcept;
 
-  void set_idle_timeout(Duration timeout) noexcept { idle_timeout_ = timeout; }
-  void set_heartbeat(Duration interval) noexcept { heartbeat_ = interval; }
+  void set_idle_timeout(Duration timeout) noexcept {
+    idle_timeout_ = timeout;
+    changed_ = true;
+  }
+  void set_heartbeat(Duration interval) noexcept {
+    heartbeat_ = interval;
+    changed_ = true;
+  }
 
   // What has happened.
 
@@ -70,7 +76,9 @@ class Deadlines {
   /// The kernel has taken `count` bytes. If they had been waiting, the peer has made progress.
   void wrote(std::size_t count) noexcept;
   /// The kernel has something to send, and does no keepalive of its own until that is acknowledged.
-  void expect_acknowledgement() noexcept { unconfirmed_ = keeps_alive_; }
+  void expect_acknowledgement() noexcept {
+    if (keeps_alive_ && !unconfirmed_) unconfirmed_ = changed_ = true;
+  }
   /// Gives what has happened lately the time `now`. This is after the handlers that dealt with it
   /// have returned, so the time that they took is not counted against the peer.
   void record(TimePoint now, Stall recent) noexcept;
@@ -90,12 +98,21 @@ class Deadlines {
   /// The same, and the peer has `linger` from now, and again from each sign of progress.
   void linger_from(TimePoint now) noexcept;
   /// The connection ends by `time`, whatever the peer does.
-  void end_by(TimePoint time) noexcept { end_by_ = std::min(end_by_, time); }
+  void end_by(TimePoint time) noexcept {
+    end_by_ = std::min(end_by_, time);
+    changed_ = true;
+  }
 
   // What is due.
 
   /// When to call `judge` next.
   [[nodiscard]] TimePoint next(TimePoint now, const Situation& situation) const noexcept;
+  /// Whether `next` may have become earlier since the timer was set, in a situation that is
+  /// `steady` and was so then.
+  [[nodiscard]] bool may_be_earlier() const noexcept { return changed_ || pending_; }
+  void on_timer_set(const Situation& situation, bool steady) noexcept {
+    changed_ = !steady || situation.paused;
+  }
   /// Whether `judge` needs to be told what the kernel holds, which costs system calls.
   [[nodiscard]] bool needs_probe(TimePoint now, const Situation& situation) const noexcept;
   /// Takes the kernel's answer into account. Throws `std::bad_alloc`.
@@ -155,6 +172,7 @@ class Deadlines {
   bool keeps_alive_ : 1;          // The option `keepalive` applies.
   bool unconfirmed_ : 1 = false;  // We have not seen that the peer acknowledged our last output.
   bool vanished_ : 1 = false;
+  bool changed_ : 1 = true;  // Something other than traffic has happened since the timer was set.
 };
 
 }  // namespace tickloop::detail

@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 
 #include <cstddef>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <string>
@@ -31,12 +32,14 @@ class OutputQueue {
   /// some of them queued.
   [[nodiscard]] bool append(BlockPool& pool, std::string_view bytes,
                             const SharedBytes* owner = nullptr, std::size_t expected = 0) noexcept;
-  /// Copies `bytes` in if they fit in the last block.
-  bool append_in_place(std::string_view bytes) noexcept {
-    if (last_ == nullptr || bytes.size() > last_->room()) return false;
+  /// How many more bytes fit in the last block.
+  [[nodiscard]] std::size_t room() const noexcept { return last_ != nullptr ? last_->room() : 0; }
+  /// Copies in `bytes`, which must fit in `room` and not be empty.
+  void append_in_place(std::string_view bytes) noexcept {
+    char* end = last_->storage() + last_->end_offset();
+    last_->bytes = {last_->bytes.data(), last_->bytes.size() + bytes.size()};
     size_ += bytes.size();
-    last_->append(bytes);
-    return true;
+    std::memcpy(end, bytes.data(), bytes.size());
   }
 
   /// Describes the front of the queue in `segments`, for one `sendmsg`, and returns those it used.

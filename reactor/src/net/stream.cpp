@@ -33,15 +33,20 @@ inline void Stream::note_sent() noexcept {
 }
 
 bool Stream::send(std::string_view bytes) noexcept {
-  // This is the short way for a further small reply within a step. Without it, a packet of 16
-  // requests costs a tenth more.
-  if (!transport_.queue().empty() && is_touched() && state_.accepts_output() && !state_.blocked &&
-      !bytes.empty() && set_.gathers(*this, bytes.size()) &&
-      transport_.queue().append_in_place(bytes)) {
-    note_sent();
-    return true;
-  }
-  return submit(bytes, nullptr);
+  if (!set_.take_reply_room(*this, bytes.size()) || !state_.accepts_output())
+    return submit(bytes, nullptr);
+  // This is the short way for a further small reply in one `on_data`. Without it, a packet of 16
+  // requests takes a third more instructions.
+  if (set_.has_taken_all()) return send_last_reply(bytes);
+  transport_.queue().append_in_place(bytes);
+  return true;
+}
+
+bool Stream::send_last_reply(std::string_view bytes) noexcept {
+  transport_.queue().append_in_place(bytes);
+  if (!set_.options().gather) write({});
+  if (state_.broken()) on_refusal();
+  return !state_.broken();
 }
 
 bool Stream::send_shared(SharedBytes bytes) noexcept {
@@ -52,7 +57,8 @@ bool Stream::submit(std::string_view bytes, const SharedBytes* owner) noexcept {
   if (state_.accepts_output() && set_.has_loop()) {
     if (bytes.empty()) return true;
     note_sent();
-    if (!state_.blocked && !set_.gathers(*this, bytes.size())) bytes.remove_prefix(write(bytes));
+    const bool waits = set_.gathers_more(*this) && bytes.size() <= set_.room_to_gather(*this);
+    if (!state_.blocked && !waits) bytes.remove_prefix(write(bytes));
     if (!bytes.empty() && !state_.broken()) enqueue(bytes, owner);
     touch();
     if (state_.alive() && !state_.broken()) return true;
@@ -146,6 +152,7 @@ ConnectionRef Stream::ref() {
 void Stream::set_filter(std::unique_ptr<Filter> filter) noexcept {
   transport_.set_filter(std::move(filter), set_.core().read_clock());
   state_.handshaking = true;
+  set_.set_reply_room(0);
   const bool in_on_data = set_.is_delivering_to(*this);
   const std::string_view early = in_on_data ? set_.take_delivery() : input_.view();
   // Beginning a handshake can be slow, so it waits for its turn unless the peer has begun already.
@@ -166,6 +173,7 @@ void Stream::begin_handshake(std::string_view received) noexcept {
 
 /// Writes the queue and then `extra`, and returns how much of `extra` has gone.
 inline std::size_t Stream::write(std::string_view extra) noexcept {
+  set_.set_reply_room(0);
   const Transport::Written written = transport_.write(set_.buffers(), extra);
   state_.blocked = written.blocked;
   deadlines_.wrote(written.to_kernel);
@@ -182,10 +190,17 @@ void Stream::enqueue(std::string_view bytes, const SharedBytes* owner) noexcept 
     return state_.end(CloseReason::output_overflow);
   }
   // A reply is often followed by more, so it gets a block with room for them.
-  const std::size_t expected = set_.is_delivering_to(*this) ? 2048 : 0;
-  if (!transport_.queue().append(set_.buffers().pool, bytes, owner, expected))
+  const bool is_reply = set_.is_delivering_to(*this);
+  const std::size_t expected = is_reply ? 2048 : 0;
+  OutputQueue& queue = transport_.queue();
+  if (owner == nullptr && bytes.size() <= queue.room()) {
+    queue.append_in_place(bytes);
+  } else if (!queue.append(set_.buffers().pool, bytes, owner, expected)) {
     return end_for_lack_of_memory();
+  }
   if (queued() > set_.options().high_water) state_.full = true;
+  if (is_reply)
+    set_.set_reply_room(state_.blocked ? 0 : std::min(queue.room(), set_.room_to_gather(*this)));
 }
 
 void Stream::write_queued() noexcept {
@@ -238,6 +253,22 @@ void Stream::on_writable() noexcept {
 
 // Making the poller, the timer and the ready queue match the state.
 
+/// Throws what starting a timer does.
+void Stream::set_timer(TimePoint now) {
+  Core& core = set_.core();
+  const Deadlines::Situation present = situation();
+  TimePoint deadline = std::min(deadlines_.next(now, present), transport_.handshake_deadline());
+  deadlines_.on_timer_set(present, state_.is_steady());
+  if (state_.closes_when_unused()) {
+    if (may_close(now)) return core.schedule(*this);
+    deadline = std::min(deadline, next_look(now));
+  }
+  deadline = with_slack(deadline, set_.options().timer_slack);
+  if (deadline >= (timer_.active() ? timer_.deadline() : TimePoint::max())) return;
+  core.timers().schedule(timer_, deadline);
+  core.timer_started();
+}
+
 void Stream::settle(TimePoint now) noexcept {
   Core& core = set_.core();
   deadlines_.set_in_heartbeat(false);
@@ -249,17 +280,9 @@ void Stream::settle(TimePoint now) noexcept {
                              state_.blocked ? transport_.socket().unsent_bytes() : 0);
     }
     if (state_.alive()) transport_.socket().watch(core.poller(), state_.interest());
-    TimePoint deadline =
-        std::min(deadlines_.next(now, situation()), transport_.handshake_deadline());
-    if (state_.closes_when_unused()) {
-      if (may_close(now)) return core.schedule(*this);
-      deadline = std::min(deadline, next_look(now));
-    }
-    deadline = with_slack(deadline, set_.options().timer_slack);
-    if (deadline < (timer_.active() ? timer_.deadline() : TimePoint::max())) {
-      core.timers().schedule(timer_, deadline);
-      core.timer_started();
-    }
+    // Mere traffic only moves deadlines later. Skipping the rest for it saves an echo a tenth of
+    // its instructions.
+    if (!timer_.active() || !state_.is_steady() || deadlines_.may_be_earlier()) set_timer(now);
   } catch (const std::system_error& error) {
     state_.end(CloseReason::error, error.code().value());
   } catch (const std::bad_alloc&) {

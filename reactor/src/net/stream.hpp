@@ -143,6 +143,8 @@ class Stream final : public Connection,
 
   bool begin_close(bool cut_short) noexcept;
   [[gnu::always_inline]] inline void note_sent() noexcept;
+  /// Inlined, it would make `send` save registers, at 18 more instructions for each reply.
+  [[gnu::noinline]] bool send_last_reply(std::string_view bytes) noexcept;
   bool submit(std::string_view bytes, const SharedBytes* owner) noexcept;
   [[gnu::always_inline]] inline std::size_t write(std::string_view extra) noexcept;
   void enqueue(std::string_view bytes, const SharedBytes* owner) noexcept;
@@ -156,6 +158,8 @@ class Stream final : public Connection,
   void fail(int error) noexcept;
   void end_within(Duration limit) noexcept;
   void end_for_lack_of_memory() noexcept { state_.end(CloseReason::error, ENOMEM); }
+
+  void set_timer(TimePoint now);
 
   void on_ready() override { dispatch(Io::none, Cause::call); }
   void dispatch(Io ready, Cause cause);

@@ -60,6 +60,11 @@ class StreamState {
     return (closes_for_peer || closes_for_shutdown) && phase_ == Phase::open;
   }
 
+  /// Whether it is simply open in both directions, with no ending or handshake under way.
+  [[nodiscard]] bool is_steady() const noexcept {
+    return accepts_output() && in_ == In::open && !closes_for_shutdown && !handshaking;
+  }
+
   /// Whether input may be read and delivered. A closing connection reads in order to discard.
   [[nodiscard]] bool takes_input() const noexcept {
     return !paused || phase_ == Phase::closing || handshaking;

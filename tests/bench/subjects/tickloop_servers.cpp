@@ -18,8 +18,8 @@ template <class Interface>
 class OurServer : public Interface {
  public:
   OurServer(Gather gather, tickloop::Handlers handlers)
-      : server(tickloop::Server::without_listener(
-            loop, std::move(handlers), options_for(gather))) {}
+      : server(tickloop::Server::without_listener(loop, std::move(handlers), options_for(gather))) {
+  }
 
   void adopt(int fd) override { server.adopt(fd); }
   void poll() override { loop.poll(); }
