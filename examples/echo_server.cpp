@@ -76,8 +76,7 @@ int main(int argc, char** argv) try {
   if (!flags.parse(argc, argv)) return 0;
   example::allow_many_descriptors();
 
-  const ConnectionOptions options{
-      .idle_timeout = idle_timeout, .gather = true, .tls = tls_flags.load()};
+  const ConnectionOptions options{.idle_timeout = idle_timeout, .tls = tls_flags.load()};
   if (threads > 1) listen.share();
   std::list<Worker> workers;
   while (workers.size() < threads) workers.emplace_back(listen, wake, options);

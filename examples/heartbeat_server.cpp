@@ -54,7 +54,6 @@ int main(int argc, char** argv) try {
       {.idle_timeout = timeout,
        .heartbeat = interval,
        .max_input = 65536,
-       .gather = true,
        .tls = tls_flags.load()});
   const example::ShutdownOnSignal shutdown(loop, server);
   const auto reload = tls_flags.reload_on_hangup(loop);

@@ -6,7 +6,8 @@
 using namespace tickloop;
 
 int main(int argc, char** argv) {
-  const bool gather = argc > 1 && std::string_view(argv[1]) == "gather";
+  std::optional<bool> gather;
+  if (argc > 1 && std::string_view(argv[1]) == "gather") gather = true;
   const auto echo_lines = [](Connection& peer, Input& in) {
     while (const auto line = in.take_line()) peer.send(std::string(*line) + "\n");
   };
