@@ -46,7 +46,8 @@ class Scenario {
   [[nodiscard]] bool running() const { return !reason_ && !testing::Test::HasFailure(); }
   [[nodiscard]] bool peer_gone() const { return past_.vanished || past_.reset_at != not_yet; }
   [[nodiscard]] Present present() const {
-    return {now(), link_.tcp(), connection_->queued(), link_.unsent(), link_.unread()};
+    return {now(),          link_.tcp(),    connection_->queued(),
+            link_.unsent(), link_.unread(), link_.layered()};
   }
   void tell(const std::string& event) {
     story_ += std::to_string(now() / 1ms) + " " + event + "\n";

@@ -55,6 +55,7 @@ struct Present {
   std::size_t queued;
   std::size_t unsent;
   std::size_t unread;
+  bool layered;
 };
 
 class Rules {
@@ -76,9 +77,10 @@ class Rules {
       case CloseReason::idle_timeout:
         return is_idle();
       case CloseReason::send_timeout:
-        return send_timeout > 0s && present_.queued > 0 && ago(past_.took_at) >= send_timeout;
+        return send_timeout > 0s && is_waiting_for_room() && ago(past_.took_at) >= send_timeout;
       case CloseReason::linger_timeout:
-        return present_.now >= past_.grace_ends_at || has_lingered() || was_reset();
+        return present_.now >= past_.grace_ends_at || has_lingered() || was_reset() ||
+               has_left_the_end_unread();
       case CloseReason::input_overflow:
         return past_.written - past_.taken > options_.max_input;
       case CloseReason::output_overflow:
@@ -129,6 +131,16 @@ class Rules {
   /// A Unix socket has no reset, and nor has a TCP connection that both sides have finished.
   [[nodiscard]] bool reset_is_certain() const {
     return present_.tcp && !(past_.half_closed && past_.finished);
+  }
+
+  /// A protocol's own end, such as close_notify, needs room too.
+  [[nodiscard]] bool is_waiting_for_room() const {
+    return present_.queued > 0 || (present_.layered && past_.finished && present_.unsent > 0);
+  }
+  /// A paused program has `linger` to hear that both sides have finished, even within a longer
+  /// grace.
+  [[nodiscard]] bool has_left_the_end_unread() const {
+    return past_.grace_ends_at != not_yet && past_.paused && past_.finished && past_.half_closed;
   }
 
   [[nodiscard]] bool is_idle() const {
