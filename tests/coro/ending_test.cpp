@@ -144,8 +144,12 @@ TEST_F(SessionEndings, ShutdownWaitsForATwoWayProxyHoweverItIsWritten) {
 TEST_F(SessionEndings, AJobThatASessionHandsItsSocketToHoldsItToo) {
   co::Job job;
   Peer peer = serve([&](co::Socket socket) -> Async<> {
-    job = co::spawn(loop, sleeper, std::move(socket));
-    co_return;
+    const auto line = co_await socket.read_line();
+    const auto go_on = [](co::Socket handed, std::string request) -> Async<> {
+      co_await reply(handed, std::move(request));
+      co_await sleeper(std::move(handed));
+    };
+    job = co::spawn(loop, go_on, std::move(socket), *line);
   });
   say(peer, "800\n");
   server.shutdown(5s);
@@ -176,20 +180,29 @@ TEST_F(SessionEndings, OtherWorkBesideAReadDoesNotKeepASilentPeer) {
   EXPECT_TRUE(peer.ended);
 }
 
-TEST_F(SessionEndings, DestructionInEitherOrderResetsOnlyWhereAReplyIsOwed) {
-  for (const bool loop_first : {false, true}) {
-    auto own = std::make_unique<Loop>(LoopOptions{.manual_clock = true});
-    Server doomed = co::serve(*own, "0", sleeper, for_server());
-    std::array peers{Peer(doomed.address()), Peer(doomed.address())};
-    for (Peer& peer : peers) peer.shake_hands(*own);
-    peers[0].write("0\n");
-    peers[1].write("0\n500\n");
-    ASSERT_TRUE(run_until(
-        *own, [&] { return seen_by(peers[0]) + seen_by(peers[1]) == "0;<open>0;<open>"; }));
-    loop_first ? own.reset() : static_cast<void>(doomed = {});
-    for (Peer& peer : peers) read_to_end(peer);
-    EXPECT_EQ(seen_by(peers[0]) + seen_by(peers[1]), "0;<end>0;<reset>");
+TEST_F(SessionEndings, AHalfClosedProxyAndAReaderInAnotherJobStillTimeOut) {
+  const Server target(loop, "0", {.on_end = [](Connection&, Input&) {}});
+  for (const bool proxy : {true, false}) {
+    Peer peer = serve(
+        [&](co::Socket client) -> Async<> {
+          co::Socket far = co_await co::connect(target.address());
+          if (proxy) co_await co::all(pump(client, far), pump(far, client));
+          const co::Job reader = co::spawn(loop, [&]() -> Async<> {
+            EXPECT_THROW(co_await pump(client, far), co::SocketError);
+          });
+          co_await co::sleep(1h);
+        },
+        {.idle_timeout = 30s});
+    say(peer, "hello");
+    if (proxy) peer.half_close();
+    pass(peer, 35s);
+    EXPECT_EQ(seen_by(peer), "<reset>") << proxy;
   }
+}
+
+TEST_F(SessionEndings, DestructionInEitherOrderResetsOnlyWhereAReplyIsOwed) {
+  expect_destruction_to_reset_only_where_a_reply_is_owed(
+      [](Loop& own) { return co::serve(own, "0", sleeper, for_server()); });
 }
 
 TEST_F(SessionEndings, AnUploadIsResetIfItsLoopIsDestroyedFirst) {
@@ -254,13 +267,15 @@ TEST_F(SessionEndings, RunReturnsOnlyOnceItsOutputIsDelivered) {
   }
 }
 
-TEST_F(SessionEndings, RunReturnsWhenItsOutputCannotBeDelivered) {
+TEST_F(SessionEndings, RunReturnsAndReportsWhenItsOutputCannotBeDelivered) {
+  loop.on_error([&](const std::system_error& error) { log += error.what(); });
   start({.on_open = [](Connection& peer) { peer.pause(); }});
   co::run(loop, [&]() -> Async<> {
     co::Socket socket = co_await co::connect(server.address(), for_client({.linger = 2s}));
     co_await socket.write(pattern(32 << 20));
   });
   EXPECT_GE(elapsed(), 2s);
+  EXPECT_TRUE(contains(log, "linger timeout"));
 }
 
 TEST_F(SessionEndings, ExitWritesWhatWasGatheredAndResetsWhatItCuts) {
@@ -282,6 +297,26 @@ TEST_F(SessionEndings, ExitWritesWhatWasGatheredAndResetsWhatItCuts) {
     EXPECT_EQ(::waitpid(child, nullptr, 0), child);
     EXPECT_TRUE(size == 4 ? log.starts_with("4 ") : log.ends_with(" error")) << log;
   }
+}
+
+TEST_F(SessionEndings, ExitResetsACallerWhoseReplyHasNotBegun) {
+  const Port port;
+  port.listen(8);
+  std::array peers{Peer(port.address()), Peer(port.address())};
+  peers[0].write("wait\n");
+  peers[1].write("quit\n");
+  EXPECT_TRUE(passes_in_child([&] {
+    Loop own;
+    const Server doomed = co::serve_listener(own, port.fd(), [](co::Socket socket) -> Async<> {
+      const auto line = co_await socket.read_line();
+      co_await co::sleep(line == "quit" ? 100ms : 1h);
+      co_await socket.write("bye");
+      std::exit(0);
+    });
+    own.run();
+  }));
+  for (Peer& peer : peers) read_to_end(peer);
+  EXPECT_EQ(seen_by(peers[0]) + seen_by(peers[1]), "<reset>bye<end>");
 }
 
 }  // namespace

@@ -29,6 +29,24 @@ class EndingTest : public ServerTest {
     }
   }
 
+  /// `make_server` must answer each line, which is a number of milliseconds, after that long.
+  static void expect_destruction_to_reset_only_where_a_reply_is_owed(
+      const std::function<Server(Loop&)>& make_server) {
+    for (const bool loop_first : {false, true}) {
+      auto own = std::make_unique<Loop>(LoopOptions{.manual_clock = true});
+      Server doomed = make_server(*own);
+      std::array peers{Peer(doomed.address()), Peer(doomed.address())};
+      const auto seen = [&] { return seen_by(peers[0]) + seen_by(peers[1]); };
+      for (Peer& peer : peers) peer.shake_hands(*own);
+      peers[0].write("0\n");
+      peers[1].write("0\n500\n");
+      ASSERT_TRUE(run_until(*own, [&] { return seen() == "0;<open>0;<open>"; }));
+      loop_first ? own.reset() : static_cast<void>(doomed = {});
+      for (Peer& peer : peers) peer.read_until([&] { return peer.ended; });
+      EXPECT_EQ(seen(), "0;<end>0;<reset>");
+    }
+  }
+
   /// What the peer has received, or its size if that is large, and how the stream has ended.
   static std::string seen_by(Peer& peer) {
     peer.read();

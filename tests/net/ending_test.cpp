@@ -141,6 +141,17 @@ TEST_F(Endings, HalfARequestAtTheEndMakesTheReasonUnclean) {
   EXPECT_EQ(closed[0].error, std::errc::bad_message);
 }
 
+TEST_F(Endings, ResumingDoesNotKeepAPeerThatFinishedInTheMiddleOfARequest) {
+  start({.on_data = through_a_hold()});
+  Peer peer = connect();
+  say(peer, "500\n5");
+  peer.half_close();
+  settle();
+  connection().resume();
+  pass(peer, 500ms);
+  EXPECT_EQ(seen_by(peer), "500;<end>");
+}
+
 TEST_F(Endings, ADownloadGoesOnToASlowPeerThatHasFinished) {
   start(download(16 << 20), {.pause_when_full = false});
   Peer peer = connect();
@@ -293,6 +304,7 @@ TEST_F(Endings, ASendThatComesAfterTheLibraryHasClosedMakesTheReasonUnclean) {
     Peer peer = connect();
     server.shutdown(1min);
     EXPECT_FALSE(connection().send("more"));
+    connection().shutdown();
     read_steadily(peer);
     // If the FIN has not gone yet, the peer is told too.
     EXPECT_EQ(seen_by(peer), size == 200 ? "200<end>" : "16777216<reset>");
@@ -329,23 +341,34 @@ TEST_F(Endings, HalfARequestDoesNotStopTheIdleTimeout) {
 // Destruction.
 
 TEST_F(Endings, DestructionInEitherOrderResetsOnlyWhereAReplyIsOwed) {
-  for (const bool loop_first : {false, true}) {
-    for (const bool held : {false, true}) {
-      auto own = std::make_unique<Loop>(LoopOptions{.manual_clock = true});
-      Server doomed(
-          *own, "0",
-          held ? Handlers{.on_data = through_a_hold()} : Handlers{.on_data = through_a_ref()},
-          for_server());
-      std::array peers{Peer(doomed.address()), Peer(doomed.address())};
-      for (Peer& peer : peers) peer.shake_hands(*own);
-      peers[0].write("0\n");
-      peers[1].write("0\n500\n");
-      ASSERT_TRUE(run_until(
-          *own, [&] { return seen_by(peers[0]) + seen_by(peers[1]) == "0;<open>0;<open>"; }));
-      loop_first ? own.reset() : static_cast<void>(doomed = {});
-      for (Peer& peer : peers) read_to_end(peer);
-      EXPECT_EQ(seen_by(peers[0]) + seen_by(peers[1]), "0;<end>0;<reset>");
+  expect_destruction_to_reset_only_where_a_reply_is_owed(
+      [](Loop& own) { return Server(own, "0", {.on_data = through_a_ref()}, for_server()); });
+  expect_destruction_to_reset_only_where_a_reply_is_owed(
+      [](Loop& own) { return Server(own, "0", {.on_data = through_a_hold()}, for_server()); });
+}
+
+TEST_F(Endings, AHoldThatGoesJustBeforeItsServerStillCounts) {
+  for (const std::string_view way : {"unwound", "torn down", "answered", "given up earlier"}) {
+    Hold hold;
+    start({.on_data = [&](Connection& each, Input& in) {
+      each.send(in.take_all());
+      hold = each.hold();
+    }});
+    Peer peer = connect();
+    say(peer, "part;");
+    if (way == "unwound") {
+      loop.post([&] {
+        const Hold local = std::move(hold);
+        throw std::range_error("failed");
+      });
+      EXPECT_THROW(loop.poll(), std::range_error);
     }
+    if (way == "answered") hold.get()->send("rest;");
+    hold = {};
+    if (way == "given up earlier") loop.poll();
+    server = {};
+    read_to_end(peer);
+    EXPECT_EQ(peer.error != 0, way == "unwound" || way == "torn down") << way;
   }
 }
 

@@ -12,8 +12,7 @@ Socket::~Socket() {
   if (connection() == nullptr) return;
   const bool cut_short =
       detail::AbnormalExit::under_way || std::uncaught_exceptions() > exceptions_;
-  state_->stream()->close_on_destruction(cut_short);
-  state_->unlink();
+  state_->drop(cut_short);
 }
 
 const Address& Socket::peer() const noexcept {
@@ -34,7 +33,10 @@ void SocketRef::destroy() noexcept { delete operator->(); }
 bool poll_read(const SocketRef& socket, InputParser& parser, Waiter& waiter, Errand& errand,
                Strand& strand) {
   socket->use_from(strand);
-  if (waiter.has_turn() && socket->try_read(parser)) return true;
+  const bool done = waiter.has_turn() && socket->try_read(parser);
+  // Beside other work, as in a proxy, there is no telling when an answer begins or ends.
+  socket->set_answering(done && strand.attends_only_to(*socket.operator->(), errand));
+  if (done) return true;
   waiter.wait(strand);
   errand.begin(strand, socket.operator->());
   return false;
@@ -136,7 +138,7 @@ void run_job(Loop& loop, Job job) {
   using std::chrono::milliseconds;
   for (Duration pause{}; !dropped.empty() && core.loop() != nullptr;) {
     const auto* stream = static_cast<Stream*>(dropped.back().get());
-    if (stream == nullptr || stream->has_delivered()) {
+    if (stream == nullptr || (!stream->state().is_cut() && stream->has_delivered())) {
       dropped.pop_back();
     } else {
       if (!loop.run_for(pause)) return;

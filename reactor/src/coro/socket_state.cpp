@@ -72,9 +72,13 @@ void SocketState::on_interrupted(Stream& stream) noexcept {
 
 void SocketState::on_close(Stream& stream, CloseReason reason, std::error_code error) {
   if (session != nullptr) stream.owner().keep_counting(*session);
+  const bool lost_upload =
+      closed_unwatched_ && !stream.is_caller() && !is_clean(reason) && !stream.has_delivered();
   const SocketRef keep = detach(reason, error);
   wake_everyone();
   stream.owner().events().on_close(stream, reason, error);
+  // A client's upload must not fail in silence. For a server, a caller that leaves is nothing new.
+  if (lost_upload) core_->report(failure(), {});
 }
 
 /// Only a session that is working on an answer stops the idle timeout. One that waits for the peer
@@ -84,14 +88,25 @@ void SocketState::on_job_resumed() noexcept {
 }
 
 void SocketState::on_job_suspended(bool at_rest) noexcept {
-  if (!readers.empty() || !others.empty()) answering_ = false;
+  if (!others.empty()) answering_ = false;
   if (at_rest) return set_grip(Grip::none);
-  answering_&& writers.empty() ? on_job_resumed() : set_grip(Grip::reply);
+  if (!writers.empty()) return set_grip(Grip::reply);
+  on_job_resumed();
 }
 
-void SocketState::begin_answer() noexcept {
-  answering_ = true;
-  if (session != nullptr) on_job_resumed();
+/// A caller's socket that outlives its session has been handed on, perhaps with a reply still owed.
+void SocketState::on_job_ended() noexcept {
+  set_grip(stream_->is_caller() ? Grip::reply : Grip::none);
+}
+
+void SocketState::set_answering(bool answering) noexcept {
+  if (std::exchange(answering_, answering) != answering && session != nullptr) on_job_resumed();
+}
+
+void SocketState::drop(bool cut_short) noexcept {
+  closed_unwatched_ = !cut_short && stream_->state().phase() == StreamState::Phase::open;
+  stream_->close_on_destruction(cut_short);
+  unlink();
 }
 
 /// Each reader or writer that finishes wakes the next.
@@ -156,9 +171,8 @@ bool SocketState::try_read(InputParser& parser) {
     holding_back_ = holding_back_ && !read_on;
     stream_->on_input_taken(read_on);
   }
-  if (!has_message && !input_ended_ && stream_ != nullptr) return false;
-  begin_answer();
   if (has_message) return true;
+  if (!input_ended_ && stream_ != nullptr) return false;
   if (!input_ended_ && !is_clean(reason_)) throw failure();
   if (left == 0) return true;
   throw SocketError(

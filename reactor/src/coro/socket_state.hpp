@@ -35,6 +35,11 @@ class SocketState final : public SocketQueues, public Duty, private tickloop::de
     on_job_resumed();
   }
 
+  /// Says whether the job is now working on an answer to what it has read.
+  void set_answering(bool answering) noexcept;
+  /// The program's `Socket` has been destroyed.
+  void drop(bool cut_short) noexcept;
+
   bool try_read(InputParser& parser);
   bool try_write(std::string_view bytes);
   bool try_take_heartbeat();
@@ -58,9 +63,8 @@ class SocketState final : public SocketQueues, public Duty, private tickloop::de
 
   void on_job_resumed() noexcept override;
   void on_job_suspended(bool at_rest) noexcept override;
-  void on_job_ended() noexcept override { set_grip(Grip::none); }
+  void on_job_ended() noexcept override;
   void set_grip(Grip grip) noexcept { tickloop::detail::Usage::set_grip(hold_, grip); }
-  void begin_answer() noexcept;
 
   SocketRef detach(CloseReason reason, std::error_code error) noexcept;
   void wake_everyone() noexcept;
@@ -80,6 +84,7 @@ class SocketState final : public SocketQueues, public Duty, private tickloop::de
   bool input_ended_ = false;    // The peer has finished cleanly.
   bool input_was_cut_ = false;  // We closed before all of it had been read.
   bool answering_ = true;       // The job has not waited for the peer since it began, or last read.
+  bool closed_unwatched_ = false;  // The close has nobody to tell how it ends.
   bool holding_back_ = false;
   bool uses_heartbeats_ = false;
   bool heartbeat_due_ = false;

@@ -164,7 +164,7 @@ void JobState::report_to_duties() noexcept {
   } else if (Duty* duty = duties_.first()) {
     const Errand* errand = errands_.first();
     duty->on_job_suspended(errand != nullptr && errand->reading_ == duty &&
-                           errands_.after(*errand) == nullptr);
+                           attends_only_to(*duty, *errand));
   }
 }
 

@@ -67,7 +67,7 @@ class ServerImpl final : public detail::ConnectionSet,
     configure_socket(fd, peer);
     detail::make_nonblocking(fd);
     Stream& stream = add_stream(fd, std::move(peer));
-    stream.expect_request();
+    stream.on_accepted();
     stream.open_later();
     return stream;
   }
@@ -97,7 +97,7 @@ class ServerImpl final : public detail::ConnectionSet,
     if (!caller.has_our_options) configure_socket(caller.socket.get(), caller.peer);
     newest_ = &add_stream(caller.socket.get(), std::move(caller.peer));
     caller.socket.release();
-    newest_->expect_request();
+    newest_->on_accepted();
     if (shut_down_) newest_->close_for_shutdown();
   }
   void on_accept() override { newest_->open(); }

@@ -30,6 +30,7 @@ inline void Stream::note_sent() noexcept {
   if (deadlines_.in_heartbeat()) return;
   deadlines_.sent();
   usage_.sent(set_.is_delivering_to(*this) || state_.in_on_open);
+  usage_.note_when_sent(set_.core().running());
 }
 
 bool Stream::send(std::string_view bytes) noexcept {
@@ -69,7 +70,7 @@ bool Stream::submit(std::string_view bytes, const SharedBytes* owner) noexcept {
 
 void Stream::shutdown() noexcept {
   if (!alive()) return;
-  state_.begin_flushing();
+  if (!state_.is_cut()) state_.begin_flushing();
   events_->on_interrupted(*this);
   flush();
   touch();
@@ -108,7 +109,8 @@ void Stream::pause() noexcept {
 void Stream::resume() noexcept {
   if (state_.paused && state_.healthy()) deadlines_.restart();
   state_.paused = false;
-  if (!input_.empty() || set_.is_delivering_to(*this)) state_.reoffer = Reoffer::now;
+  const bool has_input = !input_.empty() || set_.is_delivering_to(*this);
+  if (has_input && state_.in() != In::ended) state_.reoffer = Reoffer::now;
   touch();
 }
 

@@ -83,8 +83,8 @@ class Stream final : public Connection,
   void open() { dispatch(Io::none, Cause::call); }
   /// Has `on_open` run from the ready queue.
   void open_later() noexcept;
-  /// A caller that has just been accepted counts as having spoken.
-  void expect_request() noexcept { usage_.peer_spoke(); }
+  void on_accepted() noexcept { usage_.accepted(); }
+  [[nodiscard]] bool is_caller() const noexcept { return usage_.is_caller(); }
   /// These two close the connection as soon as it is not in use.
   void close_for_peer() noexcept;
   void close_for_shutdown() noexcept;
@@ -121,6 +121,7 @@ class Stream final : public Connection,
   [[nodiscard]] bool has_delivered() const noexcept;
   [[nodiscard]] Hold hold_with(Grip grip) { return usage_.make_hold(unless_closed(), grip); }
   void on_hold_loosened(Grip former) noexcept;
+  void on_hold_destroyed() noexcept;
   void end_with(CloseReason reason) noexcept;
   /// What is sent in the rest of this step counts as a heartbeat, and so keeps no peer alive.
   void count_sends_as_heartbeat() noexcept;

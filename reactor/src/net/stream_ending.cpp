@@ -8,6 +8,8 @@
 //
 // Destruction cannot wait, and a reset drops what the kernel still holds. So it asks only
 // `owes_reply`, which is the part of `in_use` that is certain.
+#include <exception>
+
 #include "net/connection_set.hpp"
 #include "net/stream.hpp"
 
@@ -83,6 +85,13 @@ void Stream::on_hold_loosened(Grip former) noexcept {
   touch();
 }
 
+/// A program's variables may go in any order, so a hold that is destroyed with them, or by an
+/// exception, still counts if the server or the loop is destroyed next.
+void Stream::on_hold_destroyed() noexcept {
+  if (!set_.core().running() || std::uncaught_exceptions() > 0)
+    usage_.abandon(set_.core().turn_number());
+}
+
 // Running out of time.
 
 void Stream::end_for_lack_of_time() noexcept {
@@ -109,12 +118,9 @@ void Stream::end_as_idle(TimePoint now) noexcept {
 
 void Stream::close_on_destruction(bool cut_short) noexcept {
   if (!begin_close(cut_short)) return;
-  events_->on_interrupted(*this);
   // After a fork we may only be destroying our copy, so nothing is done until the loop runs.
-  if (set_.core().running() || !transport_.socket().shared_by_fork()) {
-    write_queued();
-    if (state_.out() == Out::flushing) finish_if_flushed();
-  }
+  const bool surely_ours = set_.core().running() || !transport_.socket().shared_by_fork();
+  surely_ours ? shutdown() : events_->on_interrupted(*this);
   set_.core().schedule(*this);
 }
 
@@ -143,7 +149,7 @@ void Stream::drop() noexcept {
 
 void Stream::close_socket() noexcept {
   if (state_.phase() != Phase::closed) {
-    if (owes_reply()) state_.mark_cut();
+    if (owes_reply() || usage_.was_abandoned_in(set_.core().turn_number())) state_.mark_cut();
     // A child may yet take the connection over, so a filter must not announce the end of a shared
     // one.
     if (is_ours()) prepare_socket_for_close(!transport_.socket().shared_by_fork());
@@ -155,8 +161,9 @@ void Stream::close_socket() noexcept {
 
 void Stream::prepare_for_exit() noexcept {
   if (state_.phase() == Phase::closed || !is_ours()) return;
-  // The code that is calling `exit` may hold its own connection, and has said all that it will.
-  if (owes_reply() && usage_.unanswered() && !is_touched()) state_.mark_cut();
+  // The code that is calling `exit` may hold its own connection. So a reply that has begun counts
+  // as whole, and so does whatever a client has sent.
+  if (usage_.is_caller() && usage_.unanswered() && owes_reply()) state_.mark_cut();
   prepare_socket_for_close(false);
 }
 

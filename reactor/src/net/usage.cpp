@@ -88,6 +88,9 @@ Connection* ConnectionRef::get() const noexcept {
 
 ConnectionRef::operator bool() const noexcept { return anchor_ && anchor_->connection != nullptr; }
 
-Hold::~Hold() { detail::Usage::set_grip(*this, detail::Grip::none); }
+Hold::~Hold() {
+  if (Connection* connection = get()) static_cast<detail::Stream*>(connection)->on_hold_destroyed();
+  detail::Usage::set_grip(*this, detail::Grip::none);
+}
 
 }  // namespace tickloop

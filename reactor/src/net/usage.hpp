@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <tickloop/net/hold.hpp>
 
 #include "core/meter.hpp"
@@ -20,6 +21,8 @@ struct Anchor {
   /// The refs that promise a reply, and have been neither followed nor dropped. Any thread may drop
   /// one, so nothing tells the stream of a change, and it has to look again.
   std::atomic<std::uint32_t> claims = 0;
+  std::optional<std::uint32_t> abandoned_in;  // The turn in which a hold was abandoned.
+  bool sent_between_runs = false;             // This is about the last send.
 };
 
 class Usage {
@@ -51,8 +54,27 @@ class Usage {
   }
   [[nodiscard]] bool claimed() const noexcept { return anchor_ != nullptr && anchor_->claims > 0; }
 
+  /// A hold has been destroyed by the program's end, and not because its reply is done. That is not
+  /// so if the program has sent since the loop last ran, or goes on to send.
+  void abandon(std::uint32_t turn) noexcept {
+    if (!anchor_->sent_between_runs) anchor_->abandoned_in = turn;
+  }
+  void note_when_sent(bool in_a_run) noexcept {
+    if (anchor_ == nullptr) return;
+    anchor_->sent_between_runs = !in_a_run;
+    anchor_->abandoned_in.reset();
+  }
+  [[nodiscard]] bool was_abandoned_in(std::uint32_t turn) const noexcept {
+    return anchor_ != nullptr && anchor_->abandoned_in == turn;
+  }
+
   // The exchange. What has moved gets its time from the next `record`.
 
+  /// The peer is a server's caller, and has just come. It counts as having spoken.
+  void accepted() noexcept {
+    is_caller_ = true;
+    peer_spoke();
+  }
   void peer_spoke() noexcept {
     last_word_ = LastWord::peers;
     moved();
@@ -71,6 +93,7 @@ class Usage {
     if (moved_lately_ && last_word_ != LastWord::reply) set_moved_at(now);
   }
 
+  [[nodiscard]] bool is_caller() const noexcept { return is_caller_; }
   /// Whether the peer has spoken, and has had no answer.
   [[nodiscard]] bool unanswered() const noexcept { return last_word_ == LastWord::peers; }
   /// Whether the program has sent of its own accord since the peer last spoke.
@@ -89,6 +112,7 @@ class Usage {
   std::uint64_t moved_at_ : 56 = 0;
   LastWord last_word_ : 2 = LastWord::reply;
   bool moved_lately_ : 1 = false;
+  bool is_caller_ : 1 = false;
 };
 
 }  // namespace tickloop::detail

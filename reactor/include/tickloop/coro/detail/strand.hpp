@@ -124,6 +124,8 @@ class Strand : private tickloop::detail::ReadyItem, public ListLink<Strand> {
   [[nodiscard]] inline bool is_starting_child() const noexcept;
   /// Makes this a duty of the strand's job.
   inline void take_on(Duty& duty) noexcept;
+  /// Whether that is the job's first duty, and it has no errand but perhaps this one.
+  [[nodiscard]] inline bool attends_only_to(const Duty& duty, const Errand& errand) const noexcept;
   [[nodiscard]] bool has_children() const noexcept { return !children_.empty(); }
 
   // For frames that are suspending.
@@ -237,6 +239,12 @@ class JobState : public OwningStrand {
 inline Loop& Strand::loop() const noexcept { return *job_->core_.loop(); }
 
 inline void Strand::take_on(Duty& duty) noexcept { job_->duties_.push_back(duty); }
+
+inline bool Strand::attends_only_to(const Duty& duty, const Errand& errand) const noexcept {
+  const Errand* first = job_->errands_.first();
+  return job_->duties_.first() == &duty &&
+         (first == nullptr || (first == &errand && job_->errands_.after(errand) == nullptr));
+}
 
 inline void Errand::begin(Strand& strand, const Duty* reading) noexcept {
   reading_ = reading;
