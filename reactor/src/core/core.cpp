@@ -310,8 +310,7 @@ void Core::after_fork(bool in_child) noexcept {
 }
 
 void Core::before_exit() noexcept {
-  // A loop that is not running has gathered nothing, and one on another thread is not ours to
-  // touch.
+  // A loop that is not running has gathered nothing, and another thread's is not ours to touch.
   if (!runs_on_this_thread()) return;
   flush_listeners();
   for (auto* item = end_listeners_.first(); item != nullptr; item = end_listeners_.after(*item)) {

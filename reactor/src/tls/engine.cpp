@@ -225,8 +225,7 @@ bool Engine::holds_input() const noexcept {
 }
 
 /// A client that only writes would leave tickets unread. Its close would then be a reset, which
-/// drops what its kernel had not sent yet. So they wait for our first data, which it does expect to
-/// read.
+/// drops what its kernel had not sent yet. So they wait for our first data, which it will read.
 void Engine::issue_tickets() noexcept {
   if (SSL_session_reused(ssl_.get()) == 1) tickets_owed_ = 1;  // It replaces the one that was used.
   // Before TLS 1.3 this call does nothing, as the ticket is part of the handshake.

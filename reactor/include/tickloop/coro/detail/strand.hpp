@@ -66,8 +66,7 @@ class Duty : public ListLink<Duty> {
 };
 
 /// Marks work that a job has under way: a read that waits, an `all`, a group's child, a connect or
-/// an offload. A sleep or a channel is none, as it may only be the other side of a race with a
-/// read.
+/// an offload. A sleep or a channel is none, as it may only be racing against a read.
 class Errand : public ListLink<Errand> {
  public:
   Errand() noexcept = default;
