@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <new>
 
 #include "base/text.hpp"
 #include "tls/errors.hpp"
@@ -121,7 +122,7 @@ const BIO_METHOD* Engine::bio_method() noexcept {
                             auto& self = *static_cast<Engine*>(BIO_get_data(bio));
                             BIO_clear_retry_flags(bio);
                             *count = size;
-                            if (self.wire.append(self.pool_, {bytes, size})) return 1;
+                            if (self.take_output({bytes, size})) return 1;
                             self.failure = make_error_code(std::errc::not_enough_memory);
                             return 0;
                           });
@@ -130,6 +131,23 @@ const BIO_METHOD* Engine::bio_method() noexcept {
     return made;
   }();
   return method;
+}
+
+/// A client that only writes would leave TLS 1.3's tickets unread. Its close would then be a reset,
+/// which drops what its kernel had not sent yet. So the tickets wait for our next record. They are
+/// still made during the handshake, where their time counts against the turn's budget.
+bool Engine::take_output(std::string_view bytes) noexcept {
+  if (handshaking && SSL_version(ssl_.get()) == TLS1_3_VERSION &&
+      SSL_get_state(ssl_.get()) == TLS_ST_SW_SESSION_TICKET) {
+    try {
+      tickets_.append(bytes);
+      return true;
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
+  }
+  if (!tickets_.empty() && !wire.append(pool_, std::exchange(tickets_, {}))) return false;
+  return wire.append(pool_, bytes);
 }
 
 bool Engine::open() noexcept {
@@ -144,8 +162,6 @@ bool Engine::open() noexcept {
   SSL_set_bio(ssl_.get(), bio, bio);
   if (profiles_->role == Role::server) {
     SSL_set_accept_state(ssl_.get());
-    tickets_owed_ = SSL_get_num_tickets(ssl_.get());
-    SSL_set_num_tickets(ssl_.get(), 0);
     return true;
   }
   SSL_set_connect_state(ssl_.get());
@@ -224,17 +240,8 @@ bool Engine::holds_input() const noexcept {
                   std::string_view(SSL_rstate_string(ssl_.get())) == "RB");
 }
 
-/// A client that only writes would leave tickets unread. Its close would then be a reset, which
-/// drops what its kernel had not sent yet. So they wait for our first data, which it will read.
-void Engine::issue_tickets() noexcept {
-  if (SSL_session_reused(ssl_.get()) == 1) tickets_owed_ = 1;  // It replaces the one that was used.
-  // Before TLS 1.3 this call does nothing, as the ticket is part of the handshake.
-  for (; tickets_owed_ > 0; --tickets_owed_) SSL_new_session_ticket(ssl_.get());
-}
-
 void Engine::encode(std::string_view plain) noexcept {
   std::size_t count = 0;
-  if (tickets_owed_ > 0) issue_tickets();
   clear_errors();
   if (SSL_write_ex(ssl_.get(), plain.data(), plain.size(), &count) != 1) record_failure();
 }

@@ -58,7 +58,7 @@ class Engine final : public tickloop::detail::Filter {
 
   bool open() noexcept;
   bool expect_name() noexcept;
-  void issue_tickets() noexcept;
+  bool take_output(std::string_view bytes) noexcept;
   void record_failure() noexcept;
 
   std::shared_ptr<const Profiles> profiles_;
@@ -66,7 +66,7 @@ class Engine final : public tickloop::detail::Filter {
   std::string peer_name_;
   std::string_view received_;  // What OpenSSL has yet to read, during a call.
   Owned<SSL> ssl_;
-  std::size_t tickets_owed_ = 0;
+  std::string tickets_;  // Their records, until there is another one to send.
   bool has_hello_ = false;
 };
 
