@@ -109,7 +109,7 @@ std::unique_ptr<Publisher> libevent_publisher();
 std::unique_ptr<ShortServer> libuv_short_server(Closer closer);
 std::unique_ptr<ShortServer> asio_short_server(Closer closer);
 
-// These are ours, each with an idle timeout.
+// These are ours.
 /// With `unset` a server has no option set at all. With `on` it also keeps an idle timeout.
 enum class Gather { unset, on };
 enum class Sending { copies, shared };
