@@ -70,10 +70,8 @@ TEST_P(Cost, GatheringWritesOnceToEachSubscriberHoweverManyMessagesThereAre) {
 }
 
 TEST_P(Cost, EightRequestsInAPacketGetOneWriteUnlessGatheringIsTurnedOff) {
-  const auto reply = [](Connection& peer, Input& in) {
-    while (const auto line = in.take_line()) peer.send(*line);
-  };
-  start({.on_data = reply}, GetParam() ? ConnectionOptions() : ConnectionOptions{.gather = false});
+  start({.on_data = echo_lines},
+        GetParam() ? ConnectionOptions() : ConnectionOptions{.gather = false});
   Peer peer = connect();
   const auto ask = [&] { say(peer, "1\n2\n3\n4\n5\n6\n7\n8\n"); };
   EXPECT_EQ(count("send", ask) + count("sendmsg", ask), GetParam() ? 1 : 8);

@@ -129,9 +129,7 @@ TEST_F(Endings, ASinkIsClosedAtOnce) {
 }
 
 TEST_F(Endings, HalfARequestAtTheEndMakesTheReasonUnclean) {
-  start({.on_data = [](Connection& peer, Input& in) {
-    while (const auto line = in.take_line()) peer.send(*line);
-  }});
+  start({.on_data = echo_lines});
   Peer peer = connect();
   peer.write("a\nb");
   peer.half_close();
@@ -269,9 +267,7 @@ TEST_F(Endings, ShutdownLeavesTheBacklogOfASharedListener) {
 }
 
 TEST_F(Endings, ShutdownWaitsForTheRestOfARequest) {
-  start({.on_data = [](Connection& peer, Input& in) {
-    while (const auto line = in.take_line()) peer.send(*line);
-  }});
+  start({.on_data = echo_lines});
   Peer prompt = connect();
   Peer stuck = connect();
   say(prompt, "ha");

@@ -13,10 +13,6 @@ class Keepalive : public testing::Test {
             .on_close = [this](Connection&, CloseReason,
                                std::error_code error) { errors.push_back(error); }};
   }
-  void wait_for(const std::function<bool()>& done) {
-    for (const TimePoint end = real_time() + patience; !done() && real_time() < end;)
-      loop.run_for(10ms);
-  }
 
   static constexpr ConnectionOptions options{.keepalive = 2s};
   Loop loop;
@@ -30,13 +26,13 @@ TEST_F(Keepalive, DropsAVanishedPeerWhetherOrNotOutputIsWaitingForIt) {
     Server server(loop, "0", note_errors(), options);
     const Peer peer(server.address());
     const TimePoint began = real_time();
-    wait_for([&] { return server.size() == 1; });
+    ASSERT_TRUE(run_until(loop, [&] { return server.size() == 1; }));
     peer.vanish();
     server.for_each([&](Connection& each) {
       if (state == "sent to") each.send("hello");
       if (state == "half closed") each.shutdown();
     });
-    wait_for([&] { return !errors.empty(); });
+    ASSERT_TRUE(run_until(loop, [&] { return !errors.empty(); }));
     ASSERT_EQ(errors.size(), 1U);
     EXPECT_EQ(errors[0], std::errc::timed_out);
     EXPECT_GT(real_time() - began, 1900ms);
@@ -47,7 +43,7 @@ TEST_F(Keepalive, DropsAVanishedPeerWhetherOrNotOutputIsWaitingForIt) {
 TEST_F(Keepalive, KeepsALivePeerThatIsSilentOrHasNoRoom) {
   Server server(loop, "0", note_errors(), options);
   Peer full(server.address(), 4096);
-  wait_for([&] { return server.size() == 1; });
+  ASSERT_TRUE(run_until(loop, [&] { return server.size() == 1; }));
   server.for_each([](Connection& each) { each.send(pattern(8 << 20)); });
   const Peer silent(server.address());
   loop.run_for(5s);
@@ -65,7 +61,7 @@ TEST_F(Keepalive, DoesNotShortenAConnect) {
   client.connect();
   loop.run_for(4500ms);
   port.listen(8);
-  wait_for([&] { return failed || client.connection() != nullptr; });
+  ASSERT_TRUE(run_until(loop, [&] { return failed || client.connection() != nullptr; }));
   EXPECT_NE(client.connection(), nullptr);
 }
 
@@ -79,7 +75,7 @@ TEST_F(Keepalive, WorksOnAnInheritedMptcpListener) {
   const Server server = Server::from_listener(loop, listener.release(), note_errors(), options);
   Peer peer(server.address());
   peer.write("hello");
-  wait_for([&] { return peer.read() > 0; });
+  ASSERT_TRUE(run_until(loop, [&] { return peer.read() > 0; }));
   EXPECT_EQ(peer.received, "hello");
 }
 

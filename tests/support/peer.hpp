@@ -88,6 +88,10 @@ class ServerTest : public OnManualClock {
   Connection& connection() { return *opened.back().get(); }
 
   static void echo(Connection& peer, Input& in) { peer.send(in.take_all()); }
+  /// Sends each whole line back, without its line end.
+  static void echo_lines(Connection& peer, Input& in) {
+    while (const auto line = in.take_line()) peer.send(*line);
+  }
 
   std::vector<ConnectionRef> opened;
   std::vector<Closed> closed;

@@ -410,14 +410,7 @@ class Scenario {
 };
 
 TEST(ConnectionModel, KeepsLivePeersDropsGoneOnesAndNeverEndsACutStreamCleanly) {
-  const Port port;  // One listener serves every seed, or a long run would use up the ports.
-  port.listen(1);
-  for_each_seed(suite_protocol.server != nullptr ? 400 : 2000, [&](Random& random) {
-    Link link(random, port);
-    Scenario scenario(random, link);
-    scenario.play();
-    if (HasFailure()) ADD_FAILURE() << scenario.story();
-  });
+  play_each_seed<Scenario>();
 }
 
 }  // namespace

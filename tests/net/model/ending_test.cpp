@@ -232,14 +232,7 @@ class EndingScenario {
 };
 
 TEST(ConnectionModel, FinishesOrVisiblyCutsEveryReplyHoweverItEnds) {
-  const Port port;
-  port.listen(1);
-  for_each_seed(suite_protocol.server != nullptr ? 400 : 2000, [&](Random& random) {
-    Link link(random, port);
-    EndingScenario scenario(random, link);
-    scenario.play();
-    if (HasFailure()) ADD_FAILURE() << scenario.story();
-  });
+  play_each_seed<EndingScenario>();
 }
 
 }  // namespace

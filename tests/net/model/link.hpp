@@ -69,4 +69,17 @@ class Link {
   bool vanished_ = false;
 };
 
+/// Plays a scenario on a new link for each seed, and tells the story of one that fails.
+template <class Scenario>
+void play_each_seed() {
+  const Port port;  // One listener serves every seed, or a long run would use up the ports.
+  port.listen(1);
+  for_each_seed(suite_protocol.server != nullptr ? 400 : 2000, [&](Random& random) {
+    Link link(random, port);
+    Scenario scenario(random, link);
+    scenario.play();
+    if (testing::Test::HasFailure()) ADD_FAILURE() << scenario.story();
+  });
+}
+
 }  // namespace test::model
