@@ -6,52 +6,52 @@ find_package(Threads REQUIRED)
 # Everything but the two optional layers. A program of this project that needs no more can link this,
 # and so not wait for them to build.
 add_library(tickloop_objects OBJECT
-  src/base/block_pool.cpp
-  src/base/fork.cpp
-  src/base/handle_impl.cpp
-  src/core/clock_queue.cpp
-  src/core/core.cpp
-  src/core/error_log.cpp
-  src/core/inbox.cpp
-  src/core/poller.cpp
-  src/core/registration.cpp
-  src/core/timer_set.cpp
-  src/core/waiter.cpp
-  src/handles/before_wait.cpp
-  src/handles/clock_timers.cpp
-  src/handles/loop.cpp
-  src/handles/mailbox.cpp
-  src/handles/signal.cpp
-  src/handles/stats.cpp
-  src/handles/timer.cpp
-  src/handles/timer_thread.cpp
-  src/handles/watcher.cpp
-  src/handles/worker_pool.cpp
+  src/sys/address.cpp
+  src/sys/address_lookup.cpp
+  src/sys/bound_socket.cpp
+  src/sys/datagram_socket.cpp
+  src/sys/fork.cpp
+  src/sys/socket_address.cpp
+  src/sys/socket_file.cpp
+  src/sys/socket_setup.cpp
+  src/sys/stream_socket.cpp
+  src/loop/before_wait.cpp
+  src/loop/block_pool.cpp
+  src/loop/clock_queue.cpp
+  src/loop/core.cpp
+  src/loop/error_log.cpp
+  src/loop/handle_impl.cpp
+  src/loop/inbox.cpp
+  src/loop/loop.cpp
+  src/loop/mailbox.cpp
+  src/loop/poller.cpp
+  src/loop/registration.cpp
+  src/loop/stats.cpp
+  src/loop/timer.cpp
+  src/loop/timer_set.cpp
+  src/loop/waiter.cpp
+  src/loop/watcher.cpp
+  src/services/clock_timers.cpp
+  src/services/signal.cpp
+  src/services/timer_thread.cpp
+  src/services/worker_pool.cpp
+  src/stream/connection_set.cpp
+  src/stream/deadlines.cpp
+  src/stream/handlers.cpp
+  src/stream/input_buffer.cpp
+  src/stream/output_queue.cpp
+  src/stream/stream.cpp
+  src/stream/stream_dispatch.cpp
+  src/stream/stream_ending.cpp
+  src/stream/transport.cpp
+  src/stream/usage.cpp
   src/net/acceptor.cpp
-  src/net/address.cpp
-  src/net/address_lookup.cpp
-  src/net/bound_socket.cpp
   src/net/client.cpp
-  src/net/connection_set.cpp
-  src/net/datagram_socket.cpp
-  src/net/deadlines.cpp
   src/net/dialer.cpp
-  src/net/handlers.cpp
-  src/net/input_buffer.cpp
   src/net/lookup.cpp
-  src/net/output_queue.cpp
   src/net/resolver.cpp
   src/net/server.cpp
-  src/net/socket_address.cpp
-  src/net/socket_file.cpp
-  src/net/socket_setup.cpp
-  src/net/stream.cpp
-  src/net/stream_dispatch.cpp
-  src/net/stream_ending.cpp
-  src/net/stream_socket.cpp
-  src/net/transport.cpp
-  src/net/udp_socket.cpp
-  src/net/usage.cpp)
+  src/net/udp_socket.cpp)
 add_library(tickloop $<TARGET_OBJECTS:tickloop_objects>
   src/coro/pending.cpp
   src/coro/socket.cpp

@@ -1,5 +1,5 @@
 // A table of what happens on a connection, and when it must then time out.
-#include "net/deadlines.hpp"
+#include "stream/deadlines.hpp"
 
 #include "support/common.hpp"
 

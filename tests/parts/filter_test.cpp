@@ -1,5 +1,5 @@
 // A connection with a filter in it, using one that is simple enough to speak by hand.
-#include "net/stream.hpp"
+#include "stream/stream.hpp"
 #include "support/peer.hpp"
 
 namespace test {

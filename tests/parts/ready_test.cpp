@@ -1,5 +1,5 @@
 // The core's ready queue, and its check on threads.
-#include "core/core.hpp"
+#include "loop/core.hpp"
 #include "support/common.hpp"
 
 namespace test {

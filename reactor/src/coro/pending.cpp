@@ -1,6 +1,6 @@
 #include <tickloop/coro/pending.hpp>
 
-#include "base/thread.hpp"
+#include "sys/thread.hpp"
 
 namespace tickloop::co::detail {
 

@@ -3,8 +3,8 @@
 #include <tickloop/coro/timing.hpp>
 #include <vector>
 
-#include "base/finally.hpp"
 #include "coro/socket_state.hpp"
+#include "sys/finally.hpp"
 
 namespace tickloop::co {
 

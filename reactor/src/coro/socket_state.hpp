@@ -3,7 +3,7 @@
 
 #include <tickloop/coro/socket.hpp>
 
-#include "net/connection_set.hpp"
+#include "stream/connection_set.hpp"
 
 namespace tickloop::co::detail {
 

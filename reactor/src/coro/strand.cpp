@@ -1,8 +1,8 @@
 // Running and destroying frames. The header has the rules.
 #include <tickloop/coro/group.hpp>
 
-#include "base/finally.hpp"
-#include "core/core.hpp"
+#include "loop/core.hpp"
+#include "sys/finally.hpp"
 
 // Only a program that is linked with AddressSanitizer has this.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)

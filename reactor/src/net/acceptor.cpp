@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "base/errors.hpp"
-#include "base/finally.hpp"
-#include "core/core.hpp"
-#include "net/socket_address.hpp"
-#include "net/socket_setup.hpp"
+#include "loop/core.hpp"
+#include "sys/errors.hpp"
+#include "sys/finally.hpp"
+#include "sys/socket_address.hpp"
+#include "sys/socket_setup.hpp"
 
 namespace tickloop::detail {
 namespace {

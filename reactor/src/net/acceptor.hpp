@@ -7,8 +7,8 @@
 #include <tickloop/timer.hpp>
 #include <tickloop/watcher.hpp>
 
-#include "base/handle_impl.hpp"
-#include "net/bound_socket.hpp"
+#include "loop/handle_impl.hpp"
+#include "sys/bound_socket.hpp"
 
 namespace tickloop::detail {
 

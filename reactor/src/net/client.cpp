@@ -1,11 +1,11 @@
 // A client is a dialer, a back-off and a set of at most one connection.
 #include <tickloop/net/client.hpp>
 
-#include "base/errors.hpp"
 #include "net/backoff.hpp"
-#include "net/connection_set.hpp"
 #include "net/dialer.hpp"
-#include "net/socket_address.hpp"
+#include "stream/connection_set.hpp"
+#include "sys/errors.hpp"
+#include "sys/socket_address.hpp"
 
 namespace tickloop {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/errors.hpp"
-#include "net/socket_address.hpp"
-#include "net/socket_setup.hpp"
+#include "sys/errors.hpp"
+#include "sys/socket_address.hpp"
+#include "sys/socket_setup.hpp"
 
 namespace tickloop::detail {
 namespace {

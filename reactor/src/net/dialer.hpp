@@ -8,9 +8,9 @@
 #include <tickloop/timer.hpp>
 #include <tickloop/watcher.hpp>
 
-#include "base/descriptor.hpp"
-#include "base/handle_impl.hpp"
+#include "loop/handle_impl.hpp"
 #include "net/resolver.hpp"
+#include "sys/descriptor.hpp"
 
 namespace tickloop::detail {
 

@@ -1,9 +1,9 @@
 #include <tickloop/net/lookup.hpp>
 
-#include "base/errors.hpp"
-#include "base/handle_impl.hpp"
+#include "loop/handle_impl.hpp"
 #include "net/resolver.hpp"
-#include "net/socket_address.hpp"
+#include "sys/errors.hpp"
+#include "sys/socket_address.hpp"
 
 namespace tickloop {
 namespace {

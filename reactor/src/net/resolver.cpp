@@ -3,7 +3,7 @@
 #include <list>
 #include <map>
 
-#include "base/thread.hpp"
+#include "sys/thread.hpp"
 
 namespace tickloop::detail {
 

@@ -12,7 +12,7 @@
 #include <tickloop/net/address.hpp>
 #include <vector>
 
-#include "core/core.hpp"
+#include "loop/core.hpp"
 
 namespace tickloop::detail {
 

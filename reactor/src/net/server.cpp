@@ -3,11 +3,11 @@
 #include <deque>
 #include <tickloop/net/server.hpp>
 
-#include "base/errors.hpp"
 #include "net/acceptor.hpp"
-#include "net/connection_set.hpp"
-#include "net/socket_address.hpp"
-#include "net/socket_setup.hpp"
+#include "stream/connection_set.hpp"
+#include "sys/errors.hpp"
+#include "sys/socket_address.hpp"
+#include "sys/socket_setup.hpp"
 
 namespace tickloop {
 namespace {

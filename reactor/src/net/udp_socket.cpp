@@ -3,10 +3,10 @@
 #include <tickloop/timer.hpp>
 #include <tickloop/watcher.hpp>
 
-#include "base/finally.hpp"
-#include "base/handle_impl.hpp"
-#include "core/core.hpp"
-#include "net/datagram_socket.hpp"
+#include "loop/core.hpp"
+#include "loop/handle_impl.hpp"
+#include "sys/datagram_socket.hpp"
+#include "sys/finally.hpp"
 
 namespace tickloop {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <filesystem>
 
-#include "base/errors.hpp"
-#include "base/fork.hpp"
-#include "net/connection_set.hpp"
+#include "stream/connection_set.hpp"
+#include "sys/errors.hpp"
+#include "sys/fork.hpp"
 #include "tls/engine.hpp"
 #include "tls/errors.hpp"
 #include "tls/pem.hpp"

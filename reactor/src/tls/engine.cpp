@@ -7,7 +7,7 @@
 #include <array>
 #include <new>
 
-#include "base/text.hpp"
+#include "sys/text.hpp"
 #include "tls/errors.hpp"
 
 namespace tickloop::tls::detail {

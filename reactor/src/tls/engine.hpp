@@ -7,7 +7,7 @@
 #include <string>
 #include <tickloop/tls.hpp>
 
-#include "net/filter.hpp"
+#include "stream/filter.hpp"
 #include "tls/openssl.hpp"
 
 namespace tickloop::tls::detail {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "base/descriptor.hpp"
-#include "base/text.hpp"
+#include "sys/descriptor.hpp"
+#include "sys/text.hpp"
 #include "tls/errors.hpp"
 
 namespace tickloop::tls::detail {

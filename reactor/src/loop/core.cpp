@@ -1,0 +1,390 @@
+#include "loop/core.hpp"
+
+#include <stdexcept>
+
+#include "sys/errors.hpp"
+
+namespace tickloop::detail {
+
+// The turn and its steps. Each step that did anything reads the clock at its end, so the next one
+// starts with the time. Once a callback has destroyed the loop, every step finds nothing to do.
+
+/// An exception leaves `step_` where it was, and the next run finishes that turn first. Otherwise a
+/// callback that always throws would starve the later steps.
+void Core::turn(TimePoint wait_limit) {
+  switch (step_) {
+    case Step::begin:
+      ++meter_.stats().turns;
+      ++turn_number_;
+      hooks_.rewind();
+      step_ = Step::hooks;
+      [[fallthrough]];
+    case Step::hooks:
+      run_hooks();
+      wait(wait_limit);
+      ready_.begin_turn();
+      step_ = Step::io;
+      [[fallthrough]];
+    case Step::io:
+      handle_io();
+      timers_.begin_step();
+      step_ = Step::timers;
+      [[fallthrough]];
+    case Step::timers:
+      run_timers();
+      step_ = Step::tasks;
+      [[fallthrough]];
+    case Step::tasks:
+      run_tasks();
+      step_ = Step::begin;
+  }
+}
+
+void Core::run_hooks() {
+  hooks_owed_ = false;
+  if (hooks_.empty()) return;
+  hooks_.run();
+  flush_step();
+}
+
+void Core::wait(TimePoint limit) {
+  meter_.end_busy_spell(clock_.cached());
+  if (succession_.is_bystander()) take_over();  // A callback has forked, and we are the child.
+  // A batch of events that the time slice cut short is finished before another is fetched.
+  if (owner == nullptr || poller_.has_events()) return;
+  if (stopping_ || has_work()) return waiter_.poll();
+  waiter_.wait(timer_wake(), limit);
+}
+
+void Core::handle_io() {
+  if (!poller_.has_events() && !ready_.can_run()) return;
+  const TimePoint until = end_of_slice();
+  for (TimePoint flush_at = until; poller_.has_events();) {
+    poller_.dispatch(meter_.stats().events);
+    if (until == TimePoint::max() || owner == nullptr) continue;
+    const TimePoint now = clock_.read();
+    if (now >= flush_at) {  // Gathered output waits no longer than one slice.
+      flush_step();
+      flush_at = end_of_slice();
+    }
+    if (now >= until && now >= timer_wake()) break;
+  }
+  finish_step();
+}
+
+void Core::run_timers() {
+  if (timers_.run_due(end_of_slice())) finish_step();
+}
+
+void Core::run_tasks() {
+  if (owner == nullptr || !tasks_.has_work()) return;
+  if (tasks_.run(clock_, end_of_slice(), meter_.stats().tasks_run)) stopping_ = true;
+  finish_step();
+}
+
+/// Runs what the step's callbacks have made ready, and writes what they have gathered.
+void Core::finish_step() {
+  hooks_owed_ = true;
+  if (ready_.can_run()) {
+    if (time_slice_ != Duration::zero()) clock_.refresh();
+    ready_.run(clock_, end_of_slice());
+  }
+  flush_step();
+}
+
+inline void Core::flush_listeners() noexcept {
+  for (auto* item = step_listeners_.first(); item != nullptr; item = step_listeners_.after(*item)) {
+    item->flush();
+  }
+}
+
+void Core::flush_step() noexcept {
+  flush_listeners();
+  const TimePoint now = clock_.refresh();
+  while (StepListener* listener = step_listeners_.pop_front()) listener->on_step_end(now);
+}
+
+TimePoint Core::end_of_slice() const noexcept {
+  if (time_slice_ == Duration::zero()) return TimePoint::max();
+  return later_by(clock_.cached(), time_slice_);
+}
+
+/// Whether there is work that the epoll set does not show, timers aside.
+bool Core::has_work() const noexcept {
+  return poller_.has_events() || !ready_.empty() || tasks_.has_work() || hooks_.has_new();
+}
+
+// The ways to run turns.
+
+template <class Turns>
+bool Core::run(Turns turns) {
+  const CoreRef keep(*this);
+  enter();
+  try {
+    if (step_ != Step::begin) turn(TimePoint::min());
+    turns();
+  } catch (...) {
+    flush_step();
+    hooks_owed_ = true;
+    leave();
+    throw;
+  }
+  const bool stopped = must_return();
+  stopping_ = false;
+  leave();
+  return !stopped;
+}
+
+void Core::enter() {
+  if (running_) throw std::logic_error("the loop is running already: a callback may not run it");
+  if (succession_.is_bystander()) take_over();
+  running_ = true;
+  outer_loop_waits_ = false;
+  runner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  inbox_->awake();
+  meter_.begin_busy_spell(clock_.refresh());
+  // The time between runs is a stall, unless an outer loop was watching our descriptor meanwhile.
+  if (embedded_ && !clock_.manual()) meter_.skip_to(clock_.cached());
+}
+
+void Core::leave() {
+  running_ = false;
+  runner_.store({}, std::memory_order_relaxed);
+  meter_.end_busy_spell(clock_.cached());
+  hand_over_to_outer_loop();
+}
+
+/// Runs the tasks that were posted before a stop, in as many turns as they need, and then the
+/// hooks.
+void Core::finish_run() {
+  while (stopping_ && !must_return()) turn(TimePoint::min());
+  hooks_.rewind();
+  run_hooks();
+}
+
+bool Core::run_until(TimePoint end) {
+  return run([&] {
+    // The last turn is the first whose timer step starts at the end or later.
+    for (bool last = false; !last && !must_return();) {
+      last = clock_.cached() >= end;
+      turn(end);
+    }
+    finish_run();
+  });
+}
+
+bool Core::run_one_turn(TimePoint wait_limit) {
+  // If an exception cut a turn short, finishing that one is work enough, so the next does not wait.
+  if (step_ != Step::begin) wait_limit = TimePoint::min();
+  return run([&] {
+    if (!must_return()) turn(wait_limit);
+    if (stopping_) finish_run();
+  });
+}
+
+void Core::stop() noexcept {
+  if (runs_on_this_thread()) {
+    if (!std::exchange(stopping_, true)) tasks_.owe_all_posted();
+  } else {
+    inbox_->request_stop();  // The request queues behind the tasks that this thread has posted.
+  }
+}
+
+// The manual clock.
+
+bool Core::advance(Duration duration) {
+  require_manual_clock("advance");
+  const TimePoint end = std::min(later_by(clock_.read(), duration), Clock::end_of_time);
+  return run([&] {
+    for (settle_instant(end); !must_return() && clock_.read() < end; settle_instant(end)) {
+      if (wait_for_answer()) continue;
+      meter_.polled(clock_.read());
+      clock_.move_to(std::min(end, next_manual_deadline()));
+      meter_.skip_to(clock_.refresh());
+      on_manual_clock_moved();
+    }
+    if (stopping_) finish_run();
+  });
+}
+
+/// Runs turns until nothing is left to do at the clock's present reading.
+void Core::settle_instant(TimePoint end) {
+  constexpr int max_turns = 100'000;
+  TimePoint instant = clock_.read();
+  for (int turns = 0; !must_return();) {
+    turn(TimePoint::min());
+    if (!hooks_owed_ && !has_work()) return;
+    // A callback may have stalled. Past the end, only the timers that were due by then are owed.
+    const TimePoint now = clock_.read();
+    if (now > end && timer_wake() > end) return;
+    turns = std::exchange(instant, now) == now ? turns + 1 : 0;
+    if (turns == max_turns) {
+      throw std::logic_error(
+          "advance: 100,000 turns did not settle one instant; a timer, task or descriptor is "
+          "always ready");
+    }
+  }
+}
+
+/// Sleeps for a moment, and returns true, if another thread's answer is still worth waiting for.
+bool Core::wait_for_answer() const {
+  if (answers_expected_ == 0 || std::chrono::steady_clock::now() >= patience_ends_) return false;
+  std::this_thread::sleep_for(std::chrono::microseconds(100));
+  return true;
+}
+
+/// The steady time at which a timer of any clock is next due.
+TimePoint Core::next_manual_deadline() const noexcept {
+  TimePoint next = timer_wake();
+  for (const auto& queue : clock_queues_) {
+    if (queue) next = std::min(next, later_by(clock_.read(), queue->time_to_first()));
+  }
+  return next;
+}
+
+void Core::stall(Duration duration) {
+  require_manual_clock("stall");
+  clock_.move_to(later_by(clock_.read(), duration));
+  if (!running_) clock_.refresh();
+  on_manual_clock_moved();
+}
+
+void Core::set_wall_clock(Duration since_epoch) {
+  require_manual_clock("set_wall_clock");
+  clock_.set_wall(TimePoint(since_epoch));
+  if (const auto& queue = clock_queues_[static_cast<std::size_t>(OtherClock::wall)])
+    queue->on_clock_set();
+}
+
+void Core::suspend(Duration duration) {
+  require_manual_clock("suspend");
+  clock_.move_other_clocks(std::max(duration, Duration::zero()));
+  on_manual_clock_moved();
+}
+
+void Core::require_manual_clock(const char* call) const {
+  if (!clock_.manual())
+    throw std::logic_error(std::string(call) + " needs a loop with manual_clock");
+}
+
+void Core::on_manual_clock_moved() noexcept {
+  for (const auto& queue : clock_queues_) {
+    if (queue) queue->schedule_if_due();
+  }
+}
+
+// Letting an outer loop wait in our place.
+
+int Core::embed() {
+  const bool inherited = succession_.is_bystander();
+  if (inherited) take_over();
+  if (!std::exchange(embedded_, true) || inherited) hand_over_to_outer_loop();
+  return poller_.fd();
+}
+
+void Core::wake_outer_loop() noexcept {
+  if (embedded_ && !running_ && owner != nullptr) inbox_->ring();
+}
+
+/// Makes the epoll descriptor readable now if there is work, or else when the next timer is due.
+void Core::hand_over_to_outer_loop() {
+  if (!embedded_ || running_ || owner == nullptr) return;
+  inbox_->prepare_to_sleep();
+  const bool unfinished = stopping_ || step_ != Step::begin || (hooks_owed_ && !hooks_.empty());
+  if (unfinished || has_work()) inbox_->ring();
+  outer_loop_waits_ = waiter_.has_alarm();
+  timer_started();
+}
+
+// Forks and `exit`.
+
+void Core::before_fork() noexcept {
+  succession_.before_fork();
+  // If a callback is forking, both processes would otherwise write what it has gathered.
+  if (runs_on_this_thread()) flush_listeners();
+}
+
+void Core::after_fork(bool in_child) noexcept {
+  // The thread that was running the loop is not in the child.
+  if (in_child && runs_on_another_thread()) runner_.store({}, std::memory_order_relaxed);
+}
+
+void Core::before_exit() noexcept {
+  // A loop that is not running has gathered nothing, and another thread's is not ours to touch.
+  if (!runs_on_this_thread()) return;
+  flush_listeners();
+  for (auto* item = end_listeners_.first(); item != nullptr; item = end_listeners_.after(*item)) {
+    item->on_exit();
+  }
+}
+
+void Core::take_over() {
+  if (owner == nullptr) return;
+  const auto& listeners = takeover_listeners_;
+  for (auto* item = listeners.first(); item != nullptr; item = listeners.after(*item)) {
+    item->on_takeover();
+  }
+  waiter_.renew();
+  succession_.take_over();
+}
+
+// Statistics.
+
+Stats Core::stats() noexcept {
+  const Histogram& late = timers_.lateness();
+  Stats result = meter_.stats();
+  result.timers_run += late.count();
+  result.lateness = {late.percentile(50), late.percentile(90), late.percentile(99), late.max()};
+  return result;
+}
+
+void Core::reset_stats() noexcept {
+  meter_.reset_stats(clock_.cached());
+  timers_.lateness() = {};
+}
+
+// Making and closing a core.
+
+Core::Core(Loop& loop, const LoopOptions& options)
+    : CoreBase{&loop},
+      clock_(options.manual_clock),
+      timers_(clock_),
+      time_slice_(not_negative(options.time_slice, "time_slice")),
+      inbox_(std::make_shared<Inbox>()),
+      tasks_(*inbox_),
+      meter_(clock_.cached()),
+      waiter_(options, clock_, poller_, *inbox_, meter_) {}
+
+IoBuffers& Core::io_buffers() {
+  if (!io_buffers_) io_buffers_ = std::make_unique<IoBuffers>();
+  return *io_buffers_;
+}
+
+ClockQueue& Core::clock_queue(OtherClock clock) {
+  auto& queue = clock_queues_[static_cast<std::size_t>(clock)];
+  if (!queue) queue = std::make_unique<ClockQueue>(*this, clock);
+  return *queue;
+}
+
+void Core::close() noexcept {
+  while (EndListener* listener = end_listeners_.pop_front()) listener->on_loop_destroyed();
+  step_listeners_.clear();
+  owner = nullptr;  // From here on, the captures that are destroyed find every handle inert.
+  outer_loop_waits_ = false;
+  ready_.clear();
+  while (LoopOwned* object = owned_.pop_front()) delete object;
+  inbox_->close();
+  tasks_.clear();
+  timers_.close();
+  hooks_.close();
+  errors_.close();
+  poller_.close();
+  waiter_.close();
+  for (const auto& queue : clock_queues_) {
+    if (queue) queue->close();
+  }
+}
+
+void CoreRef::destroy() noexcept { delete get(); }
+
+}  // namespace tickloop::detail

@@ -1,0 +1,235 @@
+// A loop's state, and its turn.
+//
+// The loop and its handles share the core by reference count. So a handle that outlives the loop
+// finds the core closed, and a callback that destroys the loop returns into a core that still
+// exists.
+#pragma once
+
+#include <atomic>
+#include <cassert>
+#include <memory>
+#include <thread>
+#include <tickloop/detail/core_ref.hpp>
+#include <tickloop/loop_options.hpp>
+
+#include "loop/clock.hpp"
+#include "loop/clock_queue.hpp"
+#include "loop/end_listener.hpp"
+#include "loop/error_log.hpp"
+#include "loop/hooks.hpp"
+#include "loop/inbox.hpp"
+#include "loop/io_buffers.hpp"
+#include "loop/meter.hpp"
+#include "loop/poller.hpp"
+#include "loop/ready_queue.hpp"
+#include "loop/step_listener.hpp"
+#include "loop/succession.hpp"
+#include "loop/task_queue.hpp"
+#include "loop/timer_set.hpp"
+#include "loop/waiter.hpp"
+
+namespace tickloop::detail {
+
+/// Something that finishes its work in the background and then deletes itself. If the loop is
+/// destroyed first, the core deletes it.
+class LoopOwned : public ListLink<LoopOwned> {
+ public:
+  virtual ~LoopOwned() = default;
+};
+
+class Core final : public CoreBase, private ForkParticipant {
+ public:
+  Core(Loop& loop, const LoopOptions& options);
+
+  /// A loop's core, for use on the loop's thread.
+  static Core& of(const Loop& loop) noexcept;
+  /// The core behind a handle, or null if the handle is inert.
+  static Core* live(const CoreRef& ref) noexcept {
+    if (ref.loop() == nullptr) return nullptr;
+    ref->assert_loop_thread();
+    return ref.get();
+  }
+
+  /// In a debug build, this ends the program if the loop is running on another thread.
+  void assert_loop_thread() const noexcept {
+    assert(!runs_on_another_thread() && "only stop, post and mailbox are for other threads");
+  }
+
+  /// Null once the core is closed.
+  [[nodiscard]] Loop* loop() const noexcept { return owner; }
+  /// Releases the descriptors and the callbacks. The loop's destructor calls it.
+  void close() noexcept;
+
+  // These three return false if a stop ended them.
+  bool run_until(TimePoint end);
+  bool run_one_turn(TimePoint wait_limit);
+  bool advance(Duration duration);
+
+  void stall(Duration duration);
+  void set_wall_clock(Duration since_epoch);
+  void suspend(Duration duration);
+  void stop() noexcept;
+  [[nodiscard]] bool running() const noexcept { return running_; }
+  /// A number that changes with each turn.
+  [[nodiscard]] std::uint32_t turn_number() const noexcept { return turn_number_; }
+
+  TimePoint now() noexcept { return running_ ? clock_.cached() : clock_.refresh(); }
+  TimePoint read_clock() noexcept { return running_ ? clock_.read() : clock_.refresh(); }
+  /// The deadline of a timer that is being started with this delay, from a fresh reading of the
+  /// clock.
+  TimePoint deadline_after(Duration delay) noexcept {
+    const TimePoint reading = read_clock();
+    if (delay <= Duration::zero()) timers_.owe_until(reading);
+    return later_by(reading, delay);
+  }
+  [[nodiscard]] const Clock& clock() const noexcept { return clock_; }
+  /// The timers of the wall clock or the boot clock. The queue is made on first use.
+  ClockQueue& clock_queue(OtherClock clock);
+
+  /// Has the item run at the end of this step, or in the next turn if the loop is not running.
+  void schedule(ReadyItem& item) noexcept {
+    ready_.push(item);
+    if (!running_) wake_outer_loop();
+  }
+  /// Has the item run in the next turn.
+  void schedule_for_next_turn(ReadyItem& item) noexcept {
+    ready_.push_for_next_turn(item);
+    if (!running_) wake_outer_loop();
+  }
+  /// Calls the listener once, at the end of this step. The loop must be running.
+  void call_at_step_end(StepListener& listener) noexcept {
+    if (!listener.linked()) step_listeners_.push_back(listener);
+  }
+
+  void call_at_end(EndListener& listener) noexcept { end_listeners_.push_back(listener); }
+
+  void own(LoopOwned& object) noexcept { owned_.push_back(object); }
+  [[nodiscard]] const IntrusiveList<LoopOwned>& owned() const noexcept { return owned_; }
+
+  /// Calls the listener whenever a forked child takes the loop over.
+  void call_at_takeover(TakeoverListener& listener) noexcept {
+    takeover_listeners_.push_back(listener);
+  }
+  [[nodiscard]] const Succession& succession() const noexcept { return succession_; }
+
+  /// Another thread owes us an answer. The manual clock stands still for it until the real time
+  /// `patience_ends`, or a timeout would beat even an instant answer. Pair this with `got_answer`.
+  void expect_answer(TimePoint patience_ends) noexcept {
+    ++answers_expected_;
+    patience_ends_ = std::max(patience_ends_, patience_ends);
+  }
+  void got_answer() noexcept { --answers_expected_; }
+
+  /// The epoll descriptor. From now on, it is kept readable whenever there is work between runs.
+  int embed();
+  /// If an outer loop is waiting, makes the descriptor readable now.
+  void wake_outer_loop() noexcept;
+  /// Whether starting this timer once is a matter for the wheel alone.
+  [[nodiscard]] bool is_plain_start(const TimerState& timer, TimePoint deadline) const noexcept {
+    return owner != nullptr && !outer_loop_waits_ && deadline > clock_.cached() &&
+           TimerTag(timer).plain();
+  }
+  /// Call this after starting a timer in any other way, so that an outer loop wakes for it.
+  void timer_started() {
+    if (outer_loop_waits_) [[unlikely]] {
+      if (!succession_.is_bystander()) waiter_.set_alarm(timer_wake());
+    }
+  }
+
+  /// Gives an error to `handler` or, if that is empty, to the loop. Throws what they throw.
+  void report(const std::system_error& error, const ErrorLog::Handler& handler,
+              ErrorLog::Unhandled unhandled = ErrorLog::Unhandled::print) {
+    handler ? handler(error) : errors_.report(error, now(), unhandled);
+  }
+
+  [[nodiscard]] Stats stats() noexcept;
+  void reset_stats() noexcept;
+
+  TimerSet& timers() noexcept { return timers_; }
+  Poller& poller() noexcept { return poller_; }
+  ErrorLog& errors() noexcept { return errors_; }
+  Hooks& hooks() noexcept { return hooks_; }
+  Meter& meter() noexcept { return meter_; }
+  [[nodiscard]] const std::shared_ptr<Inbox>& inbox() const noexcept { return inbox_; }
+  /// The buffers that this loop's connections share. They are made on first use.
+  IoBuffers& io_buffers();
+
+ private:
+  enum class Step : std::uint8_t { begin, hooks, io, timers, tasks };
+
+  void turn(TimePoint wait_limit);
+  void run_hooks();
+  void wait(TimePoint limit);
+  void handle_io();
+  void run_timers();
+  void run_tasks();
+  void finish_step();
+  [[gnu::always_inline]] inline void flush_listeners() noexcept;
+  void flush_step() noexcept;
+
+  template <class Turns>
+  bool run(Turns turns);
+  void enter();
+  void leave();
+  void finish_run();
+  void settle_instant(TimePoint end);
+  [[nodiscard]] TimePoint next_manual_deadline() const noexcept;
+  void require_manual_clock(const char* call) const;
+  void on_manual_clock_moved() noexcept;
+  [[nodiscard]] bool wait_for_answer() const;
+  void hand_over_to_outer_loop();
+  void take_over();
+  void before_fork() noexcept override;
+  void after_fork(bool in_child) noexcept override;
+  void before_exit() noexcept override;
+
+  [[nodiscard]] TimePoint timer_wake() const noexcept {
+    const TimePoint deadline = timers_.next_wake().value_or(TimePoint::max());
+    return deadline <= timers_.owed_until() ? deadline : waiter_.wake_for(deadline);
+  }
+  [[nodiscard]] TimePoint end_of_slice() const noexcept;
+  [[nodiscard]] bool has_work() const noexcept;
+  [[nodiscard]] bool must_return() const noexcept {
+    return (stopping_ && !tasks_.owes_tasks()) || owner == nullptr;
+  }
+  [[nodiscard]] bool runs_on_this_thread() const noexcept {
+    return runner_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+  }
+  [[nodiscard]] bool runs_on_another_thread() const noexcept {
+    const std::thread::id runner = runner_.load(std::memory_order_relaxed);
+    return runner != std::thread::id() && runner != std::this_thread::get_id();
+  }
+
+  bool outer_loop_waits_ = false;  // An outer loop relies on our timerfd to wake it.
+  bool running_ = false;
+  bool stopping_ = false;
+  bool embedded_ = false;
+  bool hooks_owed_ = false;  // A callback has run since the hooks did.
+  Step step_ = Step::begin;
+  std::uint32_t turn_number_ = 0;
+  Clock clock_;
+  TimerSet timers_;
+
+  Duration time_slice_;
+  std::atomic<std::thread::id> runner_;
+  std::shared_ptr<Inbox> inbox_;
+  TaskQueue tasks_;
+  ReadyQueue ready_;
+  IntrusiveList<StepListener> step_listeners_;
+  Hooks hooks_;
+  Meter meter_;
+  std::unique_ptr<IoBuffers> io_buffers_;
+  Poller poller_;
+  Waiter waiter_;
+  std::size_t answers_expected_ = 0;
+  TimePoint patience_ends_;
+  IntrusiveList<TakeoverListener> takeover_listeners_;
+  std::array<std::unique_ptr<ClockQueue>, 2> clock_queues_;
+  IntrusiveList<EndListener> end_listeners_;
+  IntrusiveList<LoopOwned> owned_;
+  ErrorLog errors_;
+  Succession succession_;
+  ForkGuard fork_guard_{*this};
+};
+
+}  // namespace tickloop::detail

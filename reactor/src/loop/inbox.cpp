@@ -1,0 +1,62 @@
+#include "loop/inbox.hpp"
+
+#include <sys/eventfd.h>
+
+#include "sys/errors.hpp"
+
+namespace tickloop::detail {
+
+Inbox::Inbox() { renew(); }
+
+void Inbox::renew() {
+  Descriptor fresh(checked(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd"));
+  const std::lock_guard lock(mutex_);
+  event_.replace_file(std::move(fresh));
+}
+
+std::uint64_t Inbox::posted() noexcept {
+  const std::lock_guard lock(mutex_);
+  return posted_;
+}
+
+bool Inbox::post(Task& task) {
+  const std::lock_guard lock(mutex_);
+  if (!event_) return false;
+  mail_.tasks.push_back(std::move(task));
+  ++posted_;
+  announce();
+  return true;
+}
+
+void Inbox::request_stop() noexcept {
+  const std::lock_guard lock(mutex_);
+  if (!event_) return;
+  mail_.stop = true;
+  announce();
+}
+
+void Inbox::announce() noexcept {
+  has_mail_.store(true);
+  if (asleep_.exchange(false)) ring();
+}
+
+void Inbox::ring() noexcept {
+  // Watched edge-triggered, every write wakes the loop, so the counter is read only if it is full.
+  eventfd_t count = 0;
+  while (::eventfd_write(fd(), 1) < 0 && errno == EAGAIN) ::eventfd_read(fd(), &count);
+}
+
+void Inbox::collect(Mail& empty) noexcept {
+  const std::lock_guard lock(mutex_);
+  std::swap(mail_, empty);
+  has_mail_.store(false, std::memory_order_relaxed);
+}
+
+void Inbox::close() noexcept {
+  Mail unread;  // It is destroyed after the unlock, as a task's destructor may post.
+  const std::lock_guard lock(mutex_);
+  std::swap(mail_, unread);
+  event_ = {};
+}
+
+}  // namespace tickloop::detail

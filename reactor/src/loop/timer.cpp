@@ -1,0 +1,124 @@
+#include <tickloop/timer.hpp>
+
+#include "loop/core.hpp"
+#include "sys/errors.hpp"
+
+namespace tickloop {
+
+using detail::Core;
+
+namespace {
+
+/// A timer is often not in the cache, and all that a call does depends on the core pointer in it.
+/// That is nearly always the same as last time, so we go on with the last one, and only a
+/// well-predicted branch waits for memory. Without this and the wheel's fresh list, `start_at`
+/// takes twice as long at a million timers. The guess is followed only if the timer's own pointer
+/// equals it.
+inline bool is_core_of(const detail::CoreRef& ref, Core* likely) noexcept {
+  Core* compared = likely;
+  // Without this the compiler, knowing the two to be equal, may use the timer's pointer.
+  asm("" : "+r"(compared));
+  return compared == ref.get() && likely != nullptr;
+}
+
+[[gnu::noinline]] bool stop_slowly(const detail::CoreRef& ref, detail::TimerState& timer) noexcept {
+  Core* core = detail::likely_core = Core::live(ref);
+  return core != nullptr && core->timers().stop(timer);
+}
+
+[[gnu::noinline]] void start_once(const detail::CoreRef& ref, detail::TimerState& timer,
+                                  TimePoint deadline) {
+  if (Core* core = detail::likely_core = Core::live(ref)) {
+    core->timers().start(timer, deadline);
+    core->timer_started();
+  }
+}
+
+}  // namespace
+
+Timer::Timer(Loop& loop, Task callback) : core_(Core::of(loop)) {
+  detail::require_callback(callback);
+  state_.callback = std::move(callback);
+}
+
+Timer::Timer(Timer&& other) noexcept { take(other); }
+
+Timer& Timer::operator=(Timer&& other) noexcept {
+  if (this == &other) return *this;
+  // The old timer is destroyed last, since its captures may own `other`.
+  const Timer former(std::move(*this));
+  take(other);
+  return *this;
+}
+
+Timer::~Timer() {
+  // We let go first, so that the destructor of a capture finds this timer inert.
+  const detail::CoreRef ref = std::move(core_);
+  if (Core* core = Core::live(ref)) core->timers().forget(state_);
+}
+
+void Timer::take(Timer& other) noexcept {
+  core_ = std::move(other.core_);
+  state_.callback = std::move(other.state_.callback);
+  if (Core* core = Core::live(core_)) core->timers().transfer(other.state_, state_);
+}
+
+void Timer::start(AnyDuration delay) {
+  if (Core* core = Core::live(core_)) start_at(core->deadline_after(delay));
+}
+
+void Timer::start_on(Core* likely, TimePoint deadline) {
+  if (is_core_of(core_, likely) && likely->is_plain_start(state_, deadline)) [[likely]] {
+    likely->assert_loop_thread();
+    return likely->timers().start_plainly(state_, deadline);
+  }
+  start_once(core_, state_, deadline);
+}
+
+void Timer::start_every(AnyDuration period, Missed missed) {
+  Core* core = Core::live(core_);
+  start_every_at(later_by(core != nullptr ? core->read_clock() : TimePoint(), period), period,
+                 missed);
+}
+
+void Timer::start_every_at(AnyTime first, AnyDuration period, Missed missed) {
+  detail::positive(period, "a period");
+  if (Core* core = Core::live(core_)) {
+    core->timers().start(state_, first.get(), {period, missed});
+    core->timer_started();
+  }
+}
+
+bool Timer::stop_on(Core* likely) noexcept {
+  if (is_core_of(core_, likely) && likely->loop() != nullptr) [[likely]] {
+    likely->assert_loop_thread();
+    return likely->timers().stop(state_);
+  }
+  return stop_slowly(core_, state_);
+}
+
+void Timer::set_slack(AnyDuration slack) {
+  detail::not_negative(slack, "slack");
+  if (Core::live(core_) == nullptr) return;
+  if (detail::TimerTag(state_).plain()) state_.due = state_.deadline();
+  detail::TimerTag::set_slack(state_, slack);
+}
+
+bool Timer::active() const noexcept { return Core::live(core_) != nullptr && state_.active(); }
+
+TimePoint Timer::deadline() const noexcept {
+  Core* core = Core::live(core_);
+  if (core == nullptr) return {};
+  const auto& run = core->timers().current_run();
+  if (run.timer == &state_) return run.deadline;
+  return detail::TimerTag(state_).has_slack() ? state_.due : state_.deadline();
+}
+
+std::uint64_t Timer::missed() const noexcept {
+  Core* core = Core::live(core_);
+  if (core == nullptr) return 0;
+  const auto& run = core->timers().current_run();
+  return run.timer == &state_ ? run.skipped : 0;
+}
+
+}  // namespace tickloop

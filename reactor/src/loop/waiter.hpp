@@ -1,0 +1,52 @@
+// How the loop waits: by timeout or by timerfd, asleep or spinning.
+#pragma once
+
+#include <optional>
+#include <tickloop/loop_options.hpp>
+
+#include "loop/alarm.hpp"
+#include "loop/clock.hpp"
+#include "loop/inbox.hpp"
+#include "loop/meter.hpp"
+#include "loop/poller.hpp"
+
+namespace tickloop::detail {
+
+/// Every wait leaves a batch of events in the poller.
+class Waiter {
+ public:
+  Waiter(const LoopOptions& options, Clock& clock, Poller& poller, Inbox& inbox, Meter& meter);
+
+  /// When to wake for a timer's deadline: the deadline, rounded up to the loop's resolution.
+  [[nodiscard]] TimePoint wake_for(TimePoint deadline) const noexcept;
+
+  /// Fetches the events that are ready now.
+  void poll();
+  /// Waits for an event or a task, until `timer_wake` or `limit`, whichever is first.
+  void wait(TimePoint timer_wake, TimePoint limit);
+
+  /// Whether a timer can make the epoll descriptor readable, which it can in timerfd mode.
+  [[nodiscard]] bool has_alarm() const noexcept { return alarm_.has_value(); }
+  /// Makes the epoll descriptor readable in time for `timer_wake`. This needs an alarm.
+  void set_alarm(TimePoint timer_wake);
+
+  /// Gets a new eventfd, timerfd and epoll set, in a child that is taking the loop over.
+  void renew();
+  void close() noexcept { alarm_.reset(); }
+
+ private:
+  void add_wakers();
+  void sleep_until(TimePoint wake);
+  void spin_until(TimePoint wake);
+  void ring_by(TimePoint time);
+
+  Duration resolution_;
+  Duration spin_;
+  Clock& clock_;
+  Poller& poller_;
+  Inbox& inbox_;
+  Meter& meter_;
+  std::optional<Alarm> alarm_;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,31 @@
+#include <tickloop/watcher.hpp>
+
+#include "loop/core.hpp"
+#include "sys/errors.hpp"
+
+namespace tickloop {
+
+using detail::Core;
+
+Watcher::Watcher(Loop& loop, int fd, Io interest, Callback<void(Io)> callback) {
+  detail::require_callback(callback);
+  Core& core = Core::of(loop);
+  if (core.loop() == nullptr) return;
+  core.poller().add(fd, interest, detail::Poller::Trigger::level, std::move(callback));
+  watch_ = {core, detail::Registration::Kind::watch, fd};
+}
+
+void Watcher::set(Io interest) {
+  if (Core* core = Core::live(watch_.core())) {
+    core->poller().set(watch_.fd(), interest, detail::Poller::Trigger::level);
+  }
+}
+
+Io Watcher::interest() const noexcept {
+  Core* core = Core::live(watch_.core());
+  return core != nullptr ? core->poller().interest(watch_.fd()) : Io::none;
+}
+
+int Watcher::fd() const noexcept { return loop() != nullptr ? watch_.fd() : -1; }
+
+}  // namespace tickloop

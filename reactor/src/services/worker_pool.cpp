@@ -1,0 +1,179 @@
+// One mutex guards the lists and the threads. None of the program's code is run or destroyed under
+// it.
+#include <condition_variable>
+#include <tickloop/worker_pool.hpp>
+#include <vector>
+
+#include "sys/errors.hpp"
+#include "sys/fork.hpp"
+#include "sys/thread.hpp"
+
+namespace tickloop {
+namespace detail {
+
+class WorkQueue final : public std::enable_shared_from_this<WorkQueue>, private ForkParticipant {
+ public:
+  explicit WorkQueue(const WorkerPoolOptions& options) : options_(options) {
+    if (options.threads == 0) throw std::invalid_argument("a pool needs at least one thread");
+  }
+
+  [[nodiscard]] bool closed() const noexcept { return closed_; }
+
+  void add(const std::shared_ptr<WorkItem>& item) {
+    try {
+      const std::lock_guard lock(mutex_);
+      if (closed_) return;
+      if (item->when_full == WhenFull::fail && options_.max_waiting != 0 &&
+          unfinished_ >= options_.threads &&
+          unfinished_ - options_.threads >= options_.max_waiting) {
+        throw system_failure(EAGAIN, "submit", "to a pool whose queue is full");
+      }
+      if (unfinished_ >= threads_.size() && threads_.size() < options_.threads) add_thread();
+      item->self = item;
+      waiting_.push_back(*item);
+      ++unfinished_;
+      changed_.notify_one();
+    } catch (const std::system_error&) {
+      post_completion(item->mailbox, item->completion, std::current_exception());
+    }
+  }
+
+  void cancel(WorkItem& item) noexcept {
+    item.stop.request_stop();
+    const std::lock_guard lock(mutex_);
+    if (item.begun || !item.linked()) return;
+    item.unlink();
+    item.self.reset();  // The caller holds another share.
+    --unfinished_;
+  }
+
+  void close() noexcept {
+    std::unique_lock lock(mutex_);
+    closed_ = true;
+    std::vector<std::thread> threads = std::move(threads_);
+    for (auto* list : {&waiting_, &running_}) {
+      while (WorkItem* first = list->pop_front()) {
+        std::shared_ptr<WorkItem> item = std::move(first->self);
+        lock.unlock();
+        std::exchange(item, nullptr)->stop.request_stop();
+        lock.lock();
+      }
+    }
+    lock.unlock();
+    changed_.notify_all();
+    for (std::thread& thread : threads) finish_thread(thread);
+  }
+
+ private:
+  void add_thread() {
+    threads_.reserve(threads_.size() + 1);
+    try {
+      threads_.push_back(start_quiet_thread([self = shared_from_this()] { self->work(); }));
+    } catch (const std::system_error&) {
+      if (threads_.empty()) throw;  // Otherwise the work can wait for one of the others.
+    }
+  }
+
+  void work() {
+    std::unique_lock<std::mutex> lock(mutex_);
+    while (true) {
+      changed_.wait(lock, [this] { return closed_ || !waiting_.empty(); });
+      if (closed_) return;
+      std::shared_ptr<WorkItem> item = waiting_.pop_front()->self;
+      item->begun = true;
+      running_.push_back(*item);
+      lock.unlock();
+      item->run();
+      lock.lock();
+      --unfinished_;
+      lock.unlock();
+      // It stays in the list until it has been reported, so that a fork cannot lose it.
+      retry_until_memory_allows([&] { post_completion(item->mailbox, item->completion, nullptr); });
+      lock.lock();
+      item->unlink();
+      item->self.reset();
+      lock.unlock();
+      item.reset();
+      lock.lock();
+    }
+  }
+
+  void post_completion(const Mailbox& mailbox, const std::weak_ptr<WorkCompletion>& weak,
+                       const std::exception_ptr& failure) {
+    mailbox.post([self = shared_from_this(), weak, failure] {
+      const std::shared_ptr<WorkCompletion> completion = weak.lock();
+      if (completion && !self->closed_ && !completion->finished.exchange(true))
+        completion->finish(failure);
+    });
+  }
+
+  /// The child has none of the threads, so their objects can be neither joined nor destroyed, and
+  /// the condition variable may count them as waiters. Doing the unfinished work in both processes
+  /// could be harmful, so here it fails, and its memory is left as it is.
+  void start_child() noexcept override {
+    for (std::thread& thread : threads_) new (&thread) std::thread;
+    threads_.clear();
+    new (&changed_) std::condition_variable;
+    unfinished_ = 0;
+    for (auto* list : {&running_, &waiting_}) {
+      while (WorkItem* item = list->pop_front()) {
+        // A stop callback would be on the stack of a thread that is gone.
+        new (&item->stop) std::stop_source(std::nostopstate);
+        retry_until_memory_allows([&] {
+          const auto failure = system_failure(ECANCELED, "work", "that was unfinished at a fork");
+          post_completion(item->mailbox, item->completion, std::make_exception_ptr(failure));
+        });
+      }
+    }
+  }
+
+  WorkerPoolOptions options_;
+  ForkSafeMutex mutex_;
+  std::condition_variable changed_;
+  IntrusiveList<WorkItem> waiting_;
+  IntrusiveList<WorkItem> running_;
+  std::size_t unfinished_ = 0;  // This counts both lists.
+  std::vector<std::thread> threads_;
+  std::atomic<bool> closed_ = false;
+  ForkGuard fork_guard_{*this};
+};
+
+}  // namespace detail
+
+WorkerPool::WorkerPool(const WorkerPoolOptions& options)
+    : queue_(std::make_shared<detail::WorkQueue>(options)) {}
+
+WorkerPool::~WorkerPool() { queue_->close(); }
+
+Work WorkerPool::enqueue(Loop& loop, std::shared_ptr<detail::WorkItem> item,
+                         std::shared_ptr<detail::WorkCompletion> completion) {
+  item->mailbox = loop.mailbox();
+  item->completion = completion;
+  Work work;
+  work.queue_ = queue_;
+  work.item_ = item;
+  work.completion_ = std::move(completion);
+  work.queue_->add(std::exchange(item, nullptr));
+  return work;
+}
+
+Work& Work::operator=(Work&& other) noexcept {
+  Work taken(std::move(other));  // The old work goes last, since its captures may own this handle.
+  std::swap(queue_, taken.queue_);
+  std::swap(item_, taken.item_);
+  std::swap(completion_, taken.completion_);
+  return *this;
+}
+
+void Work::cancel() noexcept {
+  const auto completion = std::move(completion_);
+  const auto queue = std::move(queue_);
+  if (completion) completion->finished = true;
+  if (const auto item = std::exchange(item_, {}).lock()) queue->cancel(*item);
+}
+
+bool Work::active() const noexcept {
+  return completion_ && !completion_->finished && !queue_->closed();
+}
+
+}  // namespace tickloop

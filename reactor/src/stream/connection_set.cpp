@@ -1,0 +1,122 @@
+#include "stream/connection_set.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <limits>
+#include <tickloop/detail/filter_source.hpp>
+
+#include "sys/errors.hpp"
+#include "sys/socket_setup.hpp"
+
+namespace tickloop::detail {
+
+ConnectionSet::ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOptions& options,
+                             bool pauses_by_default)
+    : core_(Core::of(loop)),
+      buffers_(core_->io_buffers()),
+      events_(std::move(handlers)),
+      options_(options) {
+  not_negative(options.idle_timeout, "idle_timeout");
+  not_negative(options.heartbeat, "heartbeat");
+  not_negative(options.send_timeout, "send_timeout");
+  not_negative(options.linger, "linger");
+  not_negative(options.keepalive, "keepalive");
+  not_negative(options.timer_slack, "timer_slack");
+  if (options.tls != nullptr) filters_ = factory_of(*std::exchange(options_.tls, nullptr));
+  options_.pause_when_full = options.pause_when_full.value_or(pauses_by_default);
+  // No buffer can be larger than this, and adding one to it does not overflow.
+  constexpr auto no_limit = static_cast<std::size_t>(std::numeric_limits<std::ptrdiff_t>::max());
+  for (std::size_t* limit : {&options_.max_input, &options_.max_output}) {
+    if (*limit == 0 || *limit > no_limit) *limit = no_limit;
+  }
+  core_->call_at_end(*this);
+}
+
+ConnectionSet::~ConnectionSet() {
+  while (Stream* stream = streams_.pop_front()) delete stream;
+}
+
+Stream& ConnectionSet::add_stream(int fd, Address peer, std::string_view peer_name) {
+  std::unique_ptr<Filter> filter = filters_ ? filters_->make(buffers_.pool, peer_name) : nullptr;
+  auto* stream = new Stream(*this, fd, std::move(peer));
+  streams_.push_front(*stream);
+  ++size_;
+  if (filter) stream->set_filter(std::move(filter));
+  return *stream;
+}
+
+void ConnectionSet::require_tls_role(bool server) const {
+  if (!filters_ || filters_->is_for_servers() == server) return;
+  throw std::invalid_argument(server ? "a server needs a context from tls::Context::server"
+                                     : "a client needs a context from tls::Context::client");
+}
+
+void ConnectionSet::configure_socket(int fd, const Address& address) const {
+  if (address.family() == Address::Family::local) return;
+  if (options_.no_delay) set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1, address);
+  if (options_.keepalive != AnyDuration()) set_keepalive(fd, options_.keepalive, address);
+}
+
+void ConnectionSet::retire(Stream& stream) noexcept {
+  ended_.push_back(stream);
+  --size_;
+  free_garbage_later();
+  on_stream_ended();
+}
+
+void ConnectionSet::report_failed_handshake(const std::system_error& error) const {
+  if (!filters_ || !filters_->is_for_servers()) return report(error);
+  // Any stranger can fail a handshake, and must not be able to fill the log that way.
+  ++core().meter().stats().failed_handshakes;
+  core().report(error, events_.error_handler(), ErrorLog::Unhandled::ignore);
+}
+
+void ConnectionSet::keep_counting(Session& session) noexcept {
+  session.outlives_stream = true;
+  ++size_;
+}
+
+void ConnectionSet::remove_session(Session& session) noexcept {
+  session.unlink();
+  if (!session.outlives_stream) return;
+  --size_;
+  on_stream_ended();
+}
+
+void ConnectionSet::cancel_sessions() noexcept {
+  const KeepAlive keep_alive(*this);
+  while (Session* session = sessions_.first()) session->cancel_session();
+}
+
+void ConnectionSet::free_garbage() noexcept {
+  while (Stream* stream = ended_.pop_front()) {
+    stream->ListLink<AllStreams>::unlink();  // The program's state may walk the list as it goes.
+    delete stream;
+  }
+}
+
+void ConnectionSet::on_release() noexcept {
+  discard_input_of(delivery_.stream);
+  // The streams go first, while the sessions' holds still show which of them are in use.
+  for_each_stream([](Stream& stream) { stream.drop(); });
+  cancel_sessions();
+  size_ = 0;
+}
+
+void ConnectionSet::flush() noexcept { Stream::flush_all(touched_); }
+
+void ConnectionSet::on_step_end(TimePoint now) noexcept {
+  while (Stream* stream = touched_.pop_front()) stream->settle(now);
+}
+
+void ConnectionSet::on_loop_destroyed() noexcept {
+  discard_input_of(delivery_.stream);
+  for_each_stream([](Stream& stream) { stream.close_socket(); });
+}
+
+void ConnectionSet::on_exit() noexcept {
+  for_each_stream([](Stream& stream) { stream.prepare_for_exit(); });
+}
+
+}  // namespace tickloop::detail

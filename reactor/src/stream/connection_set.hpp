@@ -1,0 +1,175 @@
+// The connections of one server or client, with the options and handlers that they share.
+#pragma once
+
+#include <tickloop/net/connection_options.hpp>
+
+#include "loop/core.hpp"
+#include "loop/handle_impl.hpp"
+#include "stream/handler_events.hpp"
+#include "stream/stream.hpp"
+
+namespace tickloop::detail {
+
+/// Work for one connection that can outlast it, as a coroutine can, and so still counts once the
+/// connection has closed. While that is open, the work keeps it in use with a `Hold` like any
+/// other.
+class Session : public ListLink<Session> {
+ public:
+  /// It must end at once, and call `remove_session`.
+  virtual void cancel_session() noexcept = 0;
+
+  bool outlives_stream = false;
+
+ protected:
+  ~Session() = default;
+};
+
+/// A stream that has ended stays in the list until no handler is running. So a handler's
+/// `Connection&` stays valid, and a walk over the list never loses its place.
+class ConnectionSet : public HandleImpl, private StepListener, private EndListener {
+ public:
+  /// `pauses_by_default` stands in for `pause_when_full` if that is not set.
+  ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOptions& options,
+                bool pauses_by_default);
+  ~ConnectionSet() override;
+
+  /// The streams that have not reached their `on_close`, and the sessions that have outlived
+  /// theirs.
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+
+  // For the streams.
+
+  [[nodiscard]] bool has_loop() const noexcept { return Core::live(core_) != nullptr; }
+  /// The core stays valid after its loop is destroyed, but its poller and timers do not.
+  [[nodiscard]] Core& core() const noexcept { return *core_.get(); }
+  [[nodiscard]] IoBuffers& buffers() const noexcept { return buffers_; }
+  [[nodiscard]] StreamEvents& events() noexcept { return events_; }
+  /// `pause_when_full` is set in these, and "no limit" is the largest size and not zero.
+  [[nodiscard]] const ConnectionOptions& options() const noexcept { return options_; }
+  /// The most that `on_data` is shown at once. It is one byte more than may be left, which makes
+  /// `max_input` the same limit however the bytes were split.
+  [[nodiscard]] std::size_t input_window() const noexcept { return options_.max_input + 1; }
+  /// Whether what the stream is sent now should wait for more.
+  [[nodiscard]] bool gathers_more(const Stream& stream) const noexcept {
+    return options_.gather ? *options_.gather && core().running()
+                           : is_delivering_to(stream) && !has_taken_all();
+  }
+  /// The largest `send` that may wait. Copying a larger one would cost more than the system call
+  /// that it might save, or would make the queue full or overflow it.
+  [[nodiscard]] std::size_t room_to_gather(const Stream& stream) const noexcept {
+    const std::size_t limit = std::min(options_.high_water, options_.max_output);
+    return std::min(limit - std::min(limit, stream.queued()), (std::size_t{32} << 10U) - 1);
+  }
+  /// Says how much more the running `on_data` may add to its gathered reply with no further check.
+  void set_reply_room(std::size_t size) noexcept { delivery_.reply_room = size; }
+  [[nodiscard]] bool take_reply_room(const Stream& stream, std::size_t size) noexcept {
+    if (size == 0 || size > delivery_.reply_room || !is_delivering_to(stream)) return false;
+    delivery_.reply_room -= size;
+    return true;
+  }
+
+  /// Has the stream flushed and settled at the end of this step.
+  void settle_at_step_end(Stream& stream) noexcept {
+    touched_.push_back(stream);
+    core().call_at_step_end(*this);
+  }
+
+  /// Says whose `on_data` is running, and on what. Handlers do not nest, so one pair is enough.
+  void set_delivery(const Stream* stream, Input* input) noexcept { delivery_ = {stream, input}; }
+  [[nodiscard]] bool is_delivering_to(const Stream& stream) const noexcept {
+    return delivery_.stream == &stream;
+  }
+  [[nodiscard]] bool has_taken_all() const noexcept { return delivery_.input->empty(); }
+  std::string_view take_delivery() const noexcept { return delivery_.input->take_all(); }
+  /// Empties the `Input` of the stream's `on_data`, if that is running.
+  void discard_input_of(const Stream* stream) const noexcept {
+    if (stream != nullptr && delivery_.stream == stream) take_delivery();
+  }
+
+  /// A stream calls this just before its `on_close`.
+  void retire(Stream& stream) noexcept;
+  void report(const std::system_error& error) const {
+    core().report(error, events_.error_handler());
+  }
+  void report_failed_handshake(const std::system_error& error) const;
+
+  // For sessions.
+
+  void add_session(Session& session) noexcept { sessions_.push_back(session); }
+  /// The session's stream has just been retired, and the session takes its place in the count.
+  void keep_counting(Session& session) noexcept;
+  void remove_session(Session& session) noexcept;
+
+ protected:
+  [[nodiscard]] bool has_sessions() const noexcept { return !sessions_.empty(); }
+  void cancel_sessions() noexcept;
+  /// Owns `fd`, unless this throws. The caller must then `open` or `touch` the stream.
+  Stream& add_stream(int fd, Address peer, std::string_view peer_name = {});
+  /// Throws `std::invalid_argument` if the option `tls` is meant for the other side.
+  void require_tls_role(bool server) const;
+  /// Visits every stream, newest first, and none that is added meanwhile.
+  template <class Visit>
+  void for_each_stream(Visit visit) {
+    const KeepAlive keep_alive(*this);
+    for (Stream* item = streams_.first(); item != nullptr; item = streams_.after(*item))
+      visit(*item);
+  }
+  /// Applies the options that belong to the socket. Sockets inherit them from their listener.
+  void configure_socket(int fd, const Address& address) const;
+  void on_release() noexcept override;
+
+ private:
+  struct Delivery {
+    const Stream* stream = nullptr;
+    Input* input = nullptr;
+    std::size_t reply_room = 0;
+  };
+
+  /// A session has ended, or a stream has and its `on_close` is about to run. This may run no
+  /// handler.
+  virtual void on_stream_ended() noexcept = 0;
+
+  void free_garbage() noexcept override;
+  void flush() noexcept override;
+  void on_step_end(TimePoint now) noexcept override;
+  void on_loop_destroyed() noexcept override;
+  void on_exit() noexcept override;
+
+  CoreRef core_;
+  IoBuffers& buffers_;
+  HandlerEvents events_;
+  ConnectionOptions options_;
+  std::shared_ptr<FilterFactory> filters_;
+  IntrusiveList<Stream, AllStreams> streams_;  // The set owns these.
+  IntrusiveList<Stream, TouchedStreams> touched_;
+  IntrusiveList<Stream, TouchedStreams> ended_;
+  IntrusiveList<Session> sessions_;
+  Delivery delivery_;
+  std::size_t size_ = 0;
+};
+
+// These are here because they need the whole of the set.
+
+inline bool Stream::alive() const noexcept { return set_.has_loop() && state_.alive(); }
+
+inline void Stream::touch() noexcept {
+  if (is_touched() || !set_.has_loop() || state_.phase() == Phase::closed) return;
+  if (set_.core().running()) return set_.settle_at_step_end(*this);
+  settle(set_.core().read_clock());
+}
+
+inline Deadlines::Situation Stream::situation() const noexcept {
+  using Awaits = Deadlines::Awaits;
+  Awaits awaits = Awaits::nothing;
+  if (state_.phase() == Phase::open) {
+    if (state_.closes_for_peer && !usage_.held()) awaits = Awaits::reply;
+  } else if (state_.is_cut()) {
+    if (is_flushed()) awaits = Awaits::acknowledgement;
+  } else if (state_.out() == Out::finished) {
+    awaits = Awaits::fin;
+  }
+  return {set_.options(), state_.healthy() && !state_.handshaking,
+          state_.paused || usage_.fully_held(), state_.in() != In::open, awaits};
+}
+
+}  // namespace tickloop::detail

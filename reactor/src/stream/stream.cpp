@@ -1,0 +1,296 @@
+// The calls on a stream that run no handler. Those that do are in stream_dispatch.cpp, and
+// the endings that the library chooses are in stream_ending.cpp.
+#include "stream/stream.hpp"
+
+#include "stream/connection_set.hpp"
+#include "sys/errors.hpp"
+
+namespace tickloop::detail {
+
+// With the allocator's header and the entries in the poller and the wheel, this makes 380 bytes.
+static_assert(sizeof(Stream) <= 328);
+
+Stream::Stream(ConnectionSet& set, int fd, Address peer)
+    : set_(set),
+      events_(&set.events()),
+      deadlines_(set.core().now(), set.options(), peer.family() != Address::Family::local),
+      peer_(std::move(peer)),
+      transport_(StreamSocket(set.core().poller(), fd, peer_.family() != Address::Family::local,
+                              [this](Io ready) { dispatch(ready, Cause::event); })) {
+  timer_.callback = [this] { dispatch(Io::none, Cause::timer); };
+  state_.pauses_when_full = *set.options().pause_when_full;
+  deadlines_.restart();
+}
+
+void Stream::open_later() noexcept { touch(); }
+
+// The program's calls.
+
+inline void Stream::note_sent() noexcept {
+  if (deadlines_.in_heartbeat()) return;
+  deadlines_.sent();
+  usage_.sent(set_.is_delivering_to(*this) || state_.in_on_open);
+  usage_.note_when_sent(set_.core().running());
+}
+
+bool Stream::send(std::string_view bytes) noexcept {
+  if (!set_.take_reply_room(*this, bytes.size()) || !state_.accepts_output())
+    return submit(bytes, nullptr);
+  // This is the short way for a further small reply in one `on_data`. Without it, a packet of 16
+  // requests takes a third more instructions.
+  if (set_.has_taken_all()) return send_last_reply(bytes);
+  transport_.queue().append_in_place(bytes);
+  return true;
+}
+
+bool Stream::send_last_reply(std::string_view bytes) noexcept {
+  transport_.queue().append_in_place(bytes);
+  if (!set_.options().gather) write({});
+  if (state_.broken()) on_refusal();
+  return !state_.broken();
+}
+
+bool Stream::send_shared(SharedBytes bytes) noexcept {
+  return submit(bytes ? *bytes : std::string_view(), &bytes);
+}
+
+bool Stream::submit(std::string_view bytes, const SharedBytes* owner) noexcept {
+  if (state_.accepts_output() && set_.has_loop()) {
+    if (bytes.empty()) return true;
+    note_sent();
+    const bool waits = set_.gathers_more(*this) && bytes.size() <= set_.room_to_gather(*this);
+    if (!state_.blocked && !waits) bytes.remove_prefix(write(bytes));
+    if (!bytes.empty() && !state_.broken()) enqueue(bytes, owner);
+    touch();
+    if (state_.alive() && !state_.broken()) return true;
+  }
+  on_refusal();
+  return false;
+}
+
+void Stream::shutdown() noexcept {
+  if (!alive()) return;
+  if (!state_.is_cut()) state_.begin_flushing();
+  events_->on_interrupted(*this);
+  flush();
+  touch();
+}
+
+/// False if the connection is closing or over already.
+bool Stream::begin_close(bool cut_short) noexcept {
+  set_.discard_input_of(this);
+  if (!alive() || state_.phase() != Phase::open) return false;
+  deadlines_.linger_from(set_.core().read_clock());
+  cut_short ? state_.begin_cutting() : state_.begin_closing(false);
+  return true;
+}
+
+void Stream::close() noexcept {
+  if (begin_close(false)) shutdown();
+}
+
+void Stream::abort() noexcept {
+  // Unless the program has asked for gathering, it expects what it has sent to be in the kernel.
+  if (!set_.options().gather) write_queued();
+  set_.discard_input_of(this);
+  end_with(CloseReason::aborted);
+}
+
+void Stream::end_with(CloseReason reason) noexcept {
+  state_.end(reason);
+  touch();
+}
+
+void Stream::pause() noexcept {
+  state_.paused = true;
+  touch();
+}
+
+void Stream::resume() noexcept {
+  if (state_.paused && state_.healthy()) deadlines_.restart();
+  state_.paused = false;
+  const bool has_input = !input_.empty() || set_.is_delivering_to(*this);
+  if (has_input && state_.in() != In::ended) state_.reoffer = Reoffer::now;
+  touch();
+}
+
+void Stream::on_input_taken(bool unpause) noexcept {
+  const bool nothing_to_reoffer = input_.empty() && state_.reoffer != Reoffer::never;
+  if (nothing_to_reoffer) state_.reoffer = Reoffer::never;
+  if (unpause && state_.healthy()) deadlines_.restart();
+  if (unpause) state_.paused = false;
+  if (unpause || nothing_to_reoffer) touch();
+}
+
+void Stream::count_sends_as_heartbeat() noexcept {
+  deadlines_.set_in_heartbeat(true);
+  touch();
+}
+
+std::error_code Stream::failure() const noexcept {
+  if (state_.error() == 0) return {};
+  const std::error_code of_filter = transport_.filter_failure();
+  return of_filter ? of_filter : std::error_code(state_.error(), std::system_category());
+}
+
+void Stream::set_idle_timeout(AnyDuration timeout) {
+  deadlines_.set_idle_timeout(not_negative(timeout, "idle_timeout"));
+  if (state_.healthy()) deadlines_.restart();
+  touch();
+}
+
+void Stream::set_heartbeat(AnyDuration interval) {
+  deadlines_.set_heartbeat(not_negative(interval, "heartbeat"));
+  touch();
+}
+
+Loop* Stream::loop() const noexcept { return set_.core().loop(); }
+
+ConnectionRef Stream::ref() {
+  const bool for_a_reply = set_.is_delivering_to(*this) || state_.in_on_end;
+  return for_a_reply ? usage_.make_claim(unless_closed()) : usage_.make_ref(unless_closed());
+}
+
+void Stream::set_filter(std::unique_ptr<Filter> filter) noexcept {
+  transport_.set_filter(std::move(filter), set_.core().read_clock());
+  state_.handshaking = true;
+  set_.set_reply_room(0);
+  const bool in_on_data = set_.is_delivering_to(*this);
+  const std::string_view early = in_on_data ? set_.take_delivery() : input_.view();
+  // Beginning a handshake can be slow, so it waits for its turn unless the peer has begun already.
+  state_.owes_greeting = early.empty();
+  if (!early.empty()) begin_handshake(early);
+  if (!in_on_data) input_.clear(set_.buffers().pool);
+  touch();
+}
+
+void Stream::begin_handshake(std::string_view received) noexcept {
+  state_.owes_greeting = false;
+  const int error = transport_.begin_handshake(received);
+  write_queued();
+  if (error != 0) state_.end(CloseReason::error, error);
+}
+
+// Writing.
+
+/// Writes the queue and then `extra`, and returns how much of `extra` has gone.
+inline std::size_t Stream::write(std::string_view extra) noexcept {
+  set_.set_reply_room(0);
+  const Transport::Written written = transport_.write(set_.buffers(), extra);
+  state_.blocked = written.blocked;
+  deadlines_.wrote(written.to_kernel);
+  if (write_budget_.spend(set_.core().turn_number(), written.to_kernel,
+                          set_.options().high_water)) {
+    state_.full = true;
+  }
+  if (written.error != 0) fail(written.error);
+  return written.of_extra;
+}
+
+void Stream::enqueue(std::string_view bytes, const SharedBytes* owner) noexcept {
+  if (queued() + bytes.size() > set_.options().max_output) {
+    return state_.end(CloseReason::output_overflow);
+  }
+  // A reply is often followed by more, so it gets a block with room for them.
+  const bool is_reply = set_.is_delivering_to(*this);
+  const std::size_t expected = is_reply ? 2048 : 0;
+  OutputQueue& queue = transport_.queue();
+  if (owner == nullptr && bytes.size() <= queue.room()) {
+    queue.append_in_place(bytes);
+  } else if (!queue.append(set_.buffers().pool, bytes, owner, expected)) {
+    return end_for_lack_of_memory();
+  }
+  if (queued() > set_.options().high_water) state_.full = true;
+  if (is_reply)
+    set_.set_reply_room(state_.blocked ? 0 : std::min(queue.room(), set_.room_to_gather(*this)));
+}
+
+void Stream::write_queued() noexcept {
+  if (state_.may_write() && transport_.has_output()) write({});
+}
+
+inline void Stream::flush() noexcept {
+  // This is `write_queued`, spelled out so that its frame is not open across the system call.
+  if (state_.may_write() && transport_.has_output()) write({});
+  if (state_.out() == Out::flushing) finish_if_flushed();
+}
+
+void Stream::flush_all(IntrusiveList<Stream, TouchedStreams>& streams) noexcept {
+  for (Stream* item = streams.first(); item != nullptr; item = streams.after(*item)) item->flush();
+}
+
+void Stream::finish_if_flushed() noexcept {
+  if (!state_.alive() || queued() > 0) return;
+  if (state_.handshaking) {
+    // With nothing to send, a close need not wait for the handshake.
+    if (state_.phase() == Phase::closing) state_.end_as_closed();
+    return;
+  }
+  transport_.finish_filter();
+  write_queued();
+  if (transport_.has_output() || state_.broken()) return;
+  state_.finish_output();
+  // When `on_end` returns we close the socket, and that sends the FIN unless a fork has shared it.
+  if (state_.in_on_end && !transport_.socket().shared_by_fork()) return;
+  deadlines_.expect_acknowledgement();
+  if (const int error = transport_.socket().send_fin(); error != 0) fail(error);
+}
+
+/// Nothing more can be sent. What the peer sent before it went is still delivered, within `linger`.
+void Stream::fail(int error) noexcept {
+  state_.fail(error);
+  events_->on_interrupted(*this);
+  end_within(set_.options().linger);
+}
+
+void Stream::end_within(Duration limit) noexcept {
+  deadlines_.end_by(set_.core().deadline_after(limit));
+}
+
+void Stream::on_writable() noexcept {
+  state_.blocked = false;
+  usage_.moved();
+  flush();
+}
+
+// Making the poller, the timer and the ready queue match the state.
+
+/// Throws what starting a timer does.
+void Stream::set_timer(TimePoint now) {
+  Core& core = set_.core();
+  const Deadlines::Situation present = situation();
+  TimePoint deadline = std::min(deadlines_.next(now, present), transport_.handshake_deadline());
+  deadlines_.on_timer_set(present, state_.is_steady());
+  if (state_.closes_when_unused()) {
+    if (may_close(now)) return core.schedule(*this);
+    deadline = std::min(deadline, next_look(now));
+  }
+  deadline = with_slack(deadline, set_.options().timer_slack);
+  if (deadline >= (timer_.active() ? timer_.deadline() : TimePoint::max())) return;
+  core.timers().schedule(timer_, deadline);
+  core.timer_started();
+}
+
+void Stream::settle(TimePoint now) noexcept {
+  Core& core = set_.core();
+  deadlines_.set_in_heartbeat(false);
+  usage_.record(now);
+  try {
+    deadlines_.record(now, core.meter().recent_stall(now, deadlines_.ordinary_delay()));
+    if (state_.blocked != deadlines_.blocked()) {
+      deadlines_.set_blocked(state_.blocked, now,
+                             state_.blocked ? transport_.socket().unsent_bytes() : 0);
+    }
+    if (state_.alive()) transport_.socket().watch(core.poller(), state_.interest());
+    // Mere traffic only moves deadlines later. Skipping the rest for it saves an echo a tenth of
+    // its instructions.
+    if (!timer_.active() || !state_.is_steady() || deadlines_.may_be_earlier()) set_timer(now);
+  } catch (const std::system_error& error) {
+    state_.end(CloseReason::error, error.code().value());
+  } catch (const std::bad_alloc&) {
+    end_for_lack_of_memory();
+  }
+  if (owes_drain() || state_.needs_dispatch()) core.schedule(*this);
+}
+
+}  // namespace tickloop::detail

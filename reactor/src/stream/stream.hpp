@@ -1,0 +1,209 @@
+// The one implementation of Connection: a state machine over parts that do not know it.
+//
+//     Transport   the socket, the output queue, and a filter if there is one
+//     InputBuffer what `on_data` has left
+//     Deadlines   the arithmetic of timeouts
+//     Usage       the holds and refs that the program has, and who spoke last
+//     StreamState where the connection is in its life; its header has the diagram
+//
+// There are three kinds of function here:
+//
+// - The program's calls change the state, may write, and never run a handler.
+// - `dispatch` runs whichever handlers the state calls for. The loop calls it for an event on the
+//   socket, for the stream's timer, and from the ready queue.
+// - `settle` makes the poller, the timer and the ready queue match the state. The other two `touch`
+//   the stream, which has it settled once, at the end of the loop's step. So a connection that is
+//   paused and resumed within a step costs no system call, and no message costs a clock reading.
+//
+// A step is one part of the loop's turn: its hooks, its I/O, its timers or its tasks.
+//
+// The timer is lazy. Traffic moves deadlines later without touching it, and when it runs it works
+// out what is really due.
+#pragma once
+
+#include <tickloop/detail/ready_item.hpp>
+#include <tickloop/detail/timer_state.hpp>
+#include <tickloop/net/connection.hpp>
+
+#include "stream/deadlines.hpp"
+#include "stream/input_buffer.hpp"
+#include "stream/stream_events.hpp"
+#include "stream/stream_state.hpp"
+#include "stream/transport.hpp"
+#include "stream/usage.hpp"
+#include "stream/write_budget.hpp"
+#include "sys/socket_address.hpp"
+
+namespace tickloop::detail {
+
+class ConnectionSet;
+
+/// Tags for a stream's links in the lists of its `ConnectionSet`. A stream that has ended is never
+/// touched again, so the set uses that link for its list of streams to delete.
+struct AllStreams;
+struct TouchedStreams;
+
+class Stream final : public Connection,
+                     public ListLink<AllStreams>,
+                     public ListLink<TouchedStreams>,
+                     private ReadyItem {
+ public:
+  /// Owns `fd`, unless this throws. The set's loop must exist.
+  Stream(ConnectionSet& set, int fd, Address peer);
+  // The program's state goes first, while its destructor can still call us.
+  ~Stream() override { user_state_.reset(); }
+
+  bool send(std::string_view bytes) noexcept override;
+  bool send_shared(SharedBytes bytes) noexcept override;
+  void shutdown() noexcept override;
+  void close() noexcept override;
+  void abort() noexcept override;
+  void pause() noexcept override;
+  void resume() noexcept override;
+  void set_idle_timeout(AnyDuration timeout) override;
+  void set_heartbeat(AnyDuration interval) override;
+
+  [[nodiscard]] std::size_t queued() const noexcept override { return transport_.queued(); }
+  [[nodiscard]] bool full() const noexcept override { return state_.full || state_.refused; }
+  [[nodiscard]] bool closing() const noexcept override { return !state_.healthy(); }
+  [[nodiscard]] const Address& peer() const noexcept override { return peer_; }
+  [[nodiscard]] Address local() const override { return SocketAddress::local_to(fd()); }
+  [[nodiscard]] Loop* loop() const noexcept override;
+  [[nodiscard]] int fd() const noexcept override { return transport_.socket().fd(); }
+  [[nodiscard]] ConnectionRef ref() override;
+  [[nodiscard]] Hold hold() override { return hold_with(Grip::all); }
+
+  // For the stream's owner.
+
+  /// Whether it is between the start of `on_open` and the start of `on_close`.
+  [[nodiscard]] bool is_open() const noexcept {
+    return state_.announced && state_.phase() != Phase::closed;
+  }
+  /// Runs `on_open` now.
+  void open() { dispatch(Io::none, Cause::call); }
+  /// Has `on_open` run from the ready queue.
+  void open_later() noexcept;
+  void on_accepted() noexcept { usage_.accepted(); }
+  [[nodiscard]] bool is_caller() const noexcept { return usage_.is_caller(); }
+  /// These two close the connection as soon as it is not in use.
+  void close_for_peer() noexcept;
+  void close_for_shutdown() noexcept;
+  /// Ends it now, because `linger` or a server's grace has run out.
+  void end_for_lack_of_time() noexcept;
+  /// Closes the socket with no handler, because the loop is being destroyed.
+  void close_socket() noexcept;
+  /// The same for the owner, which also makes refs give null.
+  void drop() noexcept;
+  /// Readies the socket for the kernel to close.
+  void prepare_for_exit() noexcept;
+  /// Writes what the streams have gathered. The loop is here, and not in the caller, because each
+  /// frame that is open across a system call costs a mispredicted return.
+  static void flush_all(IntrusiveList<Stream, TouchedStreams>& streams) noexcept;
+  void settle(TimePoint now) noexcept;
+  /// Puts a filter between the program and the socket, and begins its handshake. Input that has not
+  /// been taken goes to the filter, and never to the program as it is.
+  void set_filter(std::unique_ptr<Filter> filter) noexcept;
+  [[nodiscard]] const Filter* filter() const noexcept { return transport_.filter(); }
+
+  // For a user that takes the stream's input when it chooses, and not in `on_data`.
+
+  void set_events(StreamEvents& events) noexcept { events_ = &events; }
+  [[nodiscard]] ConnectionSet& owner() const noexcept { return set_; }
+  [[nodiscard]] const StreamState& state() const noexcept { return state_; }
+  /// The error that has broken the connection, if one has.
+  [[nodiscard]] std::error_code failure() const noexcept;
+  InputBuffer& input() noexcept { return input_; }
+  /// Follows any use of `input`. With `unpause`, it reads again, without offering the rest again.
+  void on_input_taken(bool unpause) noexcept;
+  /// Closes as `close` does or, if the stream is `cut_short`, delivers its output and then resets.
+  void close_on_destruction(bool cut_short) noexcept;
+  /// Whether the peer has all of the output, as far as the kernel knows.
+  [[nodiscard]] bool has_delivered() const noexcept;
+  [[nodiscard]] Hold hold_with(Grip grip) { return usage_.make_hold(unless_closed(), grip); }
+  void on_hold_loosened(Grip former) noexcept;
+  void on_hold_destroyed() noexcept;
+  void end_with(CloseReason reason) noexcept;
+  /// What is sent in the rest of this step counts as a heartbeat, and so keeps no peer alive.
+  void count_sends_as_heartbeat() noexcept;
+
+ private:
+  using Phase = StreamState::Phase;
+  using In = StreamState::In;
+  using Out = StreamState::Out;
+  using Reoffer = StreamState::Reoffer;
+
+  /// Why `dispatch` is being called: for the socket, for the timer, or by the library itself.
+  enum class Cause : std::uint8_t { event, timer, call };
+
+  /// False once there is nothing left to do but run `on_close`, or no loop to run it.
+  [[nodiscard]] inline bool alive() const noexcept;
+  /// Has the stream flushed and settled at the end of this step. Outside a run, it settles now.
+  [[gnu::always_inline]] inline void touch() noexcept;
+  [[nodiscard]] bool is_touched() const noexcept { return ListLink<TouchedStreams>::linked(); }
+  [[nodiscard]] Connection* unless_closed() noexcept { return fd() >= 0 ? this : nullptr; }
+
+  bool begin_close(bool cut_short) noexcept;
+  [[gnu::always_inline]] inline void note_sent() noexcept;
+  /// Inlined, it would make `send` save registers, at 18 more instructions for each reply.
+  [[gnu::noinline]] bool send_last_reply(std::string_view bytes) noexcept;
+  bool submit(std::string_view bytes, const SharedBytes* owner) noexcept;
+  [[gnu::always_inline]] inline std::size_t write(std::string_view extra) noexcept;
+  void enqueue(std::string_view bytes, const SharedBytes* owner) noexcept;
+  void write_queued() noexcept;
+  [[nodiscard]] bool is_flushed() const noexcept {
+    return queued() == 0 && !transport_.has_output();
+  }
+  /// Writes what is queued, if the socket may have room, and then any FIN that is due.
+  [[gnu::always_inline]] inline void flush() noexcept;
+  void finish_if_flushed() noexcept;
+  void fail(int error) noexcept;
+  void end_within(Duration limit) noexcept;
+  void end_for_lack_of_memory() noexcept { state_.end(CloseReason::error, ENOMEM); }
+
+  void set_timer(TimePoint now);
+
+  void on_ready() override { dispatch(Io::none, Cause::call); }
+  void dispatch(Io ready, Cause cause);
+  void on_writable() noexcept;
+  [[nodiscard]] inline std::size_t read_size() const noexcept;
+  [[nodiscard]] bool owes_drain() const noexcept { return state_.full && queued() == 0; }
+  void shake_hands(Io ready);
+  void begin_handshake(std::string_view received) noexcept;
+  [[gnu::always_inline]] inline void note_received(const Transport::Received& received) noexcept;
+  void deliver_open();
+  void deliver_drain();
+  [[gnu::always_inline]] inline void receive(const Transport::Received& received);
+  [[gnu::always_inline]] inline void deliver(std::string_view fresh);
+  void keep_leftover(const Input& input, std::size_t offered) noexcept;
+  void deliver_end();
+  void check_hang_up() noexcept;
+  [[nodiscard]] inline Deadlines::Situation situation() const noexcept;
+  void check_deadlines();
+  void deliver_close();
+
+  [[nodiscard]] bool owes_reply() const noexcept;
+  [[nodiscard]] bool in_use(TimePoint now) const noexcept;
+  [[nodiscard]] TimePoint exchange_ends(TimePoint now) const noexcept;
+  [[nodiscard]] bool has_untaken_input() const noexcept;
+  [[nodiscard]] bool may_close(TimePoint now) const noexcept;
+  [[nodiscard]] TimePoint next_look(TimePoint now) const noexcept;
+  void close_if_unused() noexcept;
+  void end_as_idle(TimePoint now) noexcept;
+  void on_refusal() noexcept;
+  [[nodiscard]] bool is_ours() const noexcept;
+  void prepare_socket_for_close(bool may_finish_filter) noexcept;
+  void leave_loop() noexcept;
+
+  ConnectionSet& set_;
+  StreamEvents* events_;
+  StreamState state_;
+  WriteBudget write_budget_;
+  InputBuffer input_;
+  Deadlines deadlines_;
+  OneShotTimer timer_;
+  Address peer_;
+  Usage usage_;
+  Transport transport_;  // This is last, so that nothing can throw once it owns the descriptor.
+};
+
+}  // namespace tickloop::detail

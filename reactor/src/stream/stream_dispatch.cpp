@@ -1,0 +1,205 @@
+// Running a stream's handlers. Each may close the connection, or destroy its owner or the loop,
+// which is why `alive` is asked again before the next.
+#include "stream/connection_set.hpp"
+#include "stream/stream.hpp"
+#include "sys/finally.hpp"
+
+namespace tickloop::detail {
+
+void Stream::dispatch(Io ready, Cause cause) {
+  const HandleImpl::KeepAlive keep_alive(set_);
+  touch();
+  if (state_.handshaking && alive()) shake_hands(ready);
+  if (state_.owes_open()) deliver_open();
+  if ((ready & Io::write) && alive()) on_writable();
+  if (owes_drain() && alive()) deliver_drain();
+  if (state_.owes_input() && alive()) deliver({});
+  // One read an event is enough. The watch is level-triggered, so the rest comes in the next turn,
+  // after the other connections have had theirs.
+  if (state_.should_read(ready) && !state_.handshaking && alive())
+    receive(transport_.read(set_.buffers(), read_size()));
+  if (state_.owes_end() && alive()) deliver_end();
+  if (state_.closes_when_unused()) close_if_unused();
+  if (state_.phase() == Phase::closing && state_.is_cut() && has_delivered())
+    state_.end_as_closed();
+  if (cause == Cause::timer && alive()) check_deadlines();
+  if (state_.both_directions_over()) state_.end_as_closed();
+  if ((ready & (Io::error | Io::hangup)) && !state_.wants_input() && alive()) check_hang_up();
+  if (state_.phase() == Phase::ending && set_.has_loop()) deliver_close();
+}
+
+/// We read no more than `on_data` can be shown, but never zero bytes, which would look like the
+/// end.
+inline std::size_t Stream::read_size() const noexcept {
+  if (state_.phase() != Phase::open) return IoBuffers::read_size;
+  return set_.input_window() - std::min(input_.size(), set_.options().max_input);
+}
+
+/// If the turn's time for handshakes is spent, the event comes again in the next.
+void Stream::shake_hands(Io ready) {
+  if (!state_.owes_greeting && !state_.should_read(ready)) return;
+  set_.buffers().handshake_budget.spend(set_.core().turn_number(), [&] {
+    if (state_.owes_greeting) return begin_handshake({});
+    const Transport::Received received = transport_.read(set_.buffers(), IoBuffers::read_size);
+    state_.handshaking = transport_.handshaking();
+    note_received(received);
+    if (received.bytes.empty()) deadlines_.owe_no_reply();
+    usage_.moved();
+    // Bytes that came with the end of the handshake must wait for `on_open`, or for a `resume`.
+    if (received.bytes.empty() || state_.phase() != Phase::open) return;
+    usage_.peer_spoke();
+    state_.reoffer = Reoffer::now;
+    if (!input_.append(set_.buffers().pool, received.bytes)) end_for_lack_of_memory();
+  });
+}
+
+void Stream::deliver_open() {
+  state_.announced = state_.in_on_open = true;
+  const Finally done([this] { state_.in_on_open = false; });
+  events_->on_open(*this);
+}
+
+void Stream::deliver_drain() {
+  state_.full = false;
+  if (state_.reoffer == Reoffer::after_drain) state_.reoffer = Reoffer::now;
+  if (state_.phase() == Phase::open) events_->on_drain(*this);
+}
+
+inline void Stream::note_received(const Transport::Received& received) noexcept {
+  if (received.heard) deadlines_.heard();
+  // Once we have closed, it does not matter whether the input is whole.
+  if (received.truncated && state_.phase() == Phase::open) fail(transport_.fail_as_truncated());
+  if (received.error != 0) {
+    // A filter that has failed may have a last word for the peer.
+    if (transport_.filter_failure()) write_queued();
+    fail(received.error);
+  }
+  // After an error, what the kernel does not have already will never come.
+  if (received.ended || received.error != 0 || (state_.broken() && !received.heard)) {
+    state_.reach_end_of_input();
+  }
+}
+
+inline void Stream::receive(const Transport::Received& received) {
+  note_received(received);
+  if (received.bytes.empty() || state_.phase() != Phase::open) return;
+  usage_.peer_spoke();
+  deliver(received.bytes);
+}
+
+/// Gives `on_data` what it left before, followed by `fresh`, and keeps what it leaves this time.
+inline void Stream::deliver(std::string_view fresh) {
+  state_.reoffer = Reoffer::never;
+  const bool in_place = input_.empty() && fresh.size() <= set_.input_window();
+  if (!in_place && !input_.append(set_.buffers().pool, fresh)) return end_for_lack_of_memory();
+  Input input(in_place ? fresh : input_.view().substr(0, set_.input_window()));
+  if (!in_place) input_.skip_searched(input);
+  const std::size_t offered = input.size();
+  set_.set_delivery(this, &input);
+  try {
+    events_->on_data(*this, input);
+  } catch (...) {
+    state_.reoffer = Reoffer::now;  // The handler has not dealt with the rest.
+    keep_leftover(input, offered);
+    throw;
+  }
+  if (!transport_.queue().empty() && !set_.options().gather) write_queued();
+  // Usually the handler has taken everything straight from the loop's buffer.
+  if (!in_place || !input.empty() || state_.reoffer != Reoffer::never) {
+    return keep_leftover(input, offered);
+  }
+  set_.set_delivery(nullptr, nullptr);
+}
+
+void Stream::keep_leftover(const Input& input, std::size_t offered) noexcept {
+  set_.set_delivery(nullptr, nullptr);
+  const bool some_unseen = input_.size() > offered;
+  if (!input_.keep_rest(set_.buffers().pool, input, offered)) end_for_lack_of_memory();
+  if (state_.phase() != Phase::open) input_.clear(set_.buffers().pool);
+
+  // A handler that took nothing would only do the same again if it were offered the rest at once.
+  const bool threw_or_resumed = state_.reoffer == Reoffer::now;
+  if (!input_.empty() && input.size() < offered && (threw_or_resumed || some_unseen)) {
+    state_.reoffer = Reoffer::now;
+  } else if (!input_.empty() && state_.full && !state_.broken()) {
+    state_.reoffer = Reoffer::after_drain;
+  } else {
+    state_.reoffer = Reoffer::never;
+  }
+  if (input.size() > set_.options().max_input && !state_.input_will_be_taken()) {
+    state_.end(CloseReason::input_overflow);
+  }
+}
+
+void Stream::deliver_end() {
+  state_.end_input();
+  // Once the connection has failed, the end of its input is not a clean one.
+  if (state_.broken() || state_.phase() != Phase::open) return;
+  Input input(input_.view());
+  state_.in_on_end = true;
+  const Finally done([this] { state_.in_on_end = false; });
+  events_->on_end(*this, input);
+  if (input.empty()) input_.clear(set_.buffers().pool);
+}
+
+/// The peer has gone while we were not reading. Input is kept for a paused program.
+void Stream::check_hang_up() noexcept {
+  if (const int error = transport_.socket().take_error(); error != 0) fail(error);
+  if (!input_.empty() || transport_.socket().has_unread_bytes()) return;
+  if (state_.broken()) return state_.end(CloseReason::error);
+  // This is a clean end, so the program gets some time to resume and hear of it.
+  end_within(set_.options().linger);
+}
+
+void Stream::check_deadlines() {
+  write_queued();
+  const StreamSocket& socket = transport_.socket();
+  // We read the clock afresh, since an earlier timer of this step may have stalled.
+  const TimePoint now = set_.core().read_clock();
+  if (now >= transport_.handshake_deadline()) return state_.end(CloseReason::error, ETIMEDOUT);
+  const Stall stall = set_.core().meter().recent_stall(now, deadlines_.ordinary_delay());
+  deadlines_.record(now, stall);
+  if (now >= deadlines_.fin_overdue_at(situation()) && has_delivered())
+    return state_.end_as_closed();
+  if (deadlines_.needs_probe(now, situation())) {
+    deadlines_.probed(now, situation(), socket.kernel_output());
+  }
+  if (state_.healthy() && events_->uses_heartbeats()) deadlines_.allow_for_late_heartbeat(now);
+
+  Deadlines::Verdict verdict = deadlines_.judge(now, situation(), stall);
+  if (verdict == Deadlines::Verdict::idle && socket.has_unread_bytes()) {
+    deadlines_.excuse_until(now);
+    verdict = deadlines_.judge(now, situation(), stall);
+  }
+  switch (verdict) {
+    case Deadlines::Verdict::nothing:
+      return;
+    case Deadlines::Verdict::heartbeat: {
+      deadlines_.set_in_heartbeat(true);
+      const Finally done([this] { deadlines_.set_in_heartbeat(false); });
+      return events_->on_heartbeat(*this);
+    }
+    case Deadlines::Verdict::idle:
+      return end_as_idle(now);
+    case Deadlines::Verdict::send_timeout:
+      return state_.end(CloseReason::send_timeout);
+    case Deadlines::Verdict::vanished:
+      return state_.end(CloseReason::error, ETIMEDOUT);
+    case Deadlines::Verdict::out_of_time:
+      return end_for_lack_of_time();
+  }
+}
+
+void Stream::deliver_close() {
+  prepare_socket_for_close(true);
+  leave_loop();
+  set_.retire(*this);
+  const Finally release([this] { drop(); });
+  const std::error_code error =
+      state_.reason() == CloseReason::error ? failure() : std::error_code();
+  if (state_.announced) return events_->on_close(*this, state_.reason(), error);
+  if (error)
+    set_.report_failed_handshake(std::system_error(error, "handshake with " + to_string(peer_)));
+}
+
+}  // namespace tickloop::detail

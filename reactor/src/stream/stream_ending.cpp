@@ -1,0 +1,201 @@
+// The endings that the library chooses for a stream. One rule decides them all: it never cleanly
+// ends a connection that is in use.
+//
+//     the peer finishes, with no `on_end`   wait until it is unused; reset after `linger`
+//     `Server::shutdown`                    wait until it is unused; reset at the end of the grace
+//     the idle timeout                      reset if it is in use
+//     the owner or the loop is destroyed    reset if a reply is owed
+//
+// Destruction cannot wait, and a reset drops what the kernel still holds. So it asks only
+// `owes_reply`, which is the part of `in_use` that is certain.
+#include <exception>
+
+#include "stream/connection_set.hpp"
+#include "stream/stream.hpp"
+
+namespace tickloop::detail {
+
+bool Stream::owes_reply() const noexcept {
+  return usage_.held() || usage_.claimed() || state_.paused || state_.reoffer != Reoffer::never ||
+         (state_.full && events_->uses_drains());
+}
+
+bool Stream::in_use(TimePoint now) const noexcept {
+  return owes_reply() || state_.full || set_.is_delivering_to(*this) || now < exchange_ends(now) ||
+         has_untaken_input();
+}
+
+/// Until when the exchange looks unfinished. This is a net for work that we cannot see, such as a
+/// pump on a worker.
+TimePoint Stream::exchange_ends(TimePoint now) const noexcept {
+  if (usage_.unanswered() && state_.in() != In::open) {
+    // A program with an `on_end` has promised to close. One without it may be a sink.
+    return state_.closes_for_peer ? TimePoint::min() : TimePoint::max();
+  }
+  if (!usage_.unanswered() && !usage_.unprompted()) return TimePoint::min();
+  if (usage_.unprompted() && queued() > 0) return TimePoint::max();
+  return usage_.patience_ends(now, set_.core().meter().recent_stall(now, Usage::patience / 2));
+}
+
+/// Whether input has come that the program has not taken, and more may follow.
+bool Stream::has_untaken_input() const noexcept {
+  return state_.in() == In::open &&
+         (!input_.empty() || transport_.holds_input() || transport_.socket().has_unread_bytes());
+}
+
+// Waiting until it is unused.
+
+void Stream::close_for_peer() noexcept {
+  state_.closes_for_peer = true;
+  state_.lost_input = !input_.empty();
+  close_if_unused();
+}
+
+void Stream::close_for_shutdown() noexcept {
+  state_.closes_for_shutdown = true;
+  close_if_unused();
+  touch();
+}
+
+void Stream::close_if_unused() noexcept {
+  if (!alive() || !state_.closes_when_unused() || !may_close(set_.core().now())) return;
+  state_.closed_by_library = state_.out() == Out::open;
+  if (state_.closes_for_peer) return close();
+  // The server's grace takes the place of `linger`.
+  deadlines_.close_at(set_.core().read_clock());
+  state_.begin_closing(true);
+  shutdown();
+}
+
+bool Stream::may_close(TimePoint now) const noexcept {
+  const bool nothing_can_move = state_.in() == In::ended && state_.out() != Out::open;
+  return nothing_can_move || !in_use(now);
+}
+
+/// When to ask `may_close` again, which has just said no. Most changes touch the stream, so this is
+/// only for the two that do not.
+TimePoint Stream::next_look(TimePoint now) const noexcept {
+  if (usage_.claimed()) return later_by(now, Usage::patience);
+  const TimePoint end = exchange_ends(now);
+  return end > now ? end : TimePoint::max();
+}
+
+void Stream::on_hold_loosened(Grip former) noexcept {
+  if (former == Grip::all && state_.healthy()) deadlines_.restart();
+  touch();
+}
+
+/// A program's variables may go in any order, so a hold that is destroyed with them, or by an
+/// exception, still counts if the server or the loop is destroyed next.
+void Stream::on_hold_destroyed() noexcept {
+  if (!set_.core().running() || std::uncaught_exceptions() > 0)
+    usage_.abandon(set_.core().turn_number());
+}
+
+// Running out of time.
+
+void Stream::end_for_lack_of_time() noexcept {
+  close_if_unused();
+  if (state_.closes_when_unused()) {
+    state_.mark_cut();
+    return end_with(CloseReason::linger_timeout);
+  }
+  // With nothing unsent, all that is missing is the peer's FIN, and nothing is lost.
+  const StreamSocket& socket = transport_.socket();
+  if (!is_flushed() || (socket.is_tcp() && socket.unsent_bytes() > 0))
+    return end_with(CloseReason::linger_timeout);
+  state_.end_as_closed();
+  touch();
+}
+
+void Stream::end_as_idle(TimePoint now) noexcept {
+  // A peer that has finished, or that only listens to a feed, is waiting for more from us.
+  if (state_.in() != In::open || usage_.unprompted() || in_use(now)) state_.mark_cut();
+  state_.end(CloseReason::idle_timeout);
+}
+
+// Delivering what was accepted.
+
+void Stream::close_on_destruction(bool cut_short) noexcept {
+  if (!begin_close(cut_short)) return;
+  // After a fork we may only be destroying our copy, so nothing is done until the loop runs.
+  const bool surely_ours = set_.core().running() || !transport_.socket().shared_by_fork();
+  surely_ours ? shutdown() : events_->on_interrupted(*this);
+  set_.core().schedule(*this);
+}
+
+/// A send has been refused. If it was we who closed, the program had more to say after all.
+void Stream::on_refusal() noexcept {
+  state_.refused = true;
+  if (!state_.closed_by_library || state_.out() != Out::flushing || queued() == 0) return;
+  state_.withhold_fin();
+}
+
+bool Stream::has_delivered() const noexcept {
+  if (!is_flushed()) return false;
+  const StreamSocket& socket = transport_.socket();
+  if (!socket.is_tcp()) return true;  // What is written to a Unix socket is with the peer already.
+  // The kernel delays acknowledgements in real time, which the manual clock does not wait for.
+  return (set_.core().clock().manual() ? socket.unsent_bytes() : socket.unacknowledged_bytes()) ==
+         0;
+}
+
+// Destruction.
+
+void Stream::drop() noexcept {
+  close_socket();
+  usage_.forget_connection();
+}
+
+void Stream::close_socket() noexcept {
+  if (state_.phase() != Phase::closed) {
+    if (owes_reply() || usage_.was_abandoned_in(set_.core().turn_number())) state_.mark_cut();
+    // A child may yet take the connection over, so a filter must not announce the end of a shared
+    // one.
+    if (is_ours()) prepare_socket_for_close(!transport_.socket().shared_by_fork());
+    leave_loop();
+    events_->on_interrupted(*this);
+  }
+  transport_.socket().close();
+}
+
+void Stream::prepare_for_exit() noexcept {
+  if (state_.phase() == Phase::closed || !is_ours()) return;
+  // The code that is calling `exit` may hold its own connection. So a reply that has begun counts
+  // as whole, and so does whatever a client has sent.
+  if (usage_.is_caller() && usage_.unanswered() && owes_reply()) state_.mark_cut();
+  prepare_socket_for_close(false);
+}
+
+/// If the connection belongs to another process since a fork, we only close our copy.
+bool Stream::is_ours() const noexcept {
+  return set_.core().succession().is_ours(transport_.socket().fork_epoch());
+}
+
+void Stream::prepare_socket_for_close(bool may_finish_filter) noexcept {
+  write_queued();
+  // A FIN would let the peer take part of a stream for the whole. But a parent that destroyed its
+  // copy before we took the loop over may have asked for a reset that we do not want.
+  const bool reset = queued() > 0 || state_.is_cut();
+  const StreamSocket& socket = transport_.socket();
+  if (reset || set_.core().succession().inherited(socket.fork_epoch()))
+    socket.reset_on_close(reset);
+  if (reset || !may_finish_filter || filter() == nullptr || state_.handshaking ||
+      state_.out() != Out::open)
+    return;
+  // If the program has asked the socket for a reset, the filter must not announce a clean end.
+  if (socket.resets_on_close()) return;
+  transport_.finish_filter();
+  write_queued();
+}
+
+void Stream::leave_loop() noexcept {
+  state_.close();
+  ListLink<TouchedStreams>::unlink();
+  ReadyItem::unlink();
+  if (!set_.has_loop()) return;
+  set_.core().poller().remove(fd());
+  set_.core().timers().forget(timer_);
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,84 @@
+#include "sys/socket_setup.hpp"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <algorithm>
+
+#include "sys/errors.hpp"
+#include "sys/socket_address.hpp"
+
+namespace tickloop::detail {
+
+Descriptor open_socket(const Address& address, int type) {
+  const std::string subject = to_string(address);
+  const int domain = SocketAddress(address).domain();
+  return Descriptor(
+      checked(::socket(domain, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket", subject));
+}
+
+void set_option(int fd, int level, int name, int value, const Address& subject) {
+  if (::setsockopt(fd, level, name, &value, sizeof(value)) == 0) return;
+  const int error = errno;
+  throw system_failure(error, "setsockopt", to_string(subject));
+}
+
+void set_keepalive(int fd, Duration limit, const Address& subject) {
+  // The kernel counts in whole seconds, up to 32,767, and sends at most 127 probes. They begin half
+  // way to the limit. TCP_USER_TIMEOUT would be simpler, but it also ends a connect, and drops a
+  // live peer that has no room.
+  const auto total = std::chrono::ceil<std::chrono::seconds>(limit).count();
+  const auto idle = std::clamp<std::int64_t>(total / 2, 1, 32767);
+  const auto interval = std::clamp<std::int64_t>(total / 6, 1, 32767);
+  const auto probes = std::clamp<std::int64_t>((total - idle + interval - 1) / interval, 1, 127);
+  try {
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1, subject);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, static_cast<int>(idle), subject);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, static_cast<int>(interval), subject);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, static_cast<int>(probes), subject);
+  } catch (const std::system_error& error) {
+    // MPTCP lacks these on older kernels, and an inherited socket must work all the same.
+    if (error.code().value() != EOPNOTSUPP && error.code().value() != ENOPROTOOPT) throw;
+  }
+}
+
+int get_option(int fd, int name) {
+  const std::string subject = fmt::format("descriptor {}", fd);
+  int value = 0;
+  socklen_t size = sizeof(value);
+  checked(::getsockopt(fd, SOL_SOCKET, name, &value, &size), "getsockopt", subject);
+  return value;
+}
+
+void require_stream_socket(int fd, std::string_view call) {
+  if (get_option(fd, SO_TYPE) == SOCK_STREAM) return;
+  throw system_failure(EPROTOTYPE, call, fmt::format("descriptor {}", fd));
+}
+
+void make_nonblocking(int fd) {
+  const std::string subject = fmt::format("descriptor {}", fd);
+  const int flags = checked(::fcntl(fd, F_GETFL), "fcntl", subject);
+  checked(::fcntl(fd, F_SETFL, flags | O_NONBLOCK), "fcntl", subject);
+  checked(::fcntl(fd, F_SETFD, FD_CLOEXEC), "fcntl", subject);
+}
+
+int take_socket_error(int fd) noexcept {
+  int error = 0;
+  socklen_t size = sizeof(error);
+  return ::getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
+bool is_connected_to_itself(int fd) {
+  SocketAddress peer;
+  // The call fails if the peer has reset already, which the first read reports.
+  return ::getpeername(fd, peer.get(), &peer.size()) == 0 &&
+         peer.address() == SocketAddress::local_to(fd);
+}
+
+void reset_on_close(int fd, bool reset) noexcept {
+  const linger at_once{.l_onoff = reset ? 1 : 0, .l_linger = 0};
+  ::setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+}
+
+}  // namespace tickloop::detail
