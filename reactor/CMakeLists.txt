@@ -7,13 +7,12 @@ find_package(Threads REQUIRED)
 # and so not wait for them to build.
 add_library(tickloop_objects OBJECT
   src/sys/address.cpp
-  src/sys/address_lookup.cpp
   src/sys/bound_socket.cpp
+  src/sys/custody.cpp
   src/sys/datagram_socket.cpp
   src/sys/fork.cpp
+  src/sys/socket.cpp
   src/sys/socket_address.cpp
-  src/sys/socket_file.cpp
-  src/sys/socket_setup.cpp
   src/sys/stream_socket.cpp
   src/loop/before_wait.cpp
   src/loop/block_pool.cpp

@@ -72,8 +72,10 @@ void SocketState::on_interrupted(Stream& stream) noexcept {
 
 void SocketState::on_close(Stream& stream, CloseReason reason, std::error_code error) {
   if (session != nullptr) stream.owner().keep_counting(*session);
-  const bool lost_upload =
-      closed_unwatched_ && !stream.is_caller() && !is_clean(reason) && !stream.has_delivered();
+  // With ESTALE, the connection is another process's, and so is its output.
+  const bool lost_upload = closed_unwatched_ && !stream.is_caller() && !is_clean(reason) &&
+                           error != std::error_code(ESTALE, std::system_category()) &&
+                           !stream.has_delivered();
   const SocketRef keep = detach(reason, error);
   wake_everyone();
   stream.owner().events().on_close(stream, reason, error);

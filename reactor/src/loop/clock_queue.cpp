@@ -1,6 +1,5 @@
 #include "loop/clock_queue.hpp"
 
-#include "loop/alarm.hpp"
 #include "loop/core.hpp"
 
 namespace tickloop::detail {
@@ -19,7 +18,7 @@ ClockQueue::ClockQueue(Core& core, OtherClock clock) : core_(core), clock_(clock
   timerfd_ = make_timerfd(kernel_id(clock));
   // The kernel reports a step of the clock only once the timerfd has been armed.
   arm(TimePoint::max());
-  core.poller().add(timerfd_.get(), Io::read, Poller::Trigger::level, [this](Io) { on_timerfd(); });
+  core.poller().add(timerfd_.get(), Io::read, Trigger::level, [this](Io) { on_timerfd(); });
   core.call_at_takeover(*this);
 }
 
@@ -47,7 +46,7 @@ bool ClockQueue::stop(ClockTimer& timer) noexcept {
 
 void ClockQueue::arm(TimePoint deadline) {
   // A child that has not taken the loop over would be setting its parent's timerfd.
-  if (!timerfd_ || core_.succession().is_bystander()) return;
+  if (!timerfd_ || core_.is_inherited()) return;
   const int flags = clock_ == OtherClock::wall ? TFD_TIMER_CANCEL_ON_SET : 0;
   if (set_timerfd(timerfd_.get(), deadline, flags) < 0) {
     if (errno != ECANCELED) throw system_failure(errno, "timerfd_settime");

@@ -6,8 +6,8 @@
 #include <tickloop/timer/heap.hpp>
 
 #include "loop/clock.hpp"
+#include "loop/end_listener.hpp"
 #include "loop/schedule.hpp"
-#include "loop/succession.hpp"
 #include "sys/descriptor.hpp"
 
 namespace tickloop::detail {

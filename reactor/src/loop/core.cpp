@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "sys/errors.hpp"
+#include "sys/socket.hpp"
 
 namespace tickloop::detail {
 
@@ -49,7 +49,7 @@ void Core::run_hooks() {
 
 void Core::wait(TimePoint limit) {
   meter_.end_busy_spell(clock_.cached());
-  if (succession_.is_bystander()) take_over();  // A callback has forked, and we are the child.
+  if (is_inherited()) take_over();  // A callback has forked, and we are the child.
   // A batch of events that the time slice cut short is finished before another is fetched.
   if (owner == nullptr || poller_.has_events()) return;
   if (stopping_ || has_work()) return waiter_.poll();
@@ -137,7 +137,7 @@ bool Core::run(Turns turns) {
 
 void Core::enter() {
   if (running_) throw std::logic_error("the loop is running already: a callback may not run it");
-  if (succession_.is_bystander()) take_over();
+  if (is_inherited()) take_over();
   running_ = true;
   outer_loop_waits_ = false;
   runner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
@@ -276,10 +276,10 @@ void Core::on_manual_clock_moved() noexcept {
 // Letting an outer loop wait in our place.
 
 int Core::embed() {
-  const bool inherited = succession_.is_bystander();
+  const bool inherited = is_inherited();
   if (inherited) take_over();
   if (!std::exchange(embedded_, true) || inherited) hand_over_to_outer_loop();
-  return poller_.fd();
+  return poller_.epoll().fd();
 }
 
 void Core::wake_outer_loop() noexcept {
@@ -299,7 +299,6 @@ void Core::hand_over_to_outer_loop() {
 // Forks and `exit`.
 
 void Core::before_fork() noexcept {
-  succession_.before_fork();
   // If a callback is forking, both processes would otherwise write what it has gathered.
   if (runs_on_this_thread()) flush_listeners();
 }
@@ -325,7 +324,8 @@ void Core::take_over() {
     item->on_takeover();
   }
   waiter_.renew();
-  succession_.take_over();
+  fork_ = {};
+  Socket::announce_heir();
 }
 
 // Statistics.

@@ -23,7 +23,6 @@
 #include "loop/poller.hpp"
 #include "loop/ready_queue.hpp"
 #include "loop/step_listener.hpp"
-#include "loop/succession.hpp"
 #include "loop/task_queue.hpp"
 #include "loop/timer_set.hpp"
 #include "loop/waiter.hpp"
@@ -110,7 +109,8 @@ class Core final : public CoreBase, private ForkParticipant {
   void call_at_takeover(TakeoverListener& listener) noexcept {
     takeover_listeners_.push_back(listener);
   }
-  [[nodiscard]] const Succession& succession() const noexcept { return succession_; }
+  /// Whether this is a forked child that has not taken the loop over.
+  [[nodiscard]] bool is_inherited() const noexcept { return fork_.forked(); }
 
   /// Another thread owes us an answer. The manual clock stands still for it until the real time
   /// `patience_ends`, or a timeout would beat even an instant answer. Pair this with `got_answer`.
@@ -132,7 +132,7 @@ class Core final : public CoreBase, private ForkParticipant {
   /// Call this after starting a timer in any other way, so that an outer loop wakes for it.
   void timer_started() {
     if (outer_loop_waits_) [[unlikely]] {
-      if (!succession_.is_bystander()) waiter_.set_alarm(timer_wake());
+      if (!is_inherited()) waiter_.set_alarm(timer_wake());
     }
   }
 
@@ -228,7 +228,7 @@ class Core final : public CoreBase, private ForkParticipant {
   IntrusiveList<EndListener> end_listeners_;
   IntrusiveList<LoopOwned> owned_;
   ErrorLog errors_;
-  Succession succession_;
+  ForkDetector fork_;
   ForkGuard fork_guard_{*this};
 };
 

@@ -5,6 +5,17 @@
 
 namespace tickloop::detail {
 
+/// Something of a loop's that must be renewed when a child takes the loop over.
+class TakeoverListener : public ListLink<TakeoverListener> {
+ public:
+  /// This comes before the new epoll set is filled, so it may put a new file behind a watched
+  /// descriptor. It runs no callback. If it throws, it is called again at the next run.
+  virtual void on_takeover() = 0;
+
+ protected:
+  ~TakeoverListener() = default;
+};
+
 /// Neither call may run a program's callback.
 class EndListener : public ListLink<EndListener> {
  public:

@@ -1,15 +1,11 @@
 #include "loop/inbox.hpp"
 
-#include <sys/eventfd.h>
-
-#include "sys/errors.hpp"
-
 namespace tickloop::detail {
 
 Inbox::Inbox() { renew(); }
 
 void Inbox::renew() {
-  Descriptor fresh(checked(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd"));
+  Descriptor fresh = make_eventfd();
   const std::lock_guard lock(mutex_);
   event_.replace_file(std::move(fresh));
 }
@@ -38,12 +34,6 @@ void Inbox::request_stop() noexcept {
 void Inbox::announce() noexcept {
   has_mail_.store(true);
   if (asleep_.exchange(false)) ring();
-}
-
-void Inbox::ring() noexcept {
-  // Watched edge-triggered, every write wakes the loop, so the counter is read only if it is full.
-  eventfd_t count = 0;
-  while (::eventfd_write(fd(), 1) < 0 && errno == EAGAIN) ::eventfd_read(fd(), &count);
 }
 
 void Inbox::collect(Mail& empty) noexcept {

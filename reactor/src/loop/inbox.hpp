@@ -6,8 +6,7 @@
 #include <tickloop/callback.hpp>
 #include <vector>
 
-#include "sys/descriptor.hpp"
-#include "sys/fork.hpp"
+#include "sys/epoll.hpp"
 
 namespace tickloop::detail {
 
@@ -42,7 +41,7 @@ class Inbox {
   /// Gets a new eventfd under the same number.
   void renew();
   /// Makes the eventfd ready.
-  void ring() noexcept;
+  void ring() const noexcept { ring_eventfd(fd()); }
   /// Swaps the mail for `empty`, whose memory is then used again.
   void collect(Mail& empty) noexcept;
   /// Destroys the mail, and refuses more.

@@ -2,106 +2,86 @@
 
 #include <fmt/format.h>
 
-#include "sys/errors.hpp"
-#include "sys/finally.hpp"
-
 namespace tickloop::detail {
-namespace {
 
-constexpr std::uint64_t waker = ~std::uint64_t{0};
-
-epoll_event event_for(int fd, std::uint32_t generation, Io interest, Poller::Trigger trigger) {
-  epoll_event event{};
-  if (interest & Io::read) event.events |= EPOLLIN;
-  if (interest & Io::write) event.events |= EPOLLOUT;
-  if (trigger == Poller::Trigger::edge) event.events |= EPOLLET;
-  event.data.u64 = std::uint64_t{generation} << 32U | static_cast<std::uint32_t>(fd);
-  return event;
-}
-
-}  // namespace
-
-Poller::Poller() { renew(); }
+using Change = Epoll::Change;
 
 void Poller::renew() {
-  epoll_.replace_file(Descriptor(checked(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")));
+  epoll_.renew();
   fetched_ = 0;
-  for (int fd = 0; index(fd) < watches_.size(); ++fd) {
-    const Watch& watch = watches_[index(fd)];
+  for (WatchId id = 0; id < watches_.size(); ++id) {
+    const Watch& watch = watches_[id];
     if (!watch.interest) continue;
-    epoll_event event = event_for(fd, watch.generation, watch.interest, watch.trigger);
+    const int error = epoll_.control(Change::add, watch.fd, watch.interest, watch.trigger, key(id));
     // A daemon may have closed a watched descriptor, or put /dev/null in its place. It stays
     // silent.
-    if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) < 0 && errno != EBADF &&
-        errno != EPERM) {
-      throw system_failure(errno, "epoll_ctl", "after a fork");
-    }
+    if (error != 0 && error != EBADF && error != EPERM)
+      throw system_failure(error, "epoll_ctl", "after a fork");
   }
   fork_ = {};
 }
 
-void Poller::control(int operation, int fd, epoll_event event) {
+void Poller::control(Change change, int fd, Io interest, Trigger trigger, std::uint64_t key) {
   if (fork_.forked()) renew();
-  if (::epoll_ctl(epoll_.get(), operation, fd, &event) == 0) return;
-  const int error = errno;
+  const int error = epoll_.control(change, fd, interest, trigger, key);
+  if (error == 0) return;
   const char* hint = error == EPERM ? " (regular files and the like cannot be watched)" : "";
   throw system_failure(error, "epoll_ctl", fmt::format("descriptor {}{}", fd, hint));
 }
 
-void Poller::add_waker(int fd) {
-  control(EPOLL_CTL_ADD, fd, {.events = EPOLLIN | EPOLLET, .data = {.u64 = waker}});
-}
-
-void Poller::add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback) {
-  const bool known = index(fd) < watches_.size();
-  if (known && watches_[index(fd)].used) {
+WatchId Poller::add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback) {
+  const auto number = static_cast<std::size_t>(fd);
+  if (number < watched_.size() && watched_[number]) {
     throw std::logic_error(fmt::format("descriptor {} has a watcher already", fd));
   }
+  const WatchId id = first_free_;
+  if (id == watches_.size()) {
+    // The table is part of every idle connection's memory, so it grows by an eighth and not by
+    // half.
+    if (id == watches_.capacity()) watches_.reserve(id + id / 8 + 16);
+    watches_.emplace_back().fd = static_cast<int>(id + 1);
+  }
   // The kernel checks the descriptor first, also for a paused watcher: a wild number must not grow
-  // the table.
-  const std::uint32_t generation = known ? watches_[index(fd)].generation : 0;
-  control(EPOLL_CTL_ADD, fd, event_for(fd, generation, interest, trigger));
+  // `watched_`.
+  control(Change::add, fd, interest, trigger, key(id));
   bool keep = false;
   const Finally undo([&] {
-    if (!keep) ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+    if (!keep) epoll_.control(Change::remove, fd);
   });
-  // The table is part of every idle connection's memory, so it grows by an eighth and not by half.
-  if (index(fd) >= watches_.capacity()) watches_.reserve(index(fd) + index(fd) / 8 + 16);
-  if (!known) watches_.resize(index(fd) + 1);
-  watches_[index(fd)] = {std::move(callback), generation, interest, trigger, true};
+  if (number >= watched_.size()) watched_.resize(number + 1);
+  watched_[number] = true;
+  Watch& watch = watches_[id];
+  first_free_ = static_cast<WatchId>(std::exchange(watch.fd, fd));
+  watch.callback = std::move(callback);
+  watch.interest = interest;
+  watch.trigger = trigger;
   keep = interest != Io::none;
+  return id;
 }
 
-void Poller::set(int fd, Io interest, Trigger trigger) {
-  Watch& watch = watches_[index(fd)];
+void Poller::set(WatchId id, Io interest, Trigger trigger) {
+  Watch& watch = watches_[id];
   if (interest == watch.interest) return;
   // An empty mask would still report errors and hang-ups, so a paused descriptor leaves the set.
-  const int change = watch.interest ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-  control(interest ? change : EPOLL_CTL_DEL, fd,
-          event_for(fd, watch.generation, interest, trigger));
+  const Change change = watch.interest ? Change::modify : Change::add;
+  control(interest ? change : Change::remove, watch.fd, interest, trigger, key(id));
   watch.interest = interest;
   watch.trigger = trigger;
 }
 
-void Poller::remove(int fd) noexcept {
-  Watch& watch = watches_[index(fd)];
-  if (watch.interest && !fork_.forked()) ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+void Poller::remove(WatchId id) noexcept {
+  Watch& watch = watches_[id];
+  if (watch.interest && !fork_.forked()) epoll_.control(Change::remove, watch.fd);
+  watched_[static_cast<std::size_t>(watch.fd)] = false;
   // The callback is destroyed last, since a destructor of its captures may call us again.
   const auto callback = std::move(watch.callback);
-  watch = {.callback = {}, .generation = watch.generation + 1, .interest = {}};
-}
-
-void Poller::fetch(int milliseconds) {
-  const int count =
-      ::epoll_wait(epoll_.get(), batch_.data(), static_cast<int>(batch_.size()), milliseconds);
-  if (count < 0 && errno != EINTR) throw system_failure(errno, "epoll_wait");
-  next_ = 0;
-  fetched_ = count < 0 ? 0 : static_cast<std::size_t>(count);
-  if (fetched_ == 1 && batch_[0].data.u64 == waker) fetched_ = 0;
+  watch.fd = static_cast<int>(std::exchange(first_free_, id));
+  watch.interest = Io::none;
+  ++watch.generation;
 }
 
 void Poller::close() noexcept {
-  epoll_ = {};
+  epoll_.close();
   fetched_ = 0;
   const std::vector<Watch> watches = std::exchange(watches_, {});
 }

@@ -1,43 +1,46 @@
-// The epoll set, its callbacks, and the batch of events being handled.
+// The watches of an epoll set, their callbacks, and the batch of events being handled.
 #pragma once
-
-#include <sys/epoll.h>
 
 #include <array>
 #include <cstdint>
 #include <tickloop/callback.hpp>
-#include <tickloop/io.hpp>
 #include <vector>
 
-#include "sys/descriptor.hpp"
+#include "sys/epoll.hpp"
 #include "sys/finally.hpp"
-#include "sys/fork.hpp"
 
 namespace tickloop::detail {
 
-/// An event names a descriptor and a generation, never a pointer. Removing a watch changes the
-/// generation, so an event that was fetched before cannot reach whoever gets the number next.
+/// A place in the poller's table. That is not indexed by descriptor, or each of a process's loops
+/// would pay for the descriptors of all the others.
+using WatchId = std::uint32_t;
+
+/// An event names a place and a generation, never a pointer. Removing a watch changes the
+/// generation, so an event that was fetched before cannot reach whoever gets the place next.
 class Poller {
  public:
-  enum class Trigger : std::uint8_t { level, edge };
+  Poller() { renew(); }
 
-  Poller();
-
-  [[nodiscard]] int fd() const noexcept { return epoll_.get(); }
+  [[nodiscard]] const Epoll& epoll() const noexcept { return epoll_; }
 
   /// Gets a new epoll set under the same number, with every watch in it but no waker. A forked
   /// child must do so before it changes anything, so `add` and `set` see to it.
   void renew();
 
   /// Adds a descriptor whose only job is to end a wait.
-  void add_waker(int fd);
-  void add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback);
-  void set(int fd, Io interest, Trigger trigger);
-  void remove(int fd) noexcept;
-  [[nodiscard]] Io interest(int fd) const noexcept { return watches_[index(fd)].interest; }
+  void add_waker(int fd) { control(Epoll::Change::add, fd, Io::read, Trigger::edge, waker); }
+  WatchId add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback);
+  void set(WatchId id, Io interest, Trigger trigger);
+  void remove(WatchId id) noexcept;
+  [[nodiscard]] Io interest(WatchId id) const noexcept { return watches_[id].interest; }
+  [[nodiscard]] int fd(WatchId id) const noexcept { return watches_[id].fd; }
 
   /// Fetches a new batch, waiting up to `milliseconds`, or for ever if that is -1.
-  void fetch(int milliseconds);
+  void fetch(int milliseconds) {
+    fetched_ = epoll_.wait(batch_, milliseconds);
+    next_ = 0;
+    if (fetched_ == 1 && Epoll::key(batch_[0]) == waker) fetched_ = 0;
+  }
   [[nodiscard]] bool has_events() const noexcept { return next_ < fetched_; }
   [[nodiscard]] std::size_t events_left() const noexcept { return fetched_ - next_; }
   /// Handles the batch's next event, adding one to `calls` if it reaches a callback.
@@ -49,50 +52,44 @@ class Poller {
  private:
   struct Watch {
     Callback<void(Io)> callback;  // It is empty while it runs.
-    std::uint32_t generation = 0;
+    int fd = 0;                   // In a free place, this is the next one.
     Io interest;
-    Trigger trigger = Trigger::level;
-    bool used = false;
+    Trigger trigger : 1 = Trigger::level;
+    std::uint32_t generation : 23 = 0;
   };
 
-  static std::size_t index(int fd) noexcept { return static_cast<std::size_t>(fd); }
-  void control(int operation, int fd, epoll_event event);
+  static constexpr std::uint64_t waker = ~std::uint64_t{0};
 
-  Descriptor epoll_;
+  [[nodiscard]] std::uint64_t key(WatchId id) const noexcept {
+    return std::uint64_t{watches_[id].generation} << 32U | id;
+  }
+  void control(Epoll::Change change, int fd, Io interest, Trigger trigger, std::uint64_t key);
+
+  Epoll epoll_;
   ForkDetector fork_;
-  std::vector<Watch> watches_;  // The index is the descriptor.
+  std::vector<Watch> watches_;
+  WatchId first_free_ = 0;     // It is the size of `watches_` if none is free.
+  std::vector<bool> watched_;  // The index is the descriptor.
   std::size_t next_ = 0;
   std::size_t fetched_ = 0;
   // If more than this are ready, the kernel gives them to us in turn.
-  std::array<epoll_event, 1024> batch_{};
+  std::array<Epoll::Event, 1024> batch_{};
 };
 
-/// What to report, given what the watcher wants by now.
-inline Io readiness(std::uint32_t events, Io interest) {
-  Io ready;
-  if ((events & EPOLLERR) != 0) ready |= Io::error;
-  if ((events & EPOLLHUP) != 0) ready |= Io::hangup;
-  // These two can come alone, and a callback that looked only for its own flag would spin.
-  if (ready) return interest ? ready | (interest & (Io::read | Io::write)) : Io::none;
-  if ((events & EPOLLIN) != 0) ready |= Io::read;
-  if ((events & EPOLLOUT) != 0) ready |= Io::write;
-  return ready & interest;
-}
-
 inline void Poller::dispatch(std::uint64_t& calls) {
-  const epoll_event event = batch_[next_++];
-  const std::size_t fd = static_cast<std::uint32_t>(event.data.u64);
+  const Epoll::Event event = batch_[next_++];
+  const auto id = static_cast<WatchId>(Epoll::key(event));
   const auto current = [&] {
-    return fd < watches_.size() && watches_[fd].generation == event.data.u64 >> 32U;
+    return id < watches_.size() && watches_[id].generation == Epoll::key(event) >> 32U;
   };
   if (!current()) return;
-  const Io ready = readiness(event.events, watches_[fd].interest);
+  const Io ready = Epoll::readiness(event, watches_[id].interest);
   if (!ready) return;
 
   // The callback runs from the stack, so that it can remove its own watch or grow the table.
-  auto callback = std::move(watches_[fd].callback);
+  auto callback = std::move(watches_[id].callback);
   const Finally put_back([&] {
-    if (current()) watches_[fd].callback = std::move(callback);
+    if (current()) watches_[id].callback = std::move(callback);
   });
   ++calls;
   callback(ready);

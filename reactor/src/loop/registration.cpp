@@ -10,7 +10,7 @@ Registration::~Registration() {
   Core* core = Core::live(ref);
   if (core == nullptr) return;
   if (kind_ == Kind::watch) {
-    core->poller().remove(fd());
+    core->poller().remove(watch_id());
   } else {
     core->hooks().remove(key_);
   }

@@ -4,13 +4,41 @@
 #include <optional>
 #include <tickloop/loop_options.hpp>
 
-#include "loop/alarm.hpp"
 #include "loop/clock.hpp"
 #include "loop/inbox.hpp"
 #include "loop/meter.hpp"
 #include "loop/poller.hpp"
 
 namespace tickloop::detail {
+
+/// The timerfd that ends a wait in timerfd mode. It is one-shot and watched edge-triggered, so it
+/// is never read and never disarmed.
+class Alarm {
+ public:
+  Alarm() { renew(); }
+
+  /// Gets a new timerfd, which is not armed, under the same number.
+  void renew() {
+    fd_.replace_file(make_timerfd(CLOCK_MONOTONIC));
+    armed_for_ = TimePoint::max();
+  }
+
+  [[nodiscard]] int fd() const noexcept { return fd_.get(); }
+
+  /// Makes sure that it rings no later than `deadline`. True if that took a system call. An alarm
+  /// that is set too early is left alone: one wake-up is cheaper than following every push-back.
+  bool ring_by(TimePoint deadline, TimePoint now) {
+    if (armed_for_ <= now) armed_for_ = TimePoint::max();
+    if (deadline >= armed_for_) return false;
+    checked(set_timerfd(fd(), deadline), "timerfd_settime");
+    armed_for_ = deadline;
+    return true;
+  }
+
+ private:
+  Descriptor fd_;
+  TimePoint armed_for_ = TimePoint::max();
+};
 
 /// Every wait leaves a batch of events in the poller.
 class Waiter {

@@ -6,8 +6,6 @@
 #include "loop/core.hpp"
 #include "sys/errors.hpp"
 #include "sys/finally.hpp"
-#include "sys/socket_address.hpp"
-#include "sys/socket_setup.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -25,30 +23,29 @@ bool concerns_one_connection(int error) {
 }  // namespace
 
 Acceptor::Acceptor(Loop& loop, HandleImpl& impl, Owner& owner)
-    : impl_(impl), owner_(owner), retry_(loop, [this] { on_ready(); }) {}
+    : core_(Core::of(loop)), impl_(impl), owner_(owner), retry_(loop, [this] { on_ready(); }) {}
 
 void Acceptor::start(std::unique_ptr<BoundSocket> listener, bool inherited) {
-  if (retry_.loop() != nullptr) {
-    watcher_ = Watcher(*retry_.loop(), listener->fd(), Io::read, [this](Io) { admit_some(); });
+  if (core_.loop() != nullptr) {
+    watcher_ = Watcher(*core_.loop(), listener->fd(), Io::read, [this](Io) { admit_some(); });
   }
   if (inherited) listener->take_ownership();
   address_ = listener->address();
   listener_ = std::move(listener);
-  backlog_predates_us_ = inherited_ = inherited;
+  backlog_predates_us_ = inherited;
 }
 
 int Acceptor::lend() noexcept {
   if (!listener_ || finishing_) return -1;
   lent_ = true;
-  listener_->mark_shared();
+  listener_->lend();
   return listener_->fd();
 }
 
 void Acceptor::finish() noexcept {
   if (finishing_) return;
-  if (lent_ || retry_.loop() == nullptr) return close();
-  // After a fork, the backlog is for the processes that run the loop.
-  if (!Core::of(*retry_.loop()).succession().is_ours(fork_epoch_)) return close();
+  if (lent_ || core_.loop() == nullptr) return close();
+  if (listener_ && !listener_->is_served_by(core_->poller().epoll())) return close();
   finishing_ = true;
   watcher_ = {};
   empty_backlog();
@@ -58,7 +55,9 @@ void Acceptor::finish() noexcept {
 void Acceptor::close() noexcept {
   watcher_ = {};
   listener_.reset();
-  for (const Caller& caller : waiting_) reset_on_close(caller.socket.get());
+  for (Caller& caller : waiting_) {
+    if (caller.socket.disown(core_->poller().epoll(), true)) caller.socket.end(true);
+  }
   waiting_.clear();
   retry_.stop();
   unlink();
@@ -66,16 +65,10 @@ void Acceptor::close() noexcept {
 
 /// Returns an `errno` value, or zero.
 int Acceptor::accept(Caller& caller) {
-  SocketAddress peer;
-  const int fd = ::accept4(listener_->fd(), peer.get(), &peer.size(), SOCK_NONBLOCK | SOCK_CLOEXEC);
-  if (fd < 0) {
-    if (errno == EAGAIN) backlog_predates_us_ = false;
-    return errno;
-  }
-  caller.socket = Descriptor(fd);
-  caller.peer = peer.address();
+  const int error = listener_->accept(caller.socket, caller.peer);
+  if (error == EAGAIN) backlog_predates_us_ = false;
   caller.has_our_options = !backlog_predates_us_;
-  return 0;
+  return error;
 }
 
 /// Closing a listener resets the callers in its backlog, so we accept them first. If we run out of
@@ -105,7 +98,7 @@ void Acceptor::admit_some() {
     if (finishing_ && !has_callers()) owner_.on_last_caller();
   });
   // A handler may close us, or destroy the loop.
-  for (int i = 0; i < batch && retry_.loop() != nullptr && has_callers(); ++i) {
+  for (int i = 0; i < batch && core_.loop() != nullptr && has_callers(); ++i) {
     if (!owner_.has_room()) return watcher_.set(Io::none);
     if (!admit_one()) return;
   }
@@ -145,8 +138,8 @@ void Acceptor::pause_after(const std::system_error& error) {
 }
 
 void Acceptor::on_room() noexcept {
-  if (has_callers() && retry_.loop() != nullptr && !watcher_.interest() && !retry_.active()) {
-    Core::of(*retry_.loop()).schedule_for_next_turn(*this);
+  if (has_callers() && core_.loop() != nullptr && !watcher_.interest() && !retry_.active()) {
+    core_->schedule_for_next_turn(*this);
   }
 }
 

@@ -16,7 +16,7 @@ class Acceptor final : private ReadyItem {
  public:
   /// A connection that the kernel has given us.
   struct Caller {
-    Descriptor socket;
+    StreamSocket socket;
     Address peer;
     bool has_our_options = true;  // It inherited them from the listener.
   };
@@ -51,7 +51,7 @@ class Acceptor final : private ReadyItem {
 
   /// Whether another process may have the listener too, and so may serve its backlog.
   [[nodiscard]] bool is_shared() const noexcept {
-    return !finishing_ && (lent_ || inherited_ || ForkDetector::forked_since(fork_epoch_));
+    return !finishing_ && listener_ && listener_->is_shared();
   }
   /// Whether any caller may still come, from the listener or from those that `finish` took.
   [[nodiscard]] bool has_callers() const noexcept { return listener_ || !waiting_.empty(); }
@@ -68,6 +68,7 @@ class Acceptor final : private ReadyItem {
   void pause_after(const std::system_error& error);
   void on_ready() override;
 
+  CoreRef core_;
   HandleImpl& impl_;
   Owner& owner_;
   std::unique_ptr<BoundSocket> listener_;
@@ -75,10 +76,8 @@ class Acceptor final : private ReadyItem {
   Watcher watcher_;
   Timer retry_;  // It is active while we pause after an error.
   std::list<Caller> waiting_;
-  std::uint16_t fork_epoch_ = ForkDetector::epoch();
   bool finishing_ = false;
   bool lent_ = false;
-  bool inherited_ = false;
   bool backlog_predates_us_ = false;
 };
 

@@ -10,7 +10,6 @@
 namespace tickloop {
 namespace {
 
-using detail::Descriptor;
 using detail::Stream;
 using SocketHook = Callback<void(int, const Address&)>;
 
@@ -100,18 +99,18 @@ class ClientImpl final : public detail::ConnectionSet,
     if (const auto hook = socket_hook_; hook && *hook) (*hook)(fd, target);
   }
 
-  void on_connected(Descriptor socket, const Address& peer, const Address& wanted) override {
+  void on_connected(detail::StreamSocket socket, const Address& peer,
+                    const Address& wanted) override {
     const KeepAlive keep_alive(*this);
     dialer_ = {};
     try {
-      stream_ = &add_stream(socket.get(), peer,
-                            wanted.family() == Address::Family::local ? "" : wanted.host());
+      stream_ =
+          &add_stream(socket, peer, wanted.family() == Address::Family::local ? "" : wanted.host());
     } catch (const std::system_error& error) {
       return on_dial_failed(error);
     } catch (const std::bad_alloc&) {
       return on_dial_failed(detail::system_failure(ENOMEM, "connect", to_string(peer)));
     }
-    socket.release();
     opened_at_ = core().now();
     stream_->open();
   }

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "sys/errors.hpp"
-#include "sys/socket_address.hpp"
-#include "sys/socket_setup.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -49,6 +47,9 @@ void Dialer::on_release() noexcept {
   owner_ = nullptr;
   unlink();
   next_timer_.stop();
+  for (Trial& trial : trials_) {
+    if (trial.socket.disown(core_->poller().epoll(), false)) trial.socket.end(false);
+  }
   trials_.clear();
 }
 
@@ -97,8 +98,8 @@ void Dialer::start(TrialRef trial) {
     });
     return;
   }
-  Descriptor socket = open_socket(address, SOCK_STREAM);
-  owner_->prepare_socket(socket.get(), address);
+  StreamSocket socket(address);
+  owner_->prepare_socket(socket.fd(), address);
   if (owner_ == nullptr || core_.loop() == nullptr) return;
   trial->socket = std::move(socket);
   connect(trial);
@@ -114,12 +115,10 @@ void Dialer::on_resolved(TrialRef trial, const Resolution& result) {
 
 void Dialer::connect(TrialRef trial) {
   const Address& address = trial->candidate.address;
-  SocketAddress target(address);
-  const int fd = trial->socket.get();
-  const int error = ::connect(fd, target.get(), target.size()) == 0 ? 0 : errno;
+  const int error = trial->socket.connect(address);
   if (error == 0 || error == EINPROGRESS) {
-    trial->watcher =
-        Watcher(*core_.loop(), fd, Io::write, [this, trial](Io) { on_writable(trial); });
+    trial->watcher = Watcher(*core_.loop(), trial->socket.fd(), Io::write,
+                             [this, trial](Io) { on_writable(trial); });
   } else if (error == EAGAIN && address.family() == Address::Family::local) {
     // The listener's backlog is full. Nothing is in progress, and no event will tell us of room.
     trial->retry = Timer(*core_.loop(), [this, trial] { advance(trial, [&] { connect(trial); }); });
@@ -133,19 +132,15 @@ void Dialer::connect(TrialRef trial) {
 void Dialer::on_writable(TrialRef trial) {
   const KeepAlive keep_alive(*this);
   const Candidate candidate = trial->candidate;
-  Descriptor socket;
+  StreamSocket socket;
   advance(trial, [&] {
     trial->watcher = {};
-    int error = take_socket_error(trial->socket.get());
-    // With nobody on a local port, the kernel may pick that very port for our end.
-    if (error == 0 && is_connected_to_itself(trial->socket.get())) {
-      reset_on_close(trial->socket.get());  // TIME_WAIT would keep the real server from its port.
-      error = ECONNREFUSED;
-    }
+    const int error = trial->socket.finish_connect();
     if (error != 0) throw connect_failure(error, candidate.address);
     socket = std::move(trial->socket);
   });
-  if (socket) owner_->on_connected(std::move(socket), candidate.address, candidate.wanted);
+  if (socket.fd() >= 0)
+    owner_->on_connected(std::move(socket), candidate.address, candidate.wanted);
 }
 
 void Dialer::end_trial(TrialRef trial, const std::optional<std::system_error>& error) noexcept {
@@ -153,6 +148,7 @@ void Dialer::end_trial(TrialRef trial, const std::optional<std::system_error>& e
     error_ = error;
     error_rank_ = trial->rank;
   }
+  trial->socket.end(false);
   trials_.erase(trial);
   if (core_.loop() != nullptr) core_->schedule(*this);
 }

@@ -10,7 +10,7 @@
 
 #include "loop/handle_impl.hpp"
 #include "net/resolver.hpp"
-#include "sys/descriptor.hpp"
+#include "sys/stream_socket.hpp"
 
 namespace tickloop::detail {
 
@@ -26,7 +26,7 @@ class Dialer final : public HandleImpl, private ReadyItem {
    public:
     virtual void prepare_socket(int fd, const Address& target) = 0;
     /// `wanted` is the name or address that `peer` came from.
-    virtual void on_connected(Descriptor socket, const Address& peer, const Address& wanted) = 0;
+    virtual void on_connected(StreamSocket socket, const Address& peer, const Address& wanted) = 0;
     virtual void on_dial_failed(const std::system_error& error) = 0;
 
    protected:
@@ -51,7 +51,7 @@ class Dialer final : public HandleImpl, private ReadyItem {
     std::size_t rank = 0;  // Trials are numbered in the order in which they start.
     Timer timeout;
     std::optional<ResolveRequest> lookup;
-    Descriptor socket;
+    StreamSocket socket;
     Watcher watcher;
     Timer retry;  // This is for a Unix listener whose backlog is full.
     Duration retry_delay = std::chrono::milliseconds(1);

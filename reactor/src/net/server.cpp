@@ -6,8 +6,8 @@
 #include "net/acceptor.hpp"
 #include "stream/connection_set.hpp"
 #include "sys/errors.hpp"
+#include "sys/socket.hpp"
 #include "sys/socket_address.hpp"
-#include "sys/socket_setup.hpp"
 
 namespace tickloop {
 namespace {
@@ -31,18 +31,13 @@ class ServerImpl final : public detail::ConnectionSet,
         detail::BindOptions{options.reuse_port, options.ipv6_only, options.remove_stale,
                             options.file_mode});
     prepare_listener(*listener, options);
-    const std::string subject = to_string(address_);
-    detail::checked(::listen(listener->fd(), options.backlog), "listen", subject);
+    listener->listen(options.backlog);
     acceptor_.start(std::move(listener), false);
   }
 
   void inherit(int fd, const ServerOptions& options) {
     require_tls_role(true);
-    detail::require_stream_socket(fd, "from_listener");
-    if (detail::get_option(fd, SO_ACCEPTCONN) == 0) {
-      throw detail::system_failure(EINVAL, "from_listener",
-                                   fmt::format("descriptor {} is not listening", fd));
-    }
+    detail::require_listener(fd, "from_listener");
     auto listener = std::make_unique<detail::BoundSocket>(fd);
     prepare_listener(*listener, options);
     detail::make_nonblocking(fd);
@@ -66,7 +61,9 @@ class ServerImpl final : public detail::ConnectionSet,
     detail::require_stream_socket(fd, "adopt");
     configure_socket(fd, peer);
     detail::make_nonblocking(fd);
-    Stream& stream = add_stream(fd, std::move(peer));
+    detail::StreamSocket socket{detail::Socket(detail::Descriptor(fd)), peer};
+    const detail::Finally give_back_if_not_taken([&] { socket.release(); });
+    Stream& stream = add_stream(socket, std::move(peer));
     stream.on_accepted();
     stream.open_later();
     return stream;
@@ -94,9 +91,8 @@ class ServerImpl final : public detail::ConnectionSet,
   }
 
   void add_connection(detail::Acceptor::Caller& caller) override {
-    if (!caller.has_our_options) configure_socket(caller.socket.get(), caller.peer);
-    newest_ = &add_stream(caller.socket.get(), std::move(caller.peer));
-    caller.socket.release();
+    if (!caller.has_our_options) configure_socket(caller.socket.fd(), caller.peer);
+    newest_ = &add_stream(caller.socket, std::move(caller.peer));
     newest_->on_accepted();
     if (shut_down_) newest_->close_for_shutdown();
   }

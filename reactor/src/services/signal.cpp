@@ -1,7 +1,6 @@
 // Each watched signal has one eventfd for the process, which its handler writes. Each `Signal`
 // watches a duplicate of that eventfd, edge-triggered, so the handler needs no list of loops.
 #include <fcntl.h>
-#include <sys/eventfd.h>
 
 #include <array>
 #include <atomic>
@@ -50,7 +49,7 @@ void on_signal(int number, siginfo_t* info, void* /*context*/) {
   }
   ++state.handlers_running;
   ++state.deliveries;
-  if (const int fd = state.fd; fd >= 0) ::eventfd_write(fd, 1);
+  if (const int fd = state.fd; fd >= 0) detail::ring_eventfd(fd);
   --state.handlers_running;
 }
 
@@ -120,7 +119,7 @@ class Subscription final : public detail::TakeoverListener {
     const std::lock_guard lock(signals_mutex);
     seen_ = state().deliveries;
     const bool first = state().subscribers == 0;
-    if (first) state().fd = checked(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd", subject);
+    if (first) state().fd = detail::make_eventfd(subject).release();
     const detail::Finally undo([&] {
       if (state().subscribers == 0) ::close(state().fd.exchange(-1));
     });
@@ -152,11 +151,12 @@ Signal::Signal(Loop& loop, int number, Task callback) {
   core.call_at_takeover(*subscription);
   const int fd = subscription->fd();
   // The loop owns the subscription through this lambda, so it ends with the loop at the latest.
-  core.poller().add(fd, Io::read, detail::Poller::Trigger::edge,
-                    [subscription = std::move(subscription), callback = std::move(callback)](Io) {
-                      if (subscription->take_delivery()) callback();
-                    });
-  watch_ = {core, detail::Registration::Kind::watch, fd};
+  const auto id = core.poller().add(
+      fd, Io::read, detail::Trigger::edge,
+      [subscription = std::move(subscription), callback = std::move(callback)](Io) {
+        if (subscription->take_delivery()) callback();
+      });
+  watch_ = {core, detail::Registration::Kind::watch, id};
 }
 
 }  // namespace tickloop

@@ -1,13 +1,9 @@
 #include "stream/connection_set.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-
 #include <limits>
 #include <tickloop/detail/filter_source.hpp>
 
 #include "sys/errors.hpp"
-#include "sys/socket_setup.hpp"
 
 namespace tickloop::detail {
 
@@ -37,9 +33,9 @@ ConnectionSet::~ConnectionSet() {
   while (Stream* stream = streams_.pop_front()) delete stream;
 }
 
-Stream& ConnectionSet::add_stream(int fd, Address peer, std::string_view peer_name) {
+Stream& ConnectionSet::add_stream(StreamSocket& socket, Address peer, std::string_view peer_name) {
   std::unique_ptr<Filter> filter = filters_ ? filters_->make(buffers_.pool, peer_name) : nullptr;
-  auto* stream = new Stream(*this, fd, std::move(peer));
+  auto* stream = new Stream(*this, socket, std::move(peer));
   streams_.push_front(*stream);
   ++size_;
   if (filter) stream->set_filter(std::move(filter));
@@ -50,12 +46,6 @@ void ConnectionSet::require_tls_role(bool server) const {
   if (!filters_ || filters_->is_for_servers() == server) return;
   throw std::invalid_argument(server ? "a server needs a context from tls::Context::server"
                                      : "a client needs a context from tls::Context::client");
-}
-
-void ConnectionSet::configure_socket(int fd, const Address& address) const {
-  if (address.family() == Address::Family::local) return;
-  if (options_.no_delay) set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1, address);
-  if (options_.keepalive != AnyDuration()) set_keepalive(fd, options_.keepalive, address);
 }
 
 void ConnectionSet::retire(Stream& stream) noexcept {

@@ -103,8 +103,8 @@ class ConnectionSet : public HandleImpl, private StepListener, private EndListen
  protected:
   [[nodiscard]] bool has_sessions() const noexcept { return !sessions_.empty(); }
   void cancel_sessions() noexcept;
-  /// Owns `fd`, unless this throws. The caller must then `open` or `touch` the stream.
-  Stream& add_stream(int fd, Address peer, std::string_view peer_name = {});
+  /// Takes the socket, unless this throws. The caller must then `open` or `touch` the stream.
+  Stream& add_stream(StreamSocket& socket, Address peer, std::string_view peer_name = {});
   /// Throws `std::invalid_argument` if the option `tls` is meant for the other side.
   void require_tls_role(bool server) const;
   /// Visits every stream, newest first, and none that is added meanwhile.
@@ -115,7 +115,9 @@ class ConnectionSet : public HandleImpl, private StepListener, private EndListen
       visit(*item);
   }
   /// Applies the options that belong to the socket. Sockets inherit them from their listener.
-  void configure_socket(int fd, const Address& address) const;
+  void configure_socket(int fd, const Address& address) const {
+    set_tcp_options(fd, options_.no_delay, options_.keepalive, address);
+  }
   void on_release() noexcept override;
 
  private:

@@ -8,7 +8,7 @@ namespace tickloop::detail {
 namespace {
 
 /// Any peer has room for this much, so less output than this cannot be waiting in the kernel.
-constexpr std::uint32_t always_fits = 4096;
+constexpr std::uint16_t always_fits = 4096;
 
 }  // namespace
 
@@ -26,7 +26,7 @@ void Deadlines::wrote(std::size_t count) noexcept {
   if (pending_) pending_->unsent += count;
   if (blocked() && count > 0) progressed_lately_ = true;
   if (unprobed_ == always_fits) return;
-  unprobed_ = static_cast<std::uint32_t>(std::min<std::size_t>(unprobed_ + count, always_fits));
+  unprobed_ = static_cast<std::uint16_t>(std::min<std::size_t>(unprobed_ + count, always_fits));
   if (unprobed_ == always_fits) changed_ = true;
 }
 

@@ -10,7 +10,7 @@
 #include <tickloop/net/connection_options.hpp>
 
 #include "loop/meter.hpp"
-#include "sys/kernel_output.hpp"
+#include "sys/stream_socket.hpp"
 
 namespace tickloop::detail {
 
@@ -161,7 +161,7 @@ class Deadlines {
   TimePoint last_beat_at_;
   TimePoint end_by_ = TimePoint::max();
   std::unique_ptr<PendingOutput> pending_;
-  std::uint32_t unprobed_ = 0;  // Bytes written since the last probe, up to `always_fits`.
+  std::uint16_t unprobed_ = 0;  // Bytes written since the last probe, up to `always_fits`.
   bool heard_lately_ : 1 = false;
   bool sent_lately_ : 1 = false;
   bool progressed_lately_ : 1 = false;

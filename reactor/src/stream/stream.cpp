@@ -10,13 +10,14 @@ namespace tickloop::detail {
 // With the allocator's header and the entries in the poller and the wheel, this makes 380 bytes.
 static_assert(sizeof(Stream) <= 328);
 
-Stream::Stream(ConnectionSet& set, int fd, Address peer)
+Stream::Stream(ConnectionSet& set, StreamSocket& socket, Address peer)
     : set_(set),
       events_(&set.events()),
-      deadlines_(set.core().now(), set.options(), peer.family() != Address::Family::local),
-      peer_(std::move(peer)),
-      transport_(StreamSocket(set.core().poller(), fd, peer_.family() != Address::Family::local,
-                              [this](Io ready) { dispatch(ready, Cause::event); })) {
+      deadlines_(set.core().now(), set.options(), socket.is_tcp()),
+      peer_(std::move(peer)) {
+  watch_ = set.core().poller().add(socket.fd(), Io::read, Trigger::level,
+                                   [this](Io ready) { dispatch(ready, Cause::event); });
+  transport_.socket() = std::move(socket);
   timer_.callback = [this] { dispatch(Io::none, Cause::timer); };
   state_.pauses_when_full = *set.options().pause_when_full;
   deadlines_.restart();
@@ -230,8 +231,7 @@ void Stream::finish_if_flushed() noexcept {
   write_queued();
   if (transport_.has_output() || state_.broken()) return;
   state_.finish_output();
-  // When `on_end` returns we close the socket, and that sends the FIN unless a fork has shared it.
-  if (state_.in_on_end && !transport_.socket().shared_by_fork()) return;
+  if (state_.in_on_end) return;  // When that returns we close the socket, which sends the FIN.
   deadlines_.expect_acknowledgement();
   if (const int error = transport_.socket().send_fin(); error != 0) fail(error);
 }
@@ -281,7 +281,10 @@ void Stream::settle(TimePoint now) noexcept {
       deadlines_.set_blocked(state_.blocked, now,
                              state_.blocked ? transport_.socket().unsent_bytes() : 0);
     }
-    if (state_.alive()) transport_.socket().watch(core.poller(), state_.interest());
+    // With `Io::error` alone, a reset or a hang-up is to be reported once, and not on every turn.
+    if (const Io interest = state_.interest();
+        state_.alive() && interest != core.poller().interest(watch_))
+      core.poller().set(watch_, interest, interest == Io::error ? Trigger::edge : Trigger::level);
     // Mere traffic only moves deadlines later. Skipping the rest for it saves an echo a tenth of
     // its instructions.
     if (!timer_.active() || !state_.is_steady() || deadlines_.may_be_earlier()) set_timer(now);

@@ -25,6 +25,7 @@
 #include <tickloop/detail/timer_state.hpp>
 #include <tickloop/net/connection.hpp>
 
+#include "loop/poller.hpp"
 #include "stream/deadlines.hpp"
 #include "stream/input_buffer.hpp"
 #include "stream/stream_events.hpp"
@@ -48,8 +49,8 @@ class Stream final : public Connection,
                      public ListLink<TouchedStreams>,
                      private ReadyItem {
  public:
-  /// Owns `fd`, unless this throws. The set's loop must exist.
-  Stream(ConnectionSet& set, int fd, Address peer);
+  /// Takes the socket, unless this throws. The set's loop must exist.
+  Stream(ConnectionSet& set, StreamSocket& socket, Address peer);
   // The program's state goes first, while its destructor can still call us.
   ~Stream() override { user_state_.reset(); }
 
@@ -190,8 +191,9 @@ class Stream final : public Connection,
   void close_if_unused() noexcept;
   void end_as_idle(TimePoint now) noexcept;
   void on_refusal() noexcept;
-  [[nodiscard]] bool is_ours() const noexcept;
-  void prepare_socket_for_close(bool may_finish_filter) noexcept;
+  [[nodiscard]] bool is_cut() const noexcept { return queued() > 0 || state_.is_cut(); }
+  [[nodiscard]] bool disown_socket() noexcept;
+  void end_socket(bool may_finish_filter) noexcept;
   void leave_loop() noexcept;
 
   ConnectionSet& set_;
@@ -199,11 +201,12 @@ class Stream final : public Connection,
   StreamState state_;
   WriteBudget write_budget_;
   InputBuffer input_;
-  Deadlines deadlines_;
+  [[no_unique_address]] Deadlines deadlines_;  // The next member fits in its padding.
+  WatchId watch_ = 0;
   OneShotTimer timer_;
   Address peer_;
   Usage usage_;
-  Transport transport_;  // This is last, so that nothing can throw once it owns the descriptor.
+  Transport transport_;
 };
 
 }  // namespace tickloop::detail

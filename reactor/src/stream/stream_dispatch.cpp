@@ -191,7 +191,7 @@ void Stream::check_deadlines() {
 }
 
 void Stream::deliver_close() {
-  prepare_socket_for_close(true);
+  end_socket(true);
   leave_loop();
   set_.retire(*this);
   const Finally release([this] { drop(); });

@@ -118,9 +118,8 @@ void Stream::end_as_idle(TimePoint now) noexcept {
 
 void Stream::close_on_destruction(bool cut_short) noexcept {
   if (!begin_close(cut_short)) return;
-  // After a fork we may only be destroying our copy, so nothing is done until the loop runs.
-  const bool surely_ours = set_.core().running() || !transport_.socket().shared_by_fork();
-  surely_ours ? shutdown() : events_->on_interrupted(*this);
+  // If the connection may be someone else's, nothing is done unless the loop goes on.
+  disown_socket() ? shutdown() : events_->on_interrupted(*this);
   set_.core().schedule(*this);
 }
 
@@ -150,9 +149,7 @@ void Stream::drop() noexcept {
 void Stream::close_socket() noexcept {
   if (state_.phase() != Phase::closed) {
     if (owes_reply() || usage_.was_abandoned_in(set_.core().turn_number())) state_.mark_cut();
-    // A child may yet take the connection over, so a filter must not announce the end of a shared
-    // one.
-    if (is_ours()) prepare_socket_for_close(!transport_.socket().shared_by_fork());
+    if (disown_socket()) end_socket(true);
     leave_loop();
     events_->on_interrupted(*this);
   }
@@ -160,31 +157,27 @@ void Stream::close_socket() noexcept {
 }
 
 void Stream::prepare_for_exit() noexcept {
-  if (state_.phase() == Phase::closed || !is_ours()) return;
+  if (state_.phase() == Phase::closed) return;
   // The code that is calling `exit` may hold its own connection. So a reply that has begun counts
   // as whole, and so does whatever a client has sent.
   if (usage_.is_caller() && usage_.unanswered() && owes_reply()) state_.mark_cut();
-  prepare_socket_for_close(false);
+  if (disown_socket()) end_socket(false);
+  transport_.socket().hang_up();
 }
 
-/// If the connection belongs to another process since a fork, we only close our copy.
-bool Stream::is_ours() const noexcept {
-  return set_.core().succession().is_ours(transport_.socket().fork_epoch());
+bool Stream::disown_socket() noexcept {
+  return transport_.socket().disown(set_.core().poller().epoll(), is_cut());
 }
 
-void Stream::prepare_socket_for_close(bool may_finish_filter) noexcept {
+void Stream::end_socket(bool may_finish_filter) noexcept {
   write_queued();
-  // A FIN would let the peer take part of a stream for the whole. But a parent that destroyed its
-  // copy before we took the loop over may have asked for a reset that we do not want.
-  const bool reset = queued() > 0 || state_.is_cut();
-  const StreamSocket& socket = transport_.socket();
-  if (reset || set_.core().succession().inherited(socket.fork_epoch()))
-    socket.reset_on_close(reset);
-  if (reset || !may_finish_filter || filter() == nullptr || state_.handshaking ||
+  // A FIN would let the peer take part of a stream for the whole.
+  transport_.socket().end(is_cut());
+  if (is_cut() || !may_finish_filter || filter() == nullptr || state_.handshaking ||
       state_.out() != Out::open)
     return;
   // If the program has asked the socket for a reset, the filter must not announce a clean end.
-  if (socket.resets_on_close()) return;
+  if (resets_on_close(fd())) return;
   transport_.finish_filter();
   write_queued();
 }
@@ -194,7 +187,7 @@ void Stream::leave_loop() noexcept {
   ListLink<TouchedStreams>::unlink();
   ReadyItem::unlink();
   if (!set_.has_loop()) return;
-  set_.core().poller().remove(fd());
+  set_.core().poller().remove(watch_);
   set_.core().timers().forget(timer_);
 }
 

@@ -31,8 +31,6 @@ class Transport {
     int error = 0;
   };
 
-  explicit Transport(StreamSocket socket) noexcept : socket_(std::move(socket)) {}
-
   StreamSocket& socket() noexcept { return socket_; }
   [[nodiscard]] const StreamSocket& socket() const noexcept { return socket_; }
   OutputQueue& queue() noexcept { return queue_; }
@@ -76,7 +74,7 @@ class Transport {
   Written write_through_filter(IoBuffers& buffers, std::string_view extra) noexcept;
   void encode_some(BlockPool& pool, std::string_view& extra) noexcept;
   [[gnu::always_inline]] inline Written write_queue(IoBuffers& buffers, OutputQueue& queue,
-                                                    std::string_view extra) const noexcept;
+                                                    std::string_view extra) noexcept;
 
   StreamSocket socket_;
   OutputQueue queue_;
@@ -100,7 +98,7 @@ inline Transport::Written Transport::write(IoBuffers& buffers, std::string_view 
 }
 
 inline Transport::Written Transport::write_queue(IoBuffers& buffers, OutputQueue& queue,
-                                                 std::string_view extra) const noexcept {
+                                                 std::string_view extra) noexcept {
   const std::size_t waiting = queue.size();
   const bool one_piece = waiting == 0 || (extra.empty() && queue.front().size() == waiting);
   const Transfer sent = one_piece ? socket_.write(waiting == 0 ? extra : queue.front())

@@ -1,12 +1,78 @@
 #include "sys/bound_socket.hpp"
 
+#include <fcntl.h>
+#include <fmt/format.h>
 #include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
 
 #include "sys/errors.hpp"
+#include "sys/socket.hpp"
 #include "sys/socket_address.hpp"
-#include "sys/socket_setup.hpp"
 
 namespace tickloop::detail {
+namespace {
+
+/// Connects to `path` with the wrong type of socket, and returns the error. That is EPROTOTYPE if a
+/// socket is bound there, and ECONNREFUSED if none is. A live server sees nothing of it.
+int probe(std::string_view path, int type) noexcept {
+  const Descriptor socket(
+      ::socket(AF_UNIX, (type == SOCK_STREAM ? SOCK_DGRAM : SOCK_STREAM) | SOCK_CLOEXEC, 0));
+  sockaddr_un target{AF_UNIX, {}};
+  path.copy(target.sun_path, sizeof(target.sun_path) - 1);
+  if (!socket || ::connect(socket.get(), reinterpret_cast<sockaddr*>(&target), sizeof(target)) < 0)
+    return errno;
+  return 0;
+}
+
+bool same_file(const struct stat& a, const struct stat& b) noexcept {
+  return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+}  // namespace
+
+void SocketFile::remove_if_stale(const std::string& path, int type) {
+  // A refusal alone would not do, since a regular file refuses too.
+  struct stat file {};
+  if (::lstat(path.c_str(), &file) < 0 || !S_ISSOCK(file.st_mode)) return;
+  if (probe(path, type) == ECONNREFUSED) ::unlink(path.c_str());
+}
+
+SocketFile::SocketFile(const std::string& path, int type) : path_(path), type_(type) {
+  const std::size_t start = path.rfind('/') + 1;  // This is zero if there is no slash.
+  name_ = path.substr(start);
+  folder_ = Descriptor(::open((path.substr(0, start) + ".").c_str(), O_PATH | O_CLOEXEC));
+  // With no descriptor to spare, the path has to do.
+  if (!folder_) name_ = path;
+  ::fstatat(folder(), name_.c_str(), &file_, AT_SYMLINK_NOFOLLOW);
+}
+
+SocketFile::~SocketFile() {
+  struct stat file {};
+  if (::fstatat(folder(), name_.c_str(), &file, AT_SYMLINK_NOFOLLOW) < 0) return;
+  if (S_ISSOCK(file.st_mode) && same_file(file, file_) && is_unused()) {
+    ::unlinkat(folder(), name_.c_str(), 0);
+  }
+}
+
+bool SocketFile::is_unused() const noexcept {
+  if (!shared_) return true;
+  struct stat file {};
+  if (::stat(path_.c_str(), &file) == 0 && same_file(file, file_)) {
+    return probe(path_, type_) == ECONNREFUSED;
+  }
+  // The path no longer leads there, and `connect` takes no folder, so we go through /proc.
+  const Descriptor opened(::openat(folder(), name_.c_str(), O_PATH | O_CLOEXEC));
+  std::array<char, 32> link{};
+  fmt::format_to(link.data(), "/proc/self/fd/{}", opened.get());
+  return probe(link.data(), type_) == ECONNREFUSED;
+}
+
+void SocketFile::set_mode(unsigned mode) const {
+  checked(::fchmodat(folder(), name_.c_str(), mode, 0), "chmod", path_);
+}
 
 BoundSocket::BoundSocket(const Address& wanted, int type, const BindOptions& options)
     : address_(wanted.resolve().front()) {
@@ -20,8 +86,8 @@ BoundSocket::BoundSocket(const Address& wanted, int type, const BindOptions& opt
   }
   if (options.file_mode > 0777)
     throw std::invalid_argument("file_mode must be at most 0777, in octal");
-  owned_ = open_socket(address_, type);
-  fd_ = owned_.get();
+  owned_ = Socket(address_, type);
+  fd_ = owned_.fd();
   // On UDP, SO_REUSEADDR would let a second socket take the port without an error.
   if (!local && type == SOCK_STREAM) set_option(fd_, SOL_SOCKET, SO_REUSEADDR, 1, address_);
   if (options.reuse_port) set_option(fd_, SOL_SOCKET, SO_REUSEPORT, 1, address_);
@@ -38,9 +104,30 @@ BoundSocket::BoundSocket(const Address& wanted, int type, const BindOptions& opt
   if (!local) address_ = SocketAddress::local_to(fd_);
 }
 
-BoundSocket::BoundSocket(int fd) : address_(SocketAddress::local_to(fd)), fd_(fd) {
+BoundSocket::BoundSocket(int fd) : address_(SocketAddress::local_to(fd)), fd_(fd), foreign_(true) {
   if (has_file()) file_.emplace(address_.host(), SOCK_STREAM);
-  mark_shared();
+}
+
+BoundSocket::~BoundSocket() {
+  if (file_ && is_shared()) file_->mark_shared();
+}
+
+void BoundSocket::listen(int backlog) const {
+  const std::string subject = to_string(address_);
+  checked(::listen(fd_, backlog), "listen", subject);
+}
+
+int BoundSocket::accept(StreamSocket& socket, Address& peer) const {
+  SocketAddress from;
+  Descriptor accepted(::accept4(fd_, from.get(), &from.size(), SOCK_NONBLOCK | SOCK_CLOEXEC));
+  if (!accepted) return errno;
+  peer = from.address();
+  socket = StreamSocket(Socket(std::move(accepted)), peer);
+  return 0;
+}
+
+bool BoundSocket::is_served_by(const Epoll& watcher) const noexcept {
+  return watcher.has_waited_since_fork() || owned_.custody() <= Custody::shared;
 }
 
 bool BoundSocket::has_file() const {

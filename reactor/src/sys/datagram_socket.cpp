@@ -8,8 +8,8 @@
 #include <array>
 #include <cstring>
 
+#include "sys/socket.hpp"
 #include "sys/socket_address.hpp"
-#include "sys/socket_setup.hpp"
 
 namespace tickloop::detail {
 namespace {

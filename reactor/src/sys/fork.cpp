@@ -3,26 +3,18 @@
 #include <pthread.h>
 
 #include <cstdlib>
-#include <limits>
+
+#include "sys/socket.hpp"
 
 namespace tickloop::detail {
 namespace {
 
-/// It is never destroyed, since a thread or a static object may use the library during exit.
-union Registry {
-  Registry() noexcept : state() {}
-  ~Registry() {}  // NOLINT(modernize-use-equals-default): a default one would be deleted.
-
-  struct {
-    std::mutex mutex;
-    IntrusiveList<ForkGuard> guards;
-  } state;
+struct Registry {
+  std::mutex mutex;
+  IntrusiveList<ForkGuard> guards;
 };
 
-auto& registry() noexcept {
-  static Registry instance;
-  return instance.state;
-}
+Registry& registry() noexcept { return immortal<Registry>(); }
 
 }  // namespace
 
@@ -35,15 +27,18 @@ void ForkGuard::install_handlers() noexcept {
   };
   const auto prepare = [] {
     registry().mutex.lock();
-    if (ForkDetector::epoch() < std::numeric_limits<std::uint16_t>::max()) ++ForkDetector::forks;
     for_each([](ForkParticipant& each) { each.before_fork(); });
+    Socket::before_fork();  // This is last, since a participant may write to a socket.
+    ++ForkDetector::forks;
   };
   const auto in_parent = [] {
+    Socket::after_fork();
     for_each([](ForkParticipant& each) { each.after_fork(false); });
     registry().mutex.unlock();
   };
   const auto in_child = [] {
     ++ForkDetector::generation;
+    Socket::after_fork();
     for_each([](ForkParticipant& each) { each.after_fork(true); });
     for_each([](ForkParticipant& each) { each.start_child(); });
     registry().mutex.unlock();

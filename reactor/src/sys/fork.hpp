@@ -2,15 +2,25 @@
 //
 // A child shares its parent's epoll set, timerfd and sockets, and has none of its other threads. So
 // until it takes a loop over, it may only close descriptors, and it must not inherit a locked
-// mutex.
+// mutex. custody.cpp has the rules for sockets.
 #pragma once
 
+#include <array>
 #include <atomic>
-#include <cstdint>
 #include <mutex>
+#include <new>
 #include <tickloop/detail/intrusive_list.hpp>
 
 namespace tickloop::detail {
+
+/// The process's one `T`. It is never destroyed, since a thread or a static object may use the
+/// library during exit.
+template <class T>
+T& immortal() noexcept {
+  alignas(T) static std::array<std::byte, sizeof(T)> storage;
+  static T* const object = new (storage.data()) T;
+  return *object;
+}
 
 /// Remembers the process that made an object. Asking `getpid` would be a system call.
 class ForkDetector {
@@ -18,20 +28,14 @@ class ForkDetector {
   ForkDetector() noexcept;
   [[nodiscard]] bool forked() const noexcept { return generation != generation_; }
 
-  /// Whether the process has forked, or been forked, since `epoch` gave this value.
-  static bool forked_since(std::uint16_t then) noexcept {
-    return then != epoch() || then == UINT16_MAX;
-  }
-
-  /// The forks that this process and its ancestors have made, up to 65,535. An object that has a
-  /// lower number than now was there at a fork, so another process may share its descriptors.
-  static std::uint16_t epoch() noexcept { return forks.load(std::memory_order_relaxed); }
+  /// The forks that this process and its ancestors have made.
+  static unsigned count() noexcept { return forks.load(std::memory_order_relaxed); }
 
  private:
   friend class ForkGuard;
 
   static inline unsigned generation = 0;  // Only a new child writes it, while it has one thread.
-  static inline std::atomic<std::uint16_t> forks = 0;
+  static inline std::atomic<unsigned> forks = 0;
 
   unsigned generation_;
 };

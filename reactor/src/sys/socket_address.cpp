@@ -1,5 +1,6 @@
 #include "sys/socket_address.hpp"
 
+#include <netdb.h>
 #include <netinet/in.h>
 #include <sys/un.h>
 
@@ -8,6 +9,8 @@
 #include <cstring>
 
 #include "sys/errors.hpp"
+#include "sys/finally.hpp"
+#include "sys/fork.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -21,6 +24,12 @@ To copy_as(const From& from) noexcept {
   std::memcpy(&to, &from, std::min(sizeof(to), sizeof(from)));
   return to;
 }
+
+class LookupCategory final : public std::error_category {
+ public:
+  [[nodiscard]] const char* name() const noexcept override { return "getaddrinfo"; }
+  [[nodiscard]] std::string message(int code) const override { return ::gai_strerror(code); }
+};
 
 }  // namespace
 
@@ -93,3 +102,34 @@ Address SocketAddress::peer_of(int fd) {
 }
 
 }  // namespace tickloop::detail
+
+namespace tickloop {
+
+std::vector<Address> Address::resolve() const {
+  if (family_ != Family::name) return {*this};
+  if (text() == "localhost" || text() == "localhost.") {
+    return {Address("127.0.0.1:0").with_port(port_), Address("[::1]:0").with_port(port_)};
+  }
+
+  addrinfo hints{};
+  // Without a type, each address would come once for every type of socket.
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* list = nullptr;
+  if (const int code = ::getaddrinfo(text_->c_str(), nullptr, &hints, &list); code != 0) {
+    const auto error = code == EAI_SYSTEM
+                           ? std::error_code(errno, std::system_category())
+                           : std::error_code(code, detail::immortal<detail::LookupCategory>());
+    throw std::system_error(error, "getaddrinfo " + *text_);
+  }
+  const detail::Finally release([&] { ::freeaddrinfo(list); });
+
+  std::vector<Address> addresses;
+  for (const addrinfo* item = list; item != nullptr; item = item->ai_next) {
+    detail::SocketAddress found;
+    std::memcpy(found.get(), item->ai_addr, std::min(item->ai_addrlen, found.size()));
+    addresses.push_back(found.address().with_port(port_));
+  }
+  return addresses;
+}
+
+}  // namespace tickloop

@@ -1,4 +1,4 @@
-// The kernel's form of an address.
+// The kernel's form of an address, and the look-up that gives a name's addresses.
 #pragma once
 
 #include <sys/socket.h>

@@ -5,6 +5,8 @@
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
+#include "sys/socket_address.hpp"
+
 namespace tickloop::detail {
 namespace {
 
@@ -15,13 +17,7 @@ std::size_t count_bytes(int fd, unsigned long request) noexcept {
 
 }  // namespace
 
-StreamSocket::StreamSocket(Poller& poller, int fd, bool tcp, Callback<void(Io)> on_event)
-    : tcp_(tcp) {
-  poller.add(fd, watching_, Poller::Trigger::level, std::move(on_event));
-  fd_ = Descriptor(fd);
-}
-
-Transfer StreamSocket::write(std::span<iovec> segments) const noexcept {
+Transfer StreamSocket::write(std::span<iovec> segments) noexcept {
   // The kernel does less work for `send`, as it has no header and array to copy in.
   if (segments.size() == 1) {
     return write(std::string_view(static_cast<char*>(segments[0].iov_base), segments[0].iov_len));
@@ -29,20 +25,39 @@ Transfer StreamSocket::write(std::span<iovec> segments) const noexcept {
   msghdr message{};
   message.msg_iov = segments.data();
   message.msg_iovlen = segments.size();
-  return Transfer(::sendmsg(fd(), &message, MSG_NOSIGNAL));
+  return transfer([&] { return ::sendmsg(fd(), &message, MSG_NOSIGNAL); });
 }
 
-int StreamSocket::send_fin() const noexcept {
+int StreamSocket::connect(const Address& peer) {
+  SocketAddress target(peer);
+  if (!take_custody()) return ESTALE;
+  return ::connect(fd(), target.get(), target.size()) == 0 ? 0 : errno;
+}
+
+int StreamSocket::finish_connect() {
+  if (const int error = take_error(); error != 0) return error;
+  // With nobody on a local port, the kernel may pick that very port for our end. The call fails if
+  // the peer has reset already, which the first read reports.
+  SocketAddress peer;
+  if (::getpeername(fd(), peer.get(), &peer.size()) < 0 ||
+      peer.address() != SocketAddress::local_to(fd()))
+    return 0;
+  end(true);  // TIME_WAIT would keep the real server from its port.
+  return ECONNREFUSED;
+}
+
+int StreamSocket::send_fin() noexcept {
+  if (!take_custody()) return fail(ESTALE);
   if (::shutdown(fd(), SHUT_WR) == 0) return 0;
   // ENOTCONN only says that the connection has ended. The socket knows whether that was a reset.
-  return errno == ENOTCONN ? take_error() : errno;
+  return errno == ENOTCONN ? take_error() : fail(errno);
 }
 
-bool StreamSocket::resets_on_close() const noexcept {
-  linger option{};
-  socklen_t size = sizeof(option);
-  return ::getsockopt(fd(), SOL_SOCKET, SO_LINGER, &option, &size) == 0 && option.l_onoff != 0 &&
-         option.l_linger == 0;
+int StreamSocket::take_error() noexcept {
+  if (!take_custody()) return fail(ESTALE);
+  int error = 0;
+  socklen_t size = sizeof(error);
+  return fail(::getsockopt(fd(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno);
 }
 
 bool StreamSocket::has_unread_bytes() const noexcept { return count_bytes(fd(), FIONREAD) > 0; }
@@ -73,6 +88,36 @@ KernelOutput StreamSocket::kernel_output() const noexcept {
     output.unanswered_for = std::chrono::milliseconds(info.tcpi_last_ack_recv);
   }
   return output;
+}
+
+bool StreamSocket::disown(const Epoll& watcher, bool cut) noexcept {
+  const Custody now = custody();
+  // A parent that has gone on running its loop is serving the connection, even if that is idle.
+  if (now == Custody::sole || (now == Custody::shared && watcher.has_waited_since_fork()))
+    return take_custody();
+  if (cut && now != Custody::given_up) reset_unless_used();
+  // A parent may yet run its loop, and must then deliver what it had accepted.
+  if (now == Custody::inherited) give_up();
+  return false;
+}
+
+void StreamSocket::end(bool reset) noexcept {
+  if (end_ == End::reset || !take_custody()) return;
+  end_ = reset ? End::reset : End::clean;
+  if (reset) set_reset_on_close(fd(), true);
+}
+
+/// Closing acts only on the last copy of a socket. These two calls do the same, and at once.
+void StreamSocket::hang_up() noexcept {
+  const End end = end_;
+  end_ = End::none;
+  if (end == End::none || fd() < 0 || !has_copies()) return;
+  if (tcp_ && (end == End::reset || resets_on_close(fd()) || has_unread_bytes())) {
+    const sockaddr nowhere{AF_UNSPEC, {}};
+    static_cast<void>(::connect(fd(), &nowhere, sizeof(nowhere)));
+  } else {
+    ::shutdown(fd(), SHUT_RDWR);
+  }
 }
 
 }  // namespace tickloop::detail

@@ -1,77 +1,67 @@
-// A connected socket: its descriptor, its place in the poller, and every system call on it.
+// A connection's socket, and every system call on it.
 #pragma once
 
 #include <sys/socket.h>
 
-#include <cerrno>
 #include <span>
 #include <string_view>
-#include <tickloop/io.hpp>
 
-#include "loop/poller.hpp"
-#include "sys/descriptor.hpp"
-#include "sys/kernel_output.hpp"
-#include "sys/socket_setup.hpp"
+#include "sys/epoll.hpp"
+#include "sys/socket.hpp"
 
 namespace tickloop::detail {
 
-/// The outcome of one read or write.
+/// The outcome of one read or write. `error` is an `errno` value.
 struct Transfer {
-  /// From the result of the system call, and `errno`.
-  explicit Transfer(ssize_t result) noexcept {
-    if (result >= 0) {
-      bytes = static_cast<std::size_t>(result);
-    } else if (errno == EAGAIN || errno == EINTR) {
-      would_block = true;
-    } else {
-      error = errno;
-    }
-  }
-
   std::size_t bytes = 0;
   int error = 0;
   bool would_block = false;
 };
 
-class StreamSocket {
+/// What the kernel can tell us about the output that it has taken.
+struct KernelOutput {
+  /// The bytes that it holds because the peer has no room for them.
+  std::size_t unsent = 0;
+  /// Whether it has sent bytes that the peer has not acknowledged yet.
+  bool unacknowledged = false;
+  /// If it is retransmitting or probing in vain, the time since the peer last answered; else zero.
+  Duration unanswered_for{};
+};
+
+/// It applies the rules of forks, so that its user need not. Any call that moves bytes, takes an
+/// error or ends the connection takes custody first. If another process has that, the call fails
+/// with ESTALE or does nothing.
+class StreamSocket : public Socket {
  public:
-  /// Watches `fd` for reading, and owns it unless this throws.
-  StreamSocket(Poller& poller, int fd, bool tcp, Callback<void(Io)> on_event);
+  StreamSocket() noexcept = default;
+  StreamSocket(Socket socket, const Address& peer) noexcept
+      : Socket(std::move(socket)), tcp_(peer.family() != Address::Family::local) {}
+  /// A new socket for `connect`.
+  explicit StreamSocket(const Address& peer) : StreamSocket({peer, SOCK_STREAM}, peer) {}
+  StreamSocket(StreamSocket&&) noexcept = default;
+  StreamSocket& operator=(StreamSocket&&) noexcept = default;
+  ~StreamSocket() { hang_up(); }
 
-  [[nodiscard]] int fd() const noexcept { return fd_.get(); }
   [[nodiscard]] bool is_tcp() const noexcept { return tcp_; }
+  /// The kernel reports a failure once. After that a read looks like a clean end, so ask this.
+  [[nodiscard]] bool has_failed() const noexcept { return failed_; }
 
-  [[nodiscard]] std::uint16_t fork_epoch() const noexcept { return fork_epoch_; }
-
-  [[nodiscard]] bool shared_by_fork() const noexcept {
-    return ForkDetector::forked_since(fork_epoch_);
+  Transfer read(std::span<char> buffer) noexcept {
+    return transfer([&] { return ::recv(fd(), buffer.data(), buffer.size(), 0); });
   }
-
-  /// Changes what is watched for. With `Io::error` alone, a reset or a hang-up is reported once and
-  /// not on every turn. Throws `std::system_error`.
-  void watch(Poller& poller, Io interest) {
-    if (interest == watching_) return;
-    using Trigger = Poller::Trigger;
-    poller.set(fd(), interest, interest == Io::error ? Trigger::edge : Trigger::level);
-    watching_ = interest;
+  Transfer write(std::string_view bytes) noexcept {
+    return transfer([&] { return ::send(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL); });
   }
-  void close() noexcept { fd_ = {}; }
+  Transfer write(std::span<iovec> segments) noexcept;
 
-  Transfer read(std::span<char> buffer) const noexcept {
-    return Transfer(::recv(fd(), buffer.data(), buffer.size(), 0));
-  }
-  Transfer write(std::string_view bytes) const noexcept {
-    return Transfer(::send(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
-  }
-  Transfer write(std::span<iovec> segments) const noexcept;
-  /// Half closes. Returns an `errno` value, or zero.
-  [[nodiscard]] int send_fin() const noexcept;
+  // These four return an `errno` value, or zero.
 
-  /// Returns and clears the pending error.
-  [[nodiscard]] int take_error() const noexcept { return take_socket_error(fd()); }
-  void reset_on_close(bool reset) const noexcept { detail::reset_on_close(fd(), reset); }
-  /// Whether `SO_LINGER` is set so that closing resets the connection.
-  [[nodiscard]] bool resets_on_close() const noexcept;
+  [[nodiscard]] int connect(const Address& peer);
+  /// How a connect has gone, once the socket is writable.
+  [[nodiscard]] int finish_connect();
+  [[nodiscard]] int send_fin() noexcept;
+  /// Clears the pending error.
+  [[nodiscard]] int take_error() noexcept;
 
   [[nodiscard]] bool has_unread_bytes() const noexcept;
   [[nodiscard]] std::size_t unsent_bytes() const noexcept;
@@ -79,11 +69,38 @@ class StreamSocket {
   [[nodiscard]] std::size_t unacknowledged_bytes() const noexcept;
   [[nodiscard]] KernelOutput kernel_output() const noexcept;
 
+  /// The program is destroying what owns the socket, which `watcher` has been watching. True if
+  /// that is to end the connection. Otherwise this is only a copy, and the connection is left to
+  /// the other processes. If it is `cut` and none of them goes on with it, the peer sees a reset.
+  [[nodiscard]] bool disown(const Epoll& watcher, bool cut) noexcept;
+  /// Has `close` end the connection, cleanly or with a reset, whoever else has a copy.
+  void end(bool reset) noexcept;
+  /// The part of `close` that the kernel would not do for us at exit.
+  void hang_up() noexcept;
+  void close() noexcept {
+    hang_up();
+    Socket::operator=({});
+  }
+
  private:
-  Descriptor fd_;
-  Io watching_ = Io::read;
-  bool tcp_;
-  std::uint16_t fork_epoch_ = ForkDetector::epoch();
+  enum class End : std::uint8_t { none, clean, reset };
+
+  template <class Call>
+  Transfer transfer(Call call) noexcept {
+    if (!take_custody()) return {.error = fail(ESTALE)};
+    const ssize_t result = call();
+    if (result >= 0) return {.bytes = static_cast<std::size_t>(result)};
+    if (errno == EAGAIN || errno == EINTR) return {.would_block = true};
+    return {.error = fail(errno)};
+  }
+  int fail(int error) noexcept {
+    failed_ = failed_ || error != 0;
+    return error;
+  }
+
+  bool tcp_ : 1 = false;
+  bool failed_ : 1 = false;
+  End end_ : 2 = End::none;
 };
 
 }  // namespace tickloop::detail

@@ -26,8 +26,7 @@ class Registration {
   ~Registration();
 
   [[nodiscard]] const CoreRef& core() const noexcept { return core_; }
-  /// The key of a watch.
-  [[nodiscard]] int fd() const noexcept { return static_cast<int>(key_); }
+  [[nodiscard]] std::uint32_t watch_id() const noexcept { return static_cast<std::uint32_t>(key_); }
 
  private:
   CoreRef core_;

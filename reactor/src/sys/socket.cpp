@@ -1,4 +1,4 @@
-#include "sys/socket_setup.hpp"
+#include "sys/socket.hpp"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -10,12 +10,36 @@
 #include "sys/socket_address.hpp"
 
 namespace tickloop::detail {
+namespace {
 
-Descriptor open_socket(const Address& address, int type) {
+std::string descriptor_name(int fd) { return fmt::format("descriptor {}", fd); }
+
+int get_option(int fd, int name) {
+  const std::string subject = descriptor_name(fd);
+  int value = 0;
+  socklen_t size = sizeof(value);
+  checked(::getsockopt(fd, SOL_SOCKET, name, &value, &size), "getsockopt", subject);
+  return value;
+}
+
+}  // namespace
+
+Socket::Socket(Descriptor fd) noexcept : fd_(std::move(fd)) { join_newest_batch(); }
+
+Socket::Socket(const Address& address, int type) {
   const std::string subject = to_string(address);
   const int domain = SocketAddress(address).domain();
-  return Descriptor(
+  fd_ = Descriptor(
       checked(::socket(domain, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket", subject));
+  join_newest_batch();
+}
+
+Socket& Socket::operator=(Socket&& other) noexcept {
+  give_up();
+  fd_ = std::move(other.fd_);
+  batch_ = std::exchange(other.batch_, 0);
+  was_shared_ = other.was_shared_;
+  return *this;
 }
 
 void set_option(int fd, int level, int name, int value, const Address& subject) {
@@ -24,11 +48,14 @@ void set_option(int fd, int level, int name, int value, const Address& subject) 
   throw system_failure(error, "setsockopt", to_string(subject));
 }
 
-void set_keepalive(int fd, Duration limit, const Address& subject) {
+void set_tcp_options(int fd, bool no_delay, Duration keepalive, const Address& subject) {
+  if (subject.family() == Address::Family::local) return;
+  if (no_delay) set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1, subject);
+  if (keepalive == Duration::zero()) return;
   // The kernel counts in whole seconds, up to 32,767, and sends at most 127 probes. They begin half
   // way to the limit. TCP_USER_TIMEOUT would be simpler, but it also ends a connect, and drops a
   // live peer that has no room.
-  const auto total = std::chrono::ceil<std::chrono::seconds>(limit).count();
+  const auto total = std::chrono::ceil<std::chrono::seconds>(keepalive).count();
   const auto idle = std::clamp<std::int64_t>(total / 2, 1, 32767);
   const auto interval = std::clamp<std::int64_t>(total / 6, 1, 32767);
   const auto probes = std::clamp<std::int64_t>((total - idle + interval - 1) / interval, 1, 127);
@@ -43,42 +70,34 @@ void set_keepalive(int fd, Duration limit, const Address& subject) {
   }
 }
 
-int get_option(int fd, int name) {
-  const std::string subject = fmt::format("descriptor {}", fd);
-  int value = 0;
-  socklen_t size = sizeof(value);
-  checked(::getsockopt(fd, SOL_SOCKET, name, &value, &size), "getsockopt", subject);
-  return value;
+void set_reset_on_close(int fd, bool reset) noexcept {
+  const linger at_once{.l_onoff = reset ? 1 : 0, .l_linger = 0};
+  ::setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+}
+
+bool resets_on_close(int fd) noexcept {
+  linger option{};
+  socklen_t size = sizeof(option);
+  return ::getsockopt(fd, SOL_SOCKET, SO_LINGER, &option, &size) == 0 && option.l_onoff != 0 &&
+         option.l_linger == 0;
 }
 
 void require_stream_socket(int fd, std::string_view call) {
-  if (get_option(fd, SO_TYPE) == SOCK_STREAM) return;
-  throw system_failure(EPROTOTYPE, call, fmt::format("descriptor {}", fd));
+  if (get_option(fd, SO_TYPE) != SOCK_STREAM)
+    throw system_failure(EPROTOTYPE, call, descriptor_name(fd));
+}
+
+void require_listener(int fd, std::string_view call) {
+  require_stream_socket(fd, call);
+  if (get_option(fd, SO_ACCEPTCONN) == 0)
+    throw system_failure(EINVAL, call, descriptor_name(fd) + " is not listening");
 }
 
 void make_nonblocking(int fd) {
-  const std::string subject = fmt::format("descriptor {}", fd);
+  const std::string subject = descriptor_name(fd);
   const int flags = checked(::fcntl(fd, F_GETFL), "fcntl", subject);
   checked(::fcntl(fd, F_SETFL, flags | O_NONBLOCK), "fcntl", subject);
   checked(::fcntl(fd, F_SETFD, FD_CLOEXEC), "fcntl", subject);
-}
-
-int take_socket_error(int fd) noexcept {
-  int error = 0;
-  socklen_t size = sizeof(error);
-  return ::getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
-}
-
-bool is_connected_to_itself(int fd) {
-  SocketAddress peer;
-  // The call fails if the peer has reset already, which the first read reports.
-  return ::getpeername(fd, peer.get(), &peer.size()) == 0 &&
-         peer.address() == SocketAddress::local_to(fd);
-}
-
-void reset_on_close(int fd, bool reset) noexcept {
-  const linger at_once{.l_onoff = reset ? 1 : 0, .l_linger = 0};
-  ::setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
 }
 
 }  // namespace tickloop::detail

@@ -1,0 +1,100 @@
+// An epoll set, and the descriptors that only exist to end its waits.
+#pragma once
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include <span>
+#include <tickloop/io.hpp>
+
+#include "sys/descriptor.hpp"
+#include "sys/fork.hpp"
+
+namespace tickloop::detail {
+
+enum class Trigger : std::uint8_t { level, edge };
+
+class Epoll {
+ public:
+  using Event = epoll_event;
+  enum class Change : std::uint8_t {
+    add = EPOLL_CTL_ADD,
+    modify = EPOLL_CTL_MOD,
+    remove = EPOLL_CTL_DEL
+  };
+
+  [[nodiscard]] int fd() const noexcept { return fd_.get(); }
+  /// Gets a new, empty set under the same number.
+  void renew() {
+    fd_.replace_file(Descriptor(checked(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")));
+  }
+  void close() noexcept { fd_ = {}; }
+
+  /// `key` comes back in each event. Returns an `errno` value, or zero.
+  int control(Change change, int target, Io interest = {}, Trigger trigger = {},
+              std::uint64_t key = 0) const noexcept {
+    Event event{.events = 0, .data = {.u64 = key}};
+    if (interest & Io::read) event.events |= EPOLLIN;
+    if (interest & Io::write) event.events |= EPOLLOUT;
+    if (trigger == Trigger::edge) event.events |= EPOLLET;
+    return ::epoll_ctl(fd(), static_cast<int>(change), target, &event) == 0 ? 0 : errno;
+  }
+
+  /// Waits up to `milliseconds`, or for ever if that is -1, and returns the number of events.
+  std::size_t wait(std::span<Event> events, int milliseconds) {
+    waited_after_ = ForkDetector::count();
+    const int count =
+        ::epoll_wait(fd(), events.data(), static_cast<int>(events.size()), milliseconds);
+    if (count >= 0) return static_cast<std::size_t>(count);
+    if (errno != EINTR) throw system_failure(errno, "epoll_wait");
+    return 0;
+  }
+  [[nodiscard]] bool has_waited_since_fork() const noexcept {
+    return waited_after_ == ForkDetector::count();
+  }
+
+  static std::uint64_t key(const Event& event) noexcept { return event.data.u64; }
+  /// What to report, given what the watcher wants by now.
+  static Io readiness(const Event& event, Io interest) noexcept {
+    Io ready;
+    if ((event.events & EPOLLERR) != 0) ready |= Io::error;
+    if ((event.events & EPOLLHUP) != 0) ready |= Io::hangup;
+    // These two can come alone, and a callback that looked only for its own flag would spin.
+    if (ready) return interest ? ready | (interest & (Io::read | Io::write)) : Io::none;
+    if ((event.events & EPOLLIN) != 0) ready |= Io::read;
+    if ((event.events & EPOLLOUT) != 0) ready |= Io::write;
+    return ready & interest;
+  }
+
+ private:
+  Descriptor fd_;
+  unsigned waited_after_ = ForkDetector::count();
+};
+
+inline Descriptor make_eventfd(std::string_view subject = {}) {
+  return Descriptor(checked(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd", subject));
+}
+
+/// Watched edge-triggered, every write wakes the loop, so the counter is read only if it is full.
+/// A signal handler may call this.
+inline void ring_eventfd(int fd) noexcept {
+  eventfd_t count = 0;
+  while (::eventfd_write(fd, 1) < 0 && errno == EAGAIN) ::eventfd_read(fd, &count);
+}
+
+/// Sets a timerfd to ring once, at `deadline` on its own clock. Returns what the system call does.
+inline int set_timerfd(int fd, TimePoint deadline, int flags = 0) noexcept {
+  // A zero it_value would disarm the timerfd, so the earliest deadline we ask for is 1 ns.
+  const std::int64_t nanoseconds = std::max<std::int64_t>(deadline.time_since_epoch().count(), 1);
+  itimerspec setting{};
+  setting.it_value.tv_sec = nanoseconds / std::nano::den;
+  setting.it_value.tv_nsec = nanoseconds % std::nano::den;
+  return ::timerfd_settime(fd, TFD_TIMER_ABSTIME | flags, &setting, nullptr);
+}
+
+inline Descriptor make_timerfd(clockid_t clock) {
+  return Descriptor(checked(::timerfd_create(clock, TFD_NONBLOCK | TFD_CLOEXEC), "timerfd_create"));
+}
+
+}  // namespace tickloop::detail
