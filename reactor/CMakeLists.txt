@@ -42,7 +42,6 @@ add_library(tickloop_objects OBJECT
   src/stream/stream.cpp
   src/stream/stream_dispatch.cpp
   src/stream/stream_ending.cpp
-  src/stream/transport.cpp
   src/stream/usage.cpp
   src/net/acceptor.cpp
   src/net/client.cpp
@@ -99,6 +98,7 @@ if(TARGET OpenSSL::SSL AND OPENSSL_VERSION VERSION_GREATER_EQUAL 3)
     src/tls/context.cpp
     src/tls/engine.cpp
     src/tls/errors.cpp
+    src/tls/layer.cpp
     src/tls/pem.cpp)
   add_library(tickloop::tls ALIAS tickloop_tls)
   tickloop_set_up(tickloop_tls exports_tls.map)

@@ -78,7 +78,7 @@ endif()
 
 # A shared library exports no private class, and --wrap reaches only what is linked statically.
 if(NOT BUILD_SHARED_LIBS)
-  add_suite(parts parts/buffers_test.cpp parts/deadlines_test.cpp parts/filter_test.cpp parts/ready_test.cpp)
+  add_suite(parts parts/buffers_test.cpp parts/deadlines_test.cpp parts/layer_test.cpp parts/ready_test.cpp)
   target_include_directories(parts_tests PRIVATE ../reactor/src)
 
   add_shared_tests(sweep_cases faults/inject.cpp faults/sweep_test.cpp)

@@ -68,7 +68,7 @@ class Context : public tickloop::detail::FilterSource {
   [[nodiscard]] ssl_ctx_st* native_handle() const noexcept;
 
  private:
-  explicit Context(std::shared_ptr<tickloop::detail::FilterFactory> factory) noexcept
+  explicit Context(std::shared_ptr<tickloop::detail::LayerFactory> factory) noexcept
       : FilterSource(std::move(factory)) {}
 };
 

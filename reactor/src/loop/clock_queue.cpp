@@ -19,7 +19,7 @@ ClockQueue::ClockQueue(Core& core, OtherClock clock) : core_(core), clock_(clock
   // The kernel reports a step of the clock only once the timerfd has been armed.
   arm(TimePoint::max());
   core.poller().add(timerfd_.get(), Io::read, Trigger::level, [this](Io) { on_timerfd(); });
-  core.call_at_takeover(*this);
+  core.add_listener(*this);
 }
 
 TimePoint ClockQueue::now() const noexcept { return core_.clock().read(clock_); }

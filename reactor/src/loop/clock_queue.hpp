@@ -6,7 +6,7 @@
 #include <tickloop/timer/heap.hpp>
 
 #include "loop/clock.hpp"
-#include "loop/end_listener.hpp"
+#include "loop/listeners.hpp"
 #include "loop/schedule.hpp"
 #include "sys/descriptor.hpp"
 
@@ -35,7 +35,7 @@ TimePoint next_matching(TimePoint earliest, Duration period, Duration phase) noe
 /// After any wake-up we read the clock, run what is due by it, and arm the timerfd again. That is
 /// right whether the cause was a deadline, a step of the clock, or both. Timers run one at a time
 /// from the ready queue, so any number can fall due together.
-class ClockQueue final : private ReadyItem, private TakeoverListener {
+class ClockQueue final : private ReadyItem, private LoopListener {
  public:
   ClockQueue(Core& core, OtherClock clock);
 

@@ -312,17 +312,12 @@ void Core::before_exit() noexcept {
   // A loop that is not running has gathered nothing, and another thread's is not ours to touch.
   if (!runs_on_this_thread()) return;
   flush_listeners();
-  for (auto* item = end_listeners_.first(); item != nullptr; item = end_listeners_.after(*item)) {
-    item->on_exit();
-  }
+  for (LoopListener& listener : listeners_) listener.on_exit();
 }
 
 void Core::take_over() {
   if (owner == nullptr) return;
-  const auto& listeners = takeover_listeners_;
-  for (auto* item = listeners.first(); item != nullptr; item = listeners.after(*item)) {
-    item->on_takeover();
-  }
+  for (LoopListener& listener : listeners_) listener.on_takeover();
   waiter_.renew();
   fork_ = {};
   Socket::announce_heir();
@@ -367,11 +362,12 @@ ClockQueue& Core::clock_queue(OtherClock clock) {
 }
 
 void Core::close() noexcept {
-  while (EndListener* listener = end_listeners_.pop_front()) listener->on_loop_destroyed();
+  for (LoopListener& listener : listeners_) listener.before_close();
   step_listeners_.clear();
   owner = nullptr;  // From here on, the captures that are destroyed find every handle inert.
   outer_loop_waits_ = false;
   ready_.clear();
+  while (LoopListener* listener = listeners_.pop_front()) listener->on_close();
   while (LoopOwned* object = owned_.pop_front()) delete object;
   inbox_->close();
   tasks_.clear();

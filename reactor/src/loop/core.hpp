@@ -14,15 +14,14 @@
 
 #include "loop/clock.hpp"
 #include "loop/clock_queue.hpp"
-#include "loop/end_listener.hpp"
 #include "loop/error_log.hpp"
 #include "loop/hooks.hpp"
 #include "loop/inbox.hpp"
 #include "loop/io_buffers.hpp"
+#include "loop/listeners.hpp"
 #include "loop/meter.hpp"
 #include "loop/poller.hpp"
 #include "loop/ready_queue.hpp"
-#include "loop/step_listener.hpp"
 #include "loop/task_queue.hpp"
 #include "loop/timer_set.hpp"
 #include "loop/waiter.hpp"
@@ -100,15 +99,26 @@ class Core final : public CoreBase, private ForkParticipant {
     if (!listener.linked()) step_listeners_.push_back(listener);
   }
 
-  void call_at_end(EndListener& listener) noexcept { end_listeners_.push_back(listener); }
+  void add_listener(LoopListener& listener) noexcept { listeners_.push_back(listener); }
+
+  /// The loop's one `T`, made from the core on first use, and kept for as long as the core exists.
+  /// Looking it up is a search, so keep the reference. One that holds handles, or has anything else
+  /// to let go of, must be a `LoopListener` and do so in `on_close`.
+  template <class T>
+  T& service() {
+    static char key = 0;
+    for (const auto& [each, object] : services_) {
+      if (each == &key) return *static_cast<T*>(object.get());
+    }
+    const auto made = std::make_shared<T>(*this);
+    services_.emplace_back(&key, made);
+    if constexpr (std::is_base_of_v<LoopListener, T>) add_listener(*made);
+    return *made;
+  }
 
   void own(LoopOwned& object) noexcept { owned_.push_back(object); }
   [[nodiscard]] const IntrusiveList<LoopOwned>& owned() const noexcept { return owned_; }
 
-  /// Calls the listener whenever a forked child takes the loop over.
-  void call_at_takeover(TakeoverListener& listener) noexcept {
-    takeover_listeners_.push_back(listener);
-  }
   /// Whether this is a forked child that has not taken the loop over.
   [[nodiscard]] bool is_inherited() const noexcept { return fork_.forked(); }
 
@@ -223,9 +233,9 @@ class Core final : public CoreBase, private ForkParticipant {
   Waiter waiter_;
   std::size_t answers_expected_ = 0;
   TimePoint patience_ends_;
-  IntrusiveList<TakeoverListener> takeover_listeners_;
   std::array<std::unique_ptr<ClockQueue>, 2> clock_queues_;
-  IntrusiveList<EndListener> end_listeners_;
+  IntrusiveList<LoopListener> listeners_;
+  std::vector<std::pair<const char*, std::shared_ptr<void>>> services_;
   IntrusiveList<LoopOwned> owned_;
   ErrorLog errors_;
   ForkDetector fork_;

@@ -139,7 +139,7 @@ class Resolver final : ForkParticipant {
 ResolveRequest::ResolveRequest(Core& core, Address address, Callback<void(Resolution)> done)
     : core_(core), address_(std::move(address)), done_(std::move(done)) {
   if (core.loop() == nullptr) return;
-  core.call_at_takeover(*this);
+  core.add_listener(*this);
   start();
 }
 

@@ -22,7 +22,7 @@ struct Resolution {
 };
 
 /// One loop's wish to resolve one address. Destroying it cancels the wish.
-class ResolveRequest final : private ReadyItem, private TakeoverListener {
+class ResolveRequest final : private ReadyItem, private LoopListener {
  public:
   /// `done` runs once, from the loop, and may destroy the request. Throws `std::bad_alloc`.
   ResolveRequest(Core& core, Address address, Callback<void(Resolution)> done);

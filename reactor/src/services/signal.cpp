@@ -82,7 +82,7 @@ class ChildSignals final : detail::ForkParticipant {
   detail::ForkGuard guard_{*this};
 };
 
-class Subscription final : public detail::TakeoverListener {
+class Subscription final : public detail::LoopListener {
  public:
   explicit Subscription(int number) : number_(number) {
     static const ChildSignals child_signals;
@@ -148,7 +148,7 @@ Signal::Signal(Loop& loop, int number, Task callback) {
   detail::Core& core = detail::Core::of(loop);
   if (core.loop() == nullptr) return;
   auto subscription = std::make_unique<Subscription>(number);
-  core.call_at_takeover(*subscription);
+  core.add_listener(*subscription);
   const int fd = subscription->fd();
   // The loop owns the subscription through this lambda, so it ends with the loop at the latest.
   const auto id = core.poller().add(

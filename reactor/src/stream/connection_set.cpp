@@ -19,14 +19,14 @@ ConnectionSet::ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOpti
   not_negative(options.linger, "linger");
   not_negative(options.keepalive, "keepalive");
   not_negative(options.timer_slack, "timer_slack");
-  if (options.tls != nullptr) filters_ = factory_of(*std::exchange(options_.tls, nullptr));
+  if (options.tls != nullptr) layers_ = factory_of(*std::exchange(options_.tls, nullptr));
   options_.pause_when_full = options.pause_when_full.value_or(pauses_by_default);
   // No buffer can be larger than this, and adding one to it does not overflow.
   constexpr auto no_limit = static_cast<std::size_t>(std::numeric_limits<std::ptrdiff_t>::max());
   for (std::size_t* limit : {&options_.max_input, &options_.max_output}) {
     if (*limit == 0 || *limit > no_limit) *limit = no_limit;
   }
-  core_->call_at_end(*this);
+  core_->add_listener(*this);
 }
 
 ConnectionSet::~ConnectionSet() {
@@ -34,16 +34,16 @@ ConnectionSet::~ConnectionSet() {
 }
 
 Stream& ConnectionSet::add_stream(StreamSocket& socket, Address peer, std::string_view peer_name) {
-  std::unique_ptr<Filter> filter = filters_ ? filters_->make(buffers_.pool, peer_name) : nullptr;
+  std::unique_ptr<Layer> layer = layers_ ? layers_->make(core(), buffers_, peer_name) : nullptr;
   auto* stream = new Stream(*this, socket, std::move(peer));
   streams_.push_front(*stream);
   ++size_;
-  if (filter) stream->set_filter(std::move(filter));
+  if (layer) stream->set_layer(std::move(layer));
   return *stream;
 }
 
 void ConnectionSet::require_tls_role(bool server) const {
-  if (!filters_ || filters_->is_for_servers() == server) return;
+  if (!layers_ || layers_->is_for_servers() == server) return;
   throw std::invalid_argument(server ? "a server needs a context from tls::Context::server"
                                      : "a client needs a context from tls::Context::client");
 }
@@ -53,13 +53,6 @@ void ConnectionSet::retire(Stream& stream) noexcept {
   --size_;
   free_garbage_later();
   on_stream_ended();
-}
-
-void ConnectionSet::report_failed_handshake(const std::system_error& error) const {
-  if (!filters_ || !filters_->is_for_servers()) return report(error);
-  // Any stranger can fail a handshake, and must not be able to fill the log that way.
-  ++core().meter().stats().failed_handshakes;
-  core().report(error, events_.error_handler(), ErrorLog::Unhandled::ignore);
 }
 
 void ConnectionSet::keep_counting(Session& session) noexcept {
@@ -100,7 +93,7 @@ void ConnectionSet::on_step_end(TimePoint now) noexcept {
   while (Stream* stream = touched_.pop_front()) stream->settle(now);
 }
 
-void ConnectionSet::on_loop_destroyed() noexcept {
+void ConnectionSet::before_close() noexcept {
   discard_input_of(delivery_.stream);
   for_each_stream([](Stream& stream) { stream.close_socket(); });
 }

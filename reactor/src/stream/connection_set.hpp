@@ -26,7 +26,7 @@ class Session : public ListLink<Session> {
 
 /// A stream that has ended stays in the list until no handler is running. So a handler's
 /// `Connection&` stays valid, and a walk over the list never loses its place.
-class ConnectionSet : public HandleImpl, private StepListener, private EndListener {
+class ConnectionSet : public HandleImpl, private StepListener, private LoopListener {
  public:
   /// `pauses_by_default` stands in for `pause_when_full` if that is not set.
   ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOptions& options,
@@ -91,7 +91,9 @@ class ConnectionSet : public HandleImpl, private StepListener, private EndListen
   void report(const std::system_error& error) const {
     core().report(error, events_.error_handler());
   }
-  void report_failed_handshake(const std::system_error& error) const;
+  [[nodiscard]] const ErrorLog::Handler& error_handler() const noexcept {
+    return events_.error_handler();
+  }
 
   // For sessions.
 
@@ -134,14 +136,14 @@ class ConnectionSet : public HandleImpl, private StepListener, private EndListen
   void free_garbage() noexcept override;
   void flush() noexcept override;
   void on_step_end(TimePoint now) noexcept override;
-  void on_loop_destroyed() noexcept override;
+  void before_close() noexcept override;
   void on_exit() noexcept override;
 
   CoreRef core_;
   IoBuffers& buffers_;
   HandlerEvents events_;
   ConnectionOptions options_;
-  std::shared_ptr<FilterFactory> filters_;
+  std::shared_ptr<LayerFactory> layers_;
   IntrusiveList<Stream, AllStreams> streams_;  // The set owns these.
   IntrusiveList<Stream, TouchedStreams> touched_;
   IntrusiveList<Stream, TouchedStreams> ended_;
@@ -166,12 +168,12 @@ inline Deadlines::Situation Stream::situation() const noexcept {
   if (state_.phase() == Phase::open) {
     if (state_.closes_for_peer && !usage_.held()) awaits = Awaits::reply;
   } else if (state_.is_cut()) {
-    if (is_flushed()) awaits = Awaits::acknowledgement;
+    if (!has_output()) awaits = Awaits::acknowledgement;
   } else if (state_.out() == Out::finished) {
     awaits = Awaits::fin;
   }
-  return {set_.options(), state_.healthy() && !state_.handshaking,
-          state_.paused || usage_.fully_held(), state_.in() != In::open, awaits};
+  return {set_.options(), state_.healthy() && established(), state_.paused || usage_.fully_held(),
+          state_.in() != In::open, awaits};
 }
 
 }  // namespace tickloop::detail

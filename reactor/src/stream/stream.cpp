@@ -17,7 +17,7 @@ Stream::Stream(ConnectionSet& set, StreamSocket& socket, Address peer)
       peer_(std::move(peer)) {
   watch_ = set.core().poller().add(socket.fd(), Io::read, Trigger::level,
                                    [this](Io ready) { dispatch(ready, Cause::event); });
-  transport_.socket() = std::move(socket);
+  socket_ = std::move(socket);
   timer_.callback = [this] { dispatch(Io::none, Cause::timer); };
   state_.pauses_when_full = *set.options().pause_when_full;
   deadlines_.restart();
@@ -40,12 +40,12 @@ bool Stream::send(std::string_view bytes) noexcept {
   // This is the short way for a further small reply in one `on_data`. Without it, a packet of 16
   // requests takes a third more instructions.
   if (set_.has_taken_all()) return send_last_reply(bytes);
-  transport_.queue().append_in_place(bytes);
+  output_.append_in_place(bytes);
   return true;
 }
 
 bool Stream::send_last_reply(std::string_view bytes) noexcept {
-  transport_.queue().append_in_place(bytes);
+  output_.append_in_place(bytes);
   if (!set_.options().gather) write({});
   if (state_.broken()) on_refusal();
   return !state_.broken();
@@ -130,8 +130,8 @@ void Stream::count_sends_as_heartbeat() noexcept {
 
 std::error_code Stream::failure() const noexcept {
   if (state_.error() == 0) return {};
-  const std::error_code of_filter = transport_.filter_failure();
-  return of_filter ? of_filter : std::error_code(state_.error(), std::system_category());
+  if (layer_ && layer_->failure()) return layer_->failure();
+  return {state_.error(), std::system_category()};
 }
 
 void Stream::set_idle_timeout(AnyDuration timeout) {
@@ -152,24 +152,19 @@ ConnectionRef Stream::ref() {
   return for_a_reply ? usage_.make_claim(unless_closed()) : usage_.make_ref(unless_closed());
 }
 
-void Stream::set_filter(std::unique_ptr<Filter> filter) noexcept {
-  transport_.set_filter(std::move(filter), set_.core().read_clock());
-  state_.handshaking = true;
-  set_.set_reply_room(0);
-  const bool in_on_data = set_.is_delivering_to(*this);
-  const std::string_view early = in_on_data ? set_.take_delivery() : input_.view();
-  // Beginning a handshake can be slow, so it waits for its turn unless the peer has begun already.
-  state_.owes_greeting = early.empty();
-  if (!early.empty()) begin_handshake(early);
-  if (!in_on_data) input_.clear(set_.buffers().pool);
-  touch();
+void Stream::add_layer(LayerFactory& factory, std::string_view peer_name) {
+  if (closing() || !set_.has_loop()) return;
+  if (!state_.accepts_output() || state_.in() != In::open) return abort();
+  set_layer(factory.make(set_.core(), set_.buffers(), peer_name));
 }
 
-void Stream::begin_handshake(std::string_view received) noexcept {
-  state_.owes_greeting = false;
-  const int error = transport_.begin_handshake(received);
-  write_queued();
-  if (error != 0) state_.end(CloseReason::error, error);
+void Stream::set_layer(std::unique_ptr<Layer> layer) noexcept {
+  layer_ = std::move(layer);
+  set_.set_reply_room(0);
+  const bool in_on_data = set_.is_delivering_to(*this);
+  layer_->start(socket_, output_, in_on_data ? set_.take_delivery() : input_.view());
+  if (!in_on_data) input_.clear(set_.buffers().pool);
+  touch();
 }
 
 // Writing.
@@ -177,7 +172,8 @@ void Stream::begin_handshake(std::string_view received) noexcept {
 /// Writes the queue and then `extra`, and returns how much of `extra` has gone.
 inline std::size_t Stream::write(std::string_view extra) noexcept {
   set_.set_reply_room(0);
-  const Transport::Written written = transport_.write(set_.buffers(), extra);
+  const Written written =
+      layer_ ? layer_->write(extra) : write_plainly(socket_, set_.buffers(), output_, extra);
   state_.blocked = written.blocked;
   deadlines_.wrote(written.to_kernel);
   if (write_budget_.spend(set_.core().turn_number(), written.to_kernel,
@@ -195,24 +191,23 @@ void Stream::enqueue(std::string_view bytes, const SharedBytes* owner) noexcept 
   // A reply is often followed by more, so it gets a block with room for them.
   const bool is_reply = set_.is_delivering_to(*this);
   const std::size_t expected = is_reply ? 2048 : 0;
-  OutputQueue& queue = transport_.queue();
-  if (owner == nullptr && bytes.size() <= queue.room()) {
-    queue.append_in_place(bytes);
-  } else if (!queue.append(set_.buffers().pool, bytes, owner, expected)) {
+  if (owner == nullptr && bytes.size() <= output_.room()) {
+    output_.append_in_place(bytes);
+  } else if (!output_.append(set_.buffers().pool, bytes, owner, expected)) {
     return end_for_lack_of_memory();
   }
   if (queued() > set_.options().high_water) state_.full = true;
   if (is_reply)
-    set_.set_reply_room(state_.blocked ? 0 : std::min(queue.room(), set_.room_to_gather(*this)));
+    set_.set_reply_room(state_.blocked ? 0 : std::min(output_.room(), set_.room_to_gather(*this)));
 }
 
 void Stream::write_queued() noexcept {
-  if (state_.may_write() && transport_.has_output()) write({});
+  if (state_.may_write() && has_output()) write({});
 }
 
 inline void Stream::flush() noexcept {
   // This is `write_queued`, spelled out so that its frame is not open across the system call.
-  if (state_.may_write() && transport_.has_output()) write({});
+  if (state_.may_write() && has_output()) write({});
   if (state_.out() == Out::flushing) finish_if_flushed();
 }
 
@@ -222,18 +217,18 @@ void Stream::flush_all(IntrusiveList<Stream, TouchedStreams>& streams) noexcept 
 
 void Stream::finish_if_flushed() noexcept {
   if (!state_.alive() || queued() > 0) return;
-  if (state_.handshaking) {
-    // With nothing to send, a close need not wait for the handshake.
+  if (!established()) {
+    // With nothing to send, a close need not wait for the layer.
     if (state_.phase() == Phase::closing) state_.end_as_closed();
     return;
   }
-  transport_.finish_filter();
+  if (layer_) layer_->finish();
   write_queued();
-  if (transport_.has_output() || state_.broken()) return;
+  if (has_output() || state_.broken()) return;
   state_.finish_output();
   if (state_.in_on_end) return;  // When that returns we close the socket, which sends the FIN.
   deadlines_.expect_acknowledgement();
-  if (const int error = transport_.socket().send_fin(); error != 0) fail(error);
+  if (const int error = socket_.send_fin(); error != 0) fail(error);
 }
 
 /// Nothing more can be sent. What the peer sent before it went is still delivered, within `linger`.
@@ -259,8 +254,9 @@ void Stream::on_writable() noexcept {
 void Stream::set_timer(TimePoint now) {
   Core& core = set_.core();
   const Deadlines::Situation present = situation();
-  TimePoint deadline = std::min(deadlines_.next(now, present), transport_.handshake_deadline());
-  deadlines_.on_timer_set(present, state_.is_steady());
+  TimePoint deadline = deadlines_.next(now, present);
+  if (layer_) deadline = std::min(deadline, layer_->deadline());
+  deadlines_.on_timer_set(present, state_.is_steady() && !layer_needs_input());
   if (state_.closes_when_unused()) {
     if (may_close(now)) return core.schedule(*this);
     deadline = std::min(deadline, next_look(now));
@@ -273,27 +269,29 @@ void Stream::set_timer(TimePoint now) {
 
 void Stream::settle(TimePoint now) noexcept {
   Core& core = set_.core();
+  const bool must_read = layer_needs_input();
   deadlines_.set_in_heartbeat(false);
   usage_.record(now);
   try {
     deadlines_.record(now, core.meter().recent_stall(now, deadlines_.ordinary_delay()));
     if (state_.blocked != deadlines_.blocked()) {
-      deadlines_.set_blocked(state_.blocked, now,
-                             state_.blocked ? transport_.socket().unsent_bytes() : 0);
+      deadlines_.set_blocked(state_.blocked, now, state_.blocked ? socket_.unsent_bytes() : 0);
     }
     // With `Io::error` alone, a reset or a hang-up is to be reported once, and not on every turn.
-    if (const Io interest = state_.interest();
+    if (const Io interest = state_.interest(must_read);
         state_.alive() && interest != core.poller().interest(watch_))
       core.poller().set(watch_, interest, interest == Io::error ? Trigger::edge : Trigger::level);
     // Mere traffic only moves deadlines later. Skipping the rest for it saves an echo a tenth of
     // its instructions.
-    if (!timer_.active() || !state_.is_steady() || deadlines_.may_be_earlier()) set_timer(now);
+    if (!timer_.active() || !state_.is_steady() || must_read || deadlines_.may_be_earlier())
+      set_timer(now);
   } catch (const std::system_error& error) {
     state_.end(CloseReason::error, error.code().value());
   } catch (const std::bad_alloc&) {
     end_for_lack_of_memory();
   }
-  if (owes_drain() || state_.needs_dispatch()) core.schedule(*this);
+  if (owes_open() || owes_drain() || state_.needs_dispatch() || (must_read && layer_->has_work()))
+    core.schedule(*this);
 }
 
 }  // namespace tickloop::detail

@@ -1,6 +1,8 @@
 // The one implementation of Connection: a state machine over parts that do not know it.
 //
-//     Transport   the socket, the output queue, and a filter if there is one
+//     StreamSocket the system calls
+//     Layer       what stands before the socket, such as TLS, or null
+//     OutputQueue what the kernel has not taken
 //     InputBuffer what `on_data` has left
 //     Deadlines   the arithmetic of timeouts
 //     Usage       the holds and refs that the program has, and who spoke last
@@ -28,9 +30,9 @@
 #include "loop/poller.hpp"
 #include "stream/deadlines.hpp"
 #include "stream/input_buffer.hpp"
+#include "stream/layer.hpp"
 #include "stream/stream_events.hpp"
 #include "stream/stream_state.hpp"
-#include "stream/transport.hpp"
 #include "stream/usage.hpp"
 #include "stream/write_budget.hpp"
 #include "sys/socket_address.hpp"
@@ -64,13 +66,15 @@ class Stream final : public Connection,
   void set_idle_timeout(AnyDuration timeout) override;
   void set_heartbeat(AnyDuration interval) override;
 
-  [[nodiscard]] std::size_t queued() const noexcept override { return transport_.queued(); }
+  [[nodiscard]] std::size_t queued() const noexcept override {
+    return output_.size() + (layer_ ? layer_->queued() : 0);
+  }
   [[nodiscard]] bool full() const noexcept override { return state_.full || state_.refused; }
   [[nodiscard]] bool closing() const noexcept override { return !state_.healthy(); }
   [[nodiscard]] const Address& peer() const noexcept override { return peer_; }
   [[nodiscard]] Address local() const override { return SocketAddress::local_to(fd()); }
   [[nodiscard]] Loop* loop() const noexcept override;
-  [[nodiscard]] int fd() const noexcept override { return transport_.socket().fd(); }
+  [[nodiscard]] int fd() const noexcept override { return socket_.fd(); }
   [[nodiscard]] ConnectionRef ref() override;
   [[nodiscard]] Hold hold() override { return hold_with(Grip::all); }
 
@@ -101,10 +105,11 @@ class Stream final : public Connection,
   /// frame that is open across a system call costs a mispredicted return.
   static void flush_all(IntrusiveList<Stream, TouchedStreams>& streams) noexcept;
   void settle(TimePoint now) noexcept;
-  /// Puts a filter between the program and the socket, and begins its handshake. Input that has not
-  /// been taken goes to the filter, and never to the program as it is.
-  void set_filter(std::unique_ptr<Filter> filter) noexcept;
-  [[nodiscard]] const Filter* filter() const noexcept { return transport_.filter(); }
+  /// Puts a layer between the program and the socket. Input that has not been taken goes to the
+  /// layer, and never to the program as it is. If either side has finished, it aborts.
+  void add_layer(LayerFactory& factory, std::string_view peer_name);
+  void set_layer(std::unique_ptr<Layer> layer) noexcept;
+  [[nodiscard]] const Layer* layer() const noexcept { return layer_.get(); }
 
   // For a user that takes the stream's input when it chooses, and not in `on_data`.
 
@@ -151,9 +156,11 @@ class Stream final : public Connection,
   [[gnu::always_inline]] inline std::size_t write(std::string_view extra) noexcept;
   void enqueue(std::string_view bytes, const SharedBytes* owner) noexcept;
   void write_queued() noexcept;
-  [[nodiscard]] bool is_flushed() const noexcept {
-    return queued() == 0 && !transport_.has_output();
+  [[nodiscard]] bool has_output() const noexcept {
+    return !output_.empty() || (layer_ && layer_->has_output());
   }
+  [[nodiscard]] bool established() const noexcept { return !layer_ || layer_->established(); }
+  [[nodiscard]] bool layer_needs_input() const noexcept { return layer_ && layer_->needs_input(); }
   /// Writes what is queued, if the socket may have room, and then any FIN that is due.
   [[gnu::always_inline]] inline void flush() noexcept;
   void finish_if_flushed() noexcept;
@@ -168,12 +175,12 @@ class Stream final : public Connection,
   void on_writable() noexcept;
   [[nodiscard]] inline std::size_t read_size() const noexcept;
   [[nodiscard]] bool owes_drain() const noexcept { return state_.full && queued() == 0; }
-  void shake_hands(Io ready);
-  void begin_handshake(std::string_view received) noexcept;
-  [[gnu::always_inline]] inline void note_received(const Transport::Received& received) noexcept;
+  [[nodiscard]] bool owes_open() const noexcept { return !state_.announced && established(); }
+  void read_for_layer(Io ready) noexcept;
+  [[gnu::always_inline]] inline void note_received(const Received& received) noexcept;
   void deliver_open();
   void deliver_drain();
-  [[gnu::always_inline]] inline void receive(const Transport::Received& received);
+  [[gnu::always_inline]] inline void receive(const Received& received);
   [[gnu::always_inline]] inline void deliver(std::string_view fresh);
   void keep_leftover(const Input& input, std::size_t offered) noexcept;
   void deliver_end();
@@ -193,7 +200,7 @@ class Stream final : public Connection,
   void on_refusal() noexcept;
   [[nodiscard]] bool is_cut() const noexcept { return queued() > 0 || state_.is_cut(); }
   [[nodiscard]] bool disown_socket() noexcept;
-  void end_socket(bool may_finish_filter) noexcept;
+  void end_socket() noexcept;
   void leave_loop() noexcept;
 
   ConnectionSet& set_;
@@ -206,7 +213,9 @@ class Stream final : public Connection,
   OneShotTimer timer_;
   Address peer_;
   Usage usage_;
-  Transport transport_;
+  StreamSocket socket_;
+  OutputQueue output_;
+  std::unique_ptr<Layer> layer_;
 };
 
 }  // namespace tickloop::detail

@@ -9,22 +9,26 @@ namespace tickloop::detail {
 void Stream::dispatch(Io ready, Cause cause) {
   const HandleImpl::KeepAlive keep_alive(set_);
   touch();
-  if (state_.handshaking && alive()) shake_hands(ready);
-  if (state_.owes_open()) deliver_open();
+  if (layer_needs_input() && alive()) read_for_layer(ready);
+  if (owes_open()) deliver_open();
   if ((ready & Io::write) && alive()) on_writable();
   if (owes_drain() && alive()) deliver_drain();
   if (state_.owes_input() && alive()) deliver({});
   // One read an event is enough. The watch is level-triggered, so the rest comes in the next turn,
   // after the other connections have had theirs.
-  if (state_.should_read(ready) && !state_.handshaking && alive())
-    receive(transport_.read(set_.buffers(), read_size()));
+  if (state_.should_read(ready) && !layer_needs_input() && alive()) {
+    receive(layer_ ? layer_->read(state_.phase() == Phase::open)
+                   : read_plainly(socket_, set_.buffers(), read_size()));
+  }
   if (state_.owes_end() && alive()) deliver_end();
   if (state_.closes_when_unused()) close_if_unused();
   if (state_.phase() == Phase::closing && state_.is_cut() && has_delivered())
     state_.end_as_closed();
   if (cause == Cause::timer && alive()) check_deadlines();
   if (state_.both_directions_over()) state_.end_as_closed();
-  if ((ready & (Io::error | Io::hangup)) && !state_.wants_input() && alive()) check_hang_up();
+  if ((ready & (Io::error | Io::hangup)) && !state_.wants_input() && !layer_needs_input() &&
+      alive())
+    check_hang_up();
   if (state_.phase() == Phase::ending && set_.has_loop()) deliver_close();
 }
 
@@ -35,22 +39,22 @@ inline std::size_t Stream::read_size() const noexcept {
   return set_.input_window() - std::min(input_.size(), set_.options().max_input);
 }
 
-/// If the turn's time for handshakes is spent, the event comes again in the next.
-void Stream::shake_hands(Io ready) {
-  if (!state_.owes_greeting && !state_.should_read(ready)) return;
-  set_.buffers().handshake_budget.spend(set_.core().turn_number(), [&] {
-    if (state_.owes_greeting) return begin_handshake({});
-    const Transport::Received received = transport_.read(set_.buffers(), IoBuffers::read_size);
-    state_.handshaking = transport_.handshaking();
-    note_received(received);
-    if (received.bytes.empty()) deadlines_.owe_no_reply();
-    usage_.moved();
-    // Bytes that came with the end of the handshake must wait for `on_open`, or for a `resume`.
-    if (received.bytes.empty() || state_.phase() != Phase::open) return;
-    usage_.peer_spoke();
-    state_.reoffer = Reoffer::now;
-    if (!input_.append(set_.buffers().pool, received.bytes)) end_for_lack_of_memory();
-  });
+void Stream::read_for_layer(Io ready) noexcept {
+  if (!(ready & Io::read) && !layer_->has_work()) return;
+  const Received received = layer_->read(state_.phase() == Phase::open);
+  note_received(received);
+  if (!established() && state_.in() != In::open) return state_.end(CloseReason::error);
+  if (!received.heard) return;
+  usage_.moved();
+  if (received.bytes.empty()) return deadlines_.owe_no_reply();
+  if (state_.phase() != Phase::open) return;
+  // Bytes that came behind the layer's own must wait for `on_open`, or for a `resume`. A peer must
+  // not be able to pile them up that way.
+  if (input_.size() > set_.options().max_input + 2 * IoBuffers::read_size)
+    return state_.end(CloseReason::input_overflow);
+  usage_.peer_spoke();
+  state_.reoffer = Reoffer::now;
+  if (!input_.append(set_.buffers().pool, received.bytes)) end_for_lack_of_memory();
 }
 
 void Stream::deliver_open() {
@@ -65,22 +69,16 @@ void Stream::deliver_drain() {
   if (state_.phase() == Phase::open) events_->on_drain(*this);
 }
 
-inline void Stream::note_received(const Transport::Received& received) noexcept {
+inline void Stream::note_received(const Received& received) noexcept {
   if (received.heard) deadlines_.heard();
-  // Once we have closed, it does not matter whether the input is whole.
-  if (received.truncated && state_.phase() == Phase::open) fail(transport_.fail_as_truncated());
-  if (received.error != 0) {
-    // A filter that has failed may have a last word for the peer.
-    if (transport_.filter_failure()) write_queued();
-    fail(received.error);
-  }
+  if (received.error != 0) fail(received.error);
   // After an error, what the kernel does not have already will never come.
   if (received.ended || received.error != 0 || (state_.broken() && !received.heard)) {
     state_.reach_end_of_input();
   }
 }
 
-inline void Stream::receive(const Transport::Received& received) {
+inline void Stream::receive(const Received& received) {
   note_received(received);
   if (received.bytes.empty() || state_.phase() != Phase::open) return;
   usage_.peer_spoke();
@@ -103,7 +101,7 @@ inline void Stream::deliver(std::string_view fresh) {
     keep_leftover(input, offered);
     throw;
   }
-  if (!transport_.queue().empty() && !set_.options().gather) write_queued();
+  if (!output_.empty() && !set_.options().gather) write_queued();
   // Usually the handler has taken everything straight from the loop's buffer.
   if (!in_place || !input.empty() || state_.reoffer != Reoffer::never) {
     return keep_leftover(input, offered);
@@ -144,8 +142,8 @@ void Stream::deliver_end() {
 
 /// The peer has gone while we were not reading. Input is kept for a paused program.
 void Stream::check_hang_up() noexcept {
-  if (const int error = transport_.socket().take_error(); error != 0) fail(error);
-  if (!input_.empty() || transport_.socket().has_unread_bytes()) return;
+  if (const int error = socket_.take_error(); error != 0) fail(error);
+  if (!input_.empty() || socket_.has_unread_bytes()) return;
   if (state_.broken()) return state_.end(CloseReason::error);
   // This is a clean end, so the program gets some time to resume and hear of it.
   end_within(set_.options().linger);
@@ -153,21 +151,20 @@ void Stream::check_hang_up() noexcept {
 
 void Stream::check_deadlines() {
   write_queued();
-  const StreamSocket& socket = transport_.socket();
   // We read the clock afresh, since an earlier timer of this step may have stalled.
   const TimePoint now = set_.core().read_clock();
-  if (now >= transport_.handshake_deadline()) return state_.end(CloseReason::error, ETIMEDOUT);
+  if (layer_ && now >= layer_->deadline()) return state_.end(CloseReason::error, ETIMEDOUT);
   const Stall stall = set_.core().meter().recent_stall(now, deadlines_.ordinary_delay());
   deadlines_.record(now, stall);
   if (now >= deadlines_.fin_overdue_at(situation()) && has_delivered())
     return state_.end_as_closed();
   if (deadlines_.needs_probe(now, situation())) {
-    deadlines_.probed(now, situation(), socket.kernel_output());
+    deadlines_.probed(now, situation(), socket_.kernel_output());
   }
   if (state_.healthy() && events_->uses_heartbeats()) deadlines_.allow_for_late_heartbeat(now);
 
   Deadlines::Verdict verdict = deadlines_.judge(now, situation(), stall);
-  if (verdict == Deadlines::Verdict::idle && socket.has_unread_bytes()) {
+  if (verdict == Deadlines::Verdict::idle && socket_.has_unread_bytes()) {
     deadlines_.excuse_until(now);
     verdict = deadlines_.judge(now, situation(), stall);
   }
@@ -191,15 +188,14 @@ void Stream::check_deadlines() {
 }
 
 void Stream::deliver_close() {
-  end_socket(true);
+  end_socket();
   leave_loop();
   set_.retire(*this);
   const Finally release([this] { drop(); });
   const std::error_code error =
       state_.reason() == CloseReason::error ? failure() : std::error_code();
   if (state_.announced) return events_->on_close(*this, state_.reason(), error);
-  if (error)
-    set_.report_failed_handshake(std::system_error(error, "handshake with " + to_string(peer_)));
+  if (error) layer_->report(error, peer_, set_.error_handler());
 }
 
 }  // namespace tickloop::detail

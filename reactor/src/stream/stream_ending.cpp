@@ -40,7 +40,7 @@ TimePoint Stream::exchange_ends(TimePoint now) const noexcept {
 /// Whether input has come that the program has not taken, and more may follow.
 bool Stream::has_untaken_input() const noexcept {
   return state_.in() == In::open &&
-         (!input_.empty() || transport_.holds_input() || transport_.socket().has_unread_bytes());
+         (!input_.empty() || (layer_ && layer_->holds_input()) || socket_.has_unread_bytes());
 }
 
 // Waiting until it is unused.
@@ -101,8 +101,7 @@ void Stream::end_for_lack_of_time() noexcept {
     return end_with(CloseReason::linger_timeout);
   }
   // With nothing unsent, all that is missing is the peer's FIN, and nothing is lost.
-  const StreamSocket& socket = transport_.socket();
-  if (!is_flushed() || (socket.is_tcp() && socket.unsent_bytes() > 0))
+  if (has_output() || (socket_.is_tcp() && socket_.unsent_bytes() > 0))
     return end_with(CloseReason::linger_timeout);
   state_.end_as_closed();
   touch();
@@ -131,11 +130,10 @@ void Stream::on_refusal() noexcept {
 }
 
 bool Stream::has_delivered() const noexcept {
-  if (!is_flushed()) return false;
-  const StreamSocket& socket = transport_.socket();
-  if (!socket.is_tcp()) return true;  // What is written to a Unix socket is with the peer already.
+  if (has_output()) return false;
+  if (!socket_.is_tcp()) return true;  // What is written to a Unix socket is with the peer already.
   // The kernel delays acknowledgements in real time, which the manual clock does not wait for.
-  return (set_.core().clock().manual() ? socket.unsent_bytes() : socket.unacknowledged_bytes()) ==
+  return (set_.core().clock().manual() ? socket_.unsent_bytes() : socket_.unacknowledged_bytes()) ==
          0;
 }
 
@@ -149,11 +147,12 @@ void Stream::drop() noexcept {
 void Stream::close_socket() noexcept {
   if (state_.phase() != Phase::closed) {
     if (owes_reply() || usage_.was_abandoned_in(set_.core().turn_number())) state_.mark_cut();
-    if (disown_socket()) end_socket(true);
+    if (disown_socket()) end_socket();
     leave_loop();
     events_->on_interrupted(*this);
   }
-  transport_.socket().close();
+  if (layer_) layer_->close();
+  socket_.close();
 }
 
 void Stream::prepare_for_exit() noexcept {
@@ -161,25 +160,20 @@ void Stream::prepare_for_exit() noexcept {
   // The code that is calling `exit` may hold its own connection. So a reply that has begun counts
   // as whole, and so does whatever a client has sent.
   if (usage_.is_caller() && usage_.unanswered() && owes_reply()) state_.mark_cut();
-  if (disown_socket()) end_socket(false);
-  transport_.socket().hang_up();
+  if (!disown_socket()) return;
+  write_queued();
+  socket_.end(is_cut());
+  socket_.hang_up();
 }
 
 bool Stream::disown_socket() noexcept {
-  return transport_.socket().disown(set_.core().poller().epoll(), is_cut());
+  return socket_.disown(set_.core().poller().epoll(), is_cut());
 }
 
-void Stream::end_socket(bool may_finish_filter) noexcept {
+/// If the stream is cut, a FIN would let the peer take part of it for the whole.
+void Stream::end_socket() noexcept {
   write_queued();
-  // A FIN would let the peer take part of a stream for the whole.
-  transport_.socket().end(is_cut());
-  if (is_cut() || !may_finish_filter || filter() == nullptr || state_.handshaking ||
-      state_.out() != Out::open)
-    return;
-  // If the program has asked the socket for a reset, the filter must not announce a clean end.
-  if (resets_on_close(fd())) return;
-  transport_.finish_filter();
-  write_queued();
+  layer_ ? layer_->end(is_cut()) : socket_.end(is_cut());
 }
 
 void Stream::leave_loop() noexcept {

@@ -17,8 +17,8 @@
 // goes to `ending` once the peer has that output, and is then reset.
 //
 // An open connection also goes to `ending` once both directions are over. After an error, what the
-// peer sent before it is still delivered. A filter's handshake is not a phase, because it can also
-// begin on an open connection and go on in a closing one.
+// peer sent before it is still delivered. A layer that is being set up is not a phase, because
+// that can also begin on an open connection and go on in a closing one.
 #pragma once
 
 #include <cerrno>
@@ -60,32 +60,27 @@ class StreamState {
     return (closes_for_peer || closes_for_shutdown) && phase_ == Phase::open;
   }
 
-  /// Whether it is simply open in both directions, with no ending or handshake under way.
+  /// Whether it is simply open in both directions, with no ending under way.
   [[nodiscard]] bool is_steady() const noexcept {
-    return accepts_output() && in_ == In::open && !closes_for_shutdown && !handshaking;
+    return accepts_output() && in_ == In::open && !closes_for_shutdown;
   }
 
   /// Whether input may be read and delivered. A closing connection reads in order to discard.
-  [[nodiscard]] bool takes_input() const noexcept {
-    return !paused || phase_ == Phase::closing || handshaking;
-  }
+  [[nodiscard]] bool takes_input() const noexcept { return !paused || phase_ == Phase::closing; }
   [[nodiscard]] bool wants_input() const noexcept { return in_ == In::open && takes_input(); }
   /// Whether reading waits for `on_drain`, so that a peer cannot ask for replies without end.
-  [[nodiscard]] bool held_back() const noexcept {
-    return full && pauses_when_full && healthy() && !handshaking;
-  }
+  [[nodiscard]] bool held_back() const noexcept { return full && pauses_when_full && healthy(); }
   [[nodiscard]] bool accepts_output() const noexcept {
     return phase_ == Phase::open && out_ == Out::open;
   }
 
-  [[nodiscard]] bool owes_open() const noexcept { return !announced && !handshaking; }
   /// Whether `on_data` is to be offered what it left.
   [[nodiscard]] bool owes_input() const noexcept {
     return reoffer == Reoffer::now && !paused && phase_ == Phase::open && in_ != In::ended;
   }
   /// Whether the end of the input is to be dealt with. It waits until all before it has been.
   [[nodiscard]] bool owes_end() const noexcept {
-    return in_ == In::at_end && takes_input() && !owes_open() &&
+    return in_ == In::at_end && takes_input() &&
            (reoffer == Reoffer::never || phase_ != Phase::open);
   }
 
@@ -97,8 +92,8 @@ class StreamState {
   }
   /// Whether there is something to do that no event will announce.
   [[nodiscard]] bool needs_dispatch() const noexcept {
-    return !alive() || both_directions_over() || owes_greeting || owes_open() || owes_input() ||
-           owes_end() || should_read(Io::none);
+    return !alive() || both_directions_over() || owes_input() || owes_end() ||
+           should_read(Io::none);
   }
   /// Whether to try a write without waiting for an event. Once the connection is ending, gathered
   /// output still goes, as it would have without `gather`; only an abort drops it.
@@ -110,9 +105,9 @@ class StreamState {
   [[nodiscard]] bool is_cut() const noexcept { return cut_; }
 
   /// What to watch the socket for. If that is nothing, we still want to hear of a reset.
-  [[nodiscard]] Io interest() const noexcept {
-    const Io wanted = (wants_input() && !(held_back() && blocked) ? Io::read : Io::none) |
-                      (blocked ? Io::write : Io::none);
+  [[nodiscard]] Io interest(bool must_read) const noexcept {
+    const bool reads = must_read || (wants_input() && !(held_back() && blocked));
+    const Io wanted = (reads ? Io::read : Io::none) | (blocked ? Io::write : Io::none);
     return wanted ? wanted : Io::error;
   }
 
@@ -185,16 +180,16 @@ class StreamState {
   void close() noexcept { phase_ = Phase::closed; }
 
   Reoffer reoffer = Reoffer::never;
-  bool announced : 1 = false;    // `on_open` has begun.
-  bool paused : 1 = false;       // The program has paused reading.
-  bool full : 1 = false;         // `on_drain` is to come.
-  bool blocked : 1 = false;      // Output is waiting for the socket to be writable.
-  bool refused : 1 = false;      // A `send` has returned false.
-  bool handshaking : 1 = false;  // A filter's handshake is under way.
+  bool announced : 1 = false;  // `on_open` has begun.
+  bool paused : 1 = false;     // The program has paused reading.
+  bool full : 1 = false;       // `on_drain` is to come.
+  bool blocked : 1 = false;    // Output is waiting for the socket to be writable.
+  bool refused : 1 = false;    // A `send` has returned false.
+
   bool in_on_open : 1 = false;
   bool in_on_end : 1 = false;
   bool was_closed : 1 = false;
-  bool owes_greeting : 1 = false;    // The filter has not had its first call.
+
   bool closes_for_peer : 1 = false;  // The peer has finished, and there is no `on_end`.
   bool closes_for_shutdown : 1 = false;
   bool closed_by_library : 1 = false;  // It was closed before the program had finished sending.

@@ -51,6 +51,8 @@ Batches& batches() noexcept { return immortal<Batches>(); }
 
 }  // namespace
 
+std::atomic<std::uint16_t> Socket::newest_batch = 1;
+
 void Socket::before_fork() noexcept {
   Batches& all = batches();
   all.mutex.lock();

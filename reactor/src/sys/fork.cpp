@@ -20,10 +20,7 @@ Registry& registry() noexcept { return immortal<Registry>(); }
 
 void ForkGuard::install_handlers() noexcept {
   static constexpr auto for_each = [](auto call) {
-    const auto& guards = registry().guards;
-    for (ForkGuard* guard = guards.first(); guard != nullptr; guard = guards.after(*guard)) {
-      call(guard->participant_);
-    }
+    for (const ForkGuard& guard : registry().guards) call(guard.participant_);
   };
   const auto prepare = [] {
     registry().mutex.lock();

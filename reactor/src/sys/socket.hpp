@@ -57,7 +57,7 @@ class Socket {
   void join_newest_batch() noexcept;
   bool claim() noexcept;
 
-  static inline std::atomic<std::uint16_t> newest_batch = 1;
+  static std::atomic<std::uint16_t> newest_batch;
 
   Descriptor fd_;
   std::uint16_t batch_ = 0;  // It is zero once the socket is given up.

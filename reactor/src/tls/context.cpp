@@ -4,7 +4,6 @@
 
 #include <filesystem>
 
-#include "stream/connection_set.hpp"
 #include "sys/errors.hpp"
 #include "sys/fork.hpp"
 #include "tls/engine.hpp"
@@ -84,7 +83,7 @@ void set_up_client(const Profile& profile, Role role) {
 }
 
 std::shared_ptr<const Profile> load_profile(Role role, Settings settings) {
-  tickloop::detail::not_negative(settings.handshake_timeout, "handshake_timeout");
+  not_negative(settings.handshake_timeout, "handshake_timeout");
   if (settings.certificate.empty() && (role == Role::server || !settings.key.empty())) {
     throw std::invalid_argument(role == Role::server ? "a TLS server needs a certificate"
                                                      : "a key needs its certificate");
@@ -126,7 +125,7 @@ std::shared_ptr<const Profile> load_profile(Role role, Settings settings) {
 }
 
 /// What the copies of one context share.
-class SharedContext final : public tickloop::detail::FilterFactory {
+class SharedContext final : public LayerFactory {
  public:
   SharedContext(Role role, const Settings& settings)
       : role_(role),
@@ -137,9 +136,8 @@ class SharedContext final : public tickloop::detail::FilterFactory {
   }
 
   [[nodiscard]] bool is_for_servers() const noexcept override { return role_ == Role::server; }
-  std::unique_ptr<tickloop::detail::Filter> make(tickloop::detail::BlockPool& pool,
-                                                 std::string_view peer_name) override {
-    return std::make_unique<Engine>(current(), pool, peer_name);
+  std::unique_ptr<Layer> make(Core& core, IoBuffers& buffers, std::string_view peer_name) override {
+    return make_layer(current(), core, buffers, peer_name);
   }
 
   std::shared_ptr<const Profiles> current() noexcept {
@@ -164,7 +162,7 @@ class SharedContext final : public tickloop::detail::FilterFactory {
 
  private:
   Role role_;
-  tickloop::detail::ForkSafeMutex mutex_;
+  ForkSafeMutex mutex_;
   std::shared_ptr<const Profiles> profiles_;
 };
 
@@ -210,24 +208,6 @@ void Context::add_name(std::string_view name, const Settings& settings) {
 
 ssl_ctx_st* Context::native_handle() const noexcept {
   return SharedContext::of(*this).current()->main->context.get();
-}
-
-std::optional<Info> info(const Connection& connection) {
-  const auto* engine = dynamic_cast<const detail::Engine*>(
-      static_cast<const tickloop::detail::Stream&>(connection).filter());
-  return engine != nullptr && !engine->handshaking ? std::optional(engine->info()) : std::nullopt;
-}
-
-void start(Connection& connection, const Context& context, std::string_view name) {
-  auto& stream = static_cast<tickloop::detail::Stream&>(connection);
-  if (stream.filter() != nullptr)
-    throw std::logic_error("tls::start: the connection has TLS already");
-  if (stream.closing() || stream.loop() == nullptr) return;
-  // A side that has finished can take no part in a handshake.
-  if (!stream.state().accepts_output() ||
-      stream.state().in() != tickloop::detail::StreamState::In::open)
-    return stream.abort();
-  stream.set_filter(factory_of(context)->make(stream.owner().buffers().pool, name));
 }
 
 }  // namespace tickloop::tls

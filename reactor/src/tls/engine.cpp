@@ -13,10 +13,6 @@
 namespace tickloop::tls::detail {
 namespace {
 
-using tickloop::detail::lower_case;
-using tickloop::detail::to_lower;
-using tickloop::detail::trimmed;
-
 /// The queue belongs to the thread, and someone else's stale entry would make our next call look
 /// fatal.
 void clear_errors() noexcept {
@@ -73,11 +69,10 @@ const Profile& Profiles::select(std::string_view name) const noexcept {
   return found != by_name.end() ? *found->second : *main;
 }
 
-Engine::Engine(std::shared_ptr<const Profiles> profiles, tickloop::detail::BlockPool& pool,
-               std::string_view peer_name)
-    : profiles_(std::move(profiles)), pool_(pool) {
+Engine::Engine(std::shared_ptr<const Profiles> profiles, std::string_view peer_name,
+               BlockPool& pool, OutputQueue& wire, std::error_code& failure)
+    : profiles_(std::move(profiles)), pool_(pool), wire_(wire), failure_(failure) {
   const Settings& settings = profiles_->main->settings;
-  handshake_timeout = settings.handshake_timeout;
   peer_name_ = canonical_name(settings.server_name.empty() ? peer_name : settings.server_name);
 }
 
@@ -113,7 +108,7 @@ const BIO_METHOD* Engine::bio_method() noexcept {
       *count = received.copy(buffer, size);
       received.remove_prefix(*count);
       BIO_clear_retry_flags(bio);
-      // OpenSSL never sees an end. The stream deals with that, through `on_truncated`.
+      // OpenSSL never sees an end. The layer deals with that.
       if (*count == 0) BIO_set_retry_read(bio);
       return *count > 0 ? 1 : 0;
     });
@@ -123,7 +118,7 @@ const BIO_METHOD* Engine::bio_method() noexcept {
                             BIO_clear_retry_flags(bio);
                             *count = size;
                             if (self.take_output({bytes, size})) return 1;
-                            self.failure = make_error_code(std::errc::not_enough_memory);
+                            self.failure_ = make_error_code(std::errc::not_enough_memory);
                             return 0;
                           });
     BIO_meth_set_ctrl(
@@ -137,8 +132,8 @@ const BIO_METHOD* Engine::bio_method() noexcept {
 /// which drops what its kernel had not sent yet. So the tickets wait for our next record. They are
 /// still made during the handshake, where their time counts against the turn's budget.
 bool Engine::take_output(std::string_view bytes) noexcept {
-  if (handshaking && SSL_version(ssl_.get()) == TLS1_3_VERSION &&
-      SSL_get_state(ssl_.get()) == TLS_ST_SW_SESSION_TICKET) {
+  if (SSL_get_state(ssl_.get()) == TLS_ST_SW_SESSION_TICKET &&
+      SSL_version(ssl_.get()) == TLS1_3_VERSION) {
     try {
       tickets_.append(bytes);
       return true;
@@ -146,15 +141,15 @@ bool Engine::take_output(std::string_view bytes) noexcept {
       return false;
     }
   }
-  if (!tickets_.empty() && !wire.append(pool_, std::exchange(tickets_, {}))) return false;
-  return wire.append(pool_, bytes);
+  if (!tickets_.empty() && !wire_.append(pool_, std::exchange(tickets_, {}))) return false;
+  return wire_.append(pool_, bytes);
 }
 
 bool Engine::open() noexcept {
   ssl_.reset(SSL_new(profiles_->main->context.get()));
   BIO* bio = ssl_ && bio_method() != nullptr ? BIO_new(bio_method()) : nullptr;
   if (bio == nullptr) {
-    failure = take_openssl_error();
+    failure_ = take_openssl_error();
     return false;
   }
   BIO_set_data(bio, this);
@@ -166,7 +161,7 @@ bool Engine::open() noexcept {
   }
   SSL_set_connect_state(ssl_.get());
   if (expect_name() || profiles_->role == Role::unverified_client) return true;
-  failure = code_of(Fault::bad_name);
+  failure_ = code_of(Fault::bad_name);
   return false;
 }
 
@@ -191,22 +186,19 @@ void Engine::record_failure() noexcept {
   const long verdict = SSL_get_verify_result(ssl_.get());
   const bool refused = verdict != X509_V_OK && SSL_get_verify_mode(ssl_.get()) != SSL_VERIFY_NONE;
   const std::error_code cause = take_openssl_error();
-  if (!failure) failure = refused ? verification_error(verdict) : cause;
+  if (!failure_) failure_ = refused ? verification_error(verdict) : cause;
 }
 
-void Engine::handshake(std::string_view& received) noexcept {
+bool Engine::handshake(std::string_view& received) noexcept {
   // A handshake takes tens of kilobytes, so a server begins none for a client that says nothing.
-  if (profiles_->role == Role::server && received.empty()) return;
+  if (profiles_->role == Role::server && received.empty()) return false;
   clear_errors();
-  if (!ssl_ && !open()) return;
+  if (!ssl_ && !open()) return false;
   received_ = received;
   const int result = SSL_do_handshake(ssl_.get());
   received = std::exchange(received_, {});
-  if (result == 1) {
-    handshaking = false;
-  } else if (SSL_get_error(ssl_.get(), result) != SSL_ERROR_WANT_READ) {
-    record_failure();
-  }
+  if (result != 1 && SSL_get_error(ssl_.get(), result) != SSL_ERROR_WANT_READ) record_failure();
+  return result == 1;
 }
 
 Engine::Decoded Engine::decode(std::string_view received, std::span<char> plain) noexcept {
@@ -229,32 +221,33 @@ Engine::Decoded Engine::decode(std::string_view received, std::span<char> plain)
   // OpenSSL answers each request to renegotiate with an alert, which no limit on output counts. Our
   // own records never come near this size, so the peer must be asking without reading.
   constexpr std::size_t most_unsent = std::size_t{1} << 20U;
-  if (wire.size() > most_unsent && !failure) failure = make_error_code(std::errc::no_buffer_space);
+  if (wire_.size() > most_unsent && !failure_)
+    failure_ = make_error_code(std::errc::no_buffer_space);
   return decoded;
 }
 
 bool Engine::holds_input() const noexcept {
   // A handshake that has begun is input too. Once a record's header has been read, and nothing of
   // its body, only the read state shows it.
-  return ssl_ && (handshaking || SSL_has_pending(ssl_.get()) == 1 ||
+  return ssl_ && (SSL_in_init(ssl_.get()) != 0 || SSL_has_pending(ssl_.get()) == 1 ||
                   std::string_view(SSL_rstate_string(ssl_.get())) == "RB");
 }
 
-void Engine::encode(std::string_view plain) noexcept {
+bool Engine::encode(std::string_view plain) noexcept {
   std::size_t count = 0;
   clear_errors();
-  if (SSL_write_ex(ssl_.get(), plain.data(), plain.size(), &count) != 1) record_failure();
+  if (SSL_write_ex(ssl_.get(), plain.data(), plain.size(), &count) == 1) return true;
+  if (SSL_get_error(ssl_.get(), 0) == SSL_ERROR_WANT_READ) return false;
+  record_failure();
+  return true;
 }
 
-void Engine::finish() noexcept {
+bool Engine::finish() noexcept {
+  if (SSL_in_init(ssl_.get()) != 0) return false;
   clear_errors();
   // Zero only means that the peer has not finished too.
   if (SSL_shutdown(ssl_.get()) < 0) record_failure();
-}
-
-void Engine::on_truncated() noexcept {
-  if (!failure)
-    failure = handshaking ? code_of(Fault::left_in_handshake) : make_error_code(Errc::truncated);
+  return true;
 }
 
 Info Engine::info() const {

@@ -1,5 +1,5 @@
-// One connection's TLS, as a filter. It does no I/O: OpenSSL reads the bytes that the stream gives
-// us, and writes to the filter's queue, through a BIO of our own.
+// One connection's TLS. It does no I/O: OpenSSL reads the bytes that we are given, and writes to a
+// queue, through a BIO of our own.
 #pragma once
 
 #include <functional>
@@ -7,10 +7,12 @@
 #include <string>
 #include <tickloop/tls.hpp>
 
-#include "stream/filter.hpp"
+#include "stream/layer.hpp"
 #include "tls/openssl.hpp"
 
 namespace tickloop::tls::detail {
+
+using namespace tickloop::detail;
 
 enum class Role : std::uint8_t { server, client, unverified_client };
 
@@ -35,22 +37,36 @@ struct Profiles {
 /// has.
 std::string canonical_name(std::string_view name);
 
-class Engine final : public tickloop::detail::Filter {
+class Engine {
  public:
-  Engine(std::shared_ptr<const Profiles> profiles, tickloop::detail::BlockPool& pool,
-         std::string_view peer_name);
+  struct Decoded {
+    std::size_t size = 0;
+    bool ended = false;  // The peer has said that it will send no more.
+  };
+
+  /// What is to be sent goes in `wire`. When something fails, the engine sets `failure`, and must
+  /// not be called again.
+  Engine(std::shared_ptr<const Profiles> profiles, std::string_view peer_name, BlockPool& pool,
+         OutputQueue& wire, std::error_code& failure);
 
   /// Sets the callbacks that a server's `SSL_CTX` needs.
   static void prepare_server(Profile& profile) noexcept;
 
   [[nodiscard]] Info info() const;
+  [[nodiscard]] const Profiles& profiles() const noexcept { return *profiles_; }
+  /// Whether a client has spoken, or a server has been spoken to.
+  [[nodiscard]] bool has_begun() const noexcept { return ssl_ != nullptr; }
+  /// Whether it is keeping an incomplete record.
+  [[nodiscard]] bool holds_input() const noexcept;
 
-  void handshake(std::string_view& received) noexcept override;
-  Decoded decode(std::string_view received, std::span<char> plain) noexcept override;
-  [[nodiscard]] bool holds_input() const noexcept override;
-  void encode(std::string_view plain) noexcept override;
-  void finish() noexcept override;
-  void on_truncated() noexcept override;
+  /// Takes the handshake as far as `received` allows, and removes the bytes that it used. True once
+  /// it is done. A client begins with no bytes.
+  bool handshake(std::string_view& received) noexcept;
+  /// Decodes all of `received` into `plain`, and keeps any incomplete record for the next call.
+  Decoded decode(std::string_view received, std::span<char> plain) noexcept;
+  // These two return false, having done nothing, in the middle of a message such as a ticket.
+  bool encode(std::string_view plain) noexcept;
+  bool finish() noexcept;
 
  private:
   static const BIO_METHOD* bio_method() noexcept;
@@ -62,12 +78,18 @@ class Engine final : public tickloop::detail::Filter {
   void record_failure() noexcept;
 
   std::shared_ptr<const Profiles> profiles_;
-  tickloop::detail::BlockPool& pool_;
+  BlockPool& pool_;
+  OutputQueue& wire_;
+  std::error_code& failure_;
   std::string peer_name_;
   std::string_view received_;  // What OpenSSL has yet to read, during a call.
   Owned<SSL> ssl_;
   std::string tickets_;  // Their records, until there is another one to send.
   bool has_hello_ = false;
 };
+
+/// An engine, with the I/O around it. See layer.cpp.
+std::unique_ptr<Layer> make_layer(std::shared_ptr<const Profiles> profiles, Core& core,
+                                  IoBuffers& buffers, std::string_view peer_name);
 
 }  // namespace tickloop::tls::detail

@@ -6,11 +6,11 @@
 
 namespace tickloop::detail {
 
-class FilterFactory;
+class LayerFactory;
 
 class FilterSource {
  protected:
-  explicit FilterSource(std::shared_ptr<FilterFactory> factory) noexcept
+  explicit FilterSource(std::shared_ptr<LayerFactory> factory) noexcept
       : factory_(std::move(factory)) {}
   // There is no move, so that a context is never empty.
   FilterSource(const FilterSource&) = default;
@@ -19,11 +19,11 @@ class FilterSource {
 
  private:
   // This is no member, so that it does not become a public name of `tls::Context`.
-  friend const std::shared_ptr<FilterFactory>& factory_of(const FilterSource& source) noexcept {
+  friend const std::shared_ptr<LayerFactory>& factory_of(const FilterSource& source) noexcept {
     return source.factory_;
   }
 
-  std::shared_ptr<FilterFactory> factory_;
+  std::shared_ptr<LayerFactory> factory_;
 };
 
 }  // namespace tickloop::detail

@@ -54,6 +54,17 @@ class IntrusiveList {
   /// The element after `item`, or null if that is the last.
   [[nodiscard]] T* after(const Link& item) const noexcept { return element(item.next_); }
 
+  /// For a range-based `for`, whose body must leave the current element in the list.
+  struct Iterator {
+    T& operator*() const noexcept { return static_cast<T&>(*link); }
+    void operator++() noexcept { link = link->next_; }
+    bool operator==(const Link* end) const noexcept { return link == end; }
+
+    Link* link;
+  };
+  [[nodiscard]] Iterator begin() const noexcept { return {head_.next_}; }
+  [[nodiscard]] const Link* end() const noexcept { return &head_; }
+
   void push_back(Link& item) noexcept { item.link_before(head_); }
   void push_front(Link& item) noexcept { item.link_before(*head_.next_); }
   /// Unlinks and returns the first element, or returns null.

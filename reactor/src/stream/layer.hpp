@@ -1,0 +1,113 @@
+// How a connection's bytes reach its socket: straight, or through a layer such as TLS.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <system_error>
+
+#include "loop/core.hpp"
+#include "stream/output_queue.hpp"
+#include "sys/stream_socket.hpp"
+
+namespace tickloop::detail {
+
+struct Received {
+  std::string_view bytes;  // They last until the loop's next read.
+  bool heard = false;      // Something came, even if a layer has made no bytes of it yet.
+  bool ended = false;      // The peer has finished sending, after these bytes.
+  int error = 0;           // The connection has failed, after these bytes.
+};
+
+struct Written {
+  std::size_t to_kernel = 0;
+  std::size_t of_extra = 0;  // How much of the `extra` argument has been dealt with.
+  bool blocked = false;      // Something is left, which must wait for the socket to be writable.
+  int error = 0;
+};
+
+/// Reads once, and no more than `most` bytes.
+[[gnu::always_inline]] inline Received read_plainly(StreamSocket& socket, IoBuffers& buffers,
+                                                    std::size_t most) noexcept {
+  const Transfer got = socket.read({buffers.received.data(), std::min(most, IoBuffers::read_size)});
+  const bool heard = !got.would_block && got.error == 0;
+  return {{buffers.received.data(), got.bytes}, heard, heard && got.bytes == 0, got.error};
+}
+
+/// Writes the queue and then `extra`, as far as the kernel takes them. It never queues `extra`.
+[[gnu::always_inline]] inline Written write_plainly(StreamSocket& socket, IoBuffers& buffers,
+                                                    OutputQueue& queue,
+                                                    std::string_view extra) noexcept {
+  const std::size_t waiting = queue.size();
+  const bool one_piece = waiting == 0 || (extra.empty() && queue.front().size() == waiting);
+  const Transfer sent = one_piece ? socket.write(waiting == 0 ? extra : queue.front())
+                                  : socket.write(queue.describe(buffers.segments, extra));
+  const std::size_t of_queue = std::min(sent.bytes, waiting);
+  if (of_queue > 0) queue.consume(buffers.pool, of_queue);
+  return {sent.bytes, sent.bytes - of_queue, sent.bytes < waiting + extra.size(), sent.error};
+}
+
+/// A stream that has a layer calls it in place of the two functions above. The layer may use the
+/// socket, the stream's output queue and the loop's services. It does not know the stream, and only
+/// `report` may run the program's code.
+class Layer {
+ public:
+  virtual ~Layer() = default;
+
+  /// The first call. What is in `queue` by now goes out unchanged. `early` is input that has been
+  /// read already.
+  virtual void start(StreamSocket& socket, OutputQueue& queue, std::string_view early) noexcept = 0;
+  /// Input that is not `wanted` need not be whole.
+  virtual Received read(bool wanted) noexcept = 0;
+  virtual Written write(std::string_view extra) noexcept = 0;
+  /// The program's output is complete. `has_output` may then be true again.
+  virtual void finish() noexcept = 0;
+  /// Calls the socket's `end`. Unless the stream is `cut`, it is whole, even with no `finish`.
+  virtual void end(bool cut) noexcept = 0;
+  /// The socket is about to be closed. The layer may take it away.
+  virtual void close() noexcept {}
+  /// The connection has failed before `on_open`. `handler` is the owner's `on_error`.
+  virtual void report(std::error_code error, const Address& peer,
+                      const ErrorLog::Handler& handler) = 0;
+
+  /// Whether it is keeping input that it cannot give out yet.
+  [[nodiscard]] virtual bool holds_input() const noexcept = 0;
+  /// While it `needs_input`, whether to call `read` without waiting for an event.
+  [[nodiscard]] virtual bool has_work() const noexcept = 0;
+
+  /// Until this is true, `on_open` and the connection's own timeouts wait.
+  [[nodiscard]] bool established() const noexcept { return stage != Stage::opening; }
+  /// Whether it can take no output until it has read more. The stream then reads even if paused.
+  [[nodiscard]] bool needs_input() const noexcept { return stage != Stage::open; }
+  /// When the connection times out, if the layer still needs input.
+  [[nodiscard]] TimePoint deadline() const noexcept {
+    return needs_input() ? input_due : TimePoint::max();
+  }
+  /// If it has failed, `read` and `write` give EPROTO, and this says more.
+  [[nodiscard]] std::error_code failure() const noexcept { return fault; }
+  /// The bytes that it has taken from the program, and has not yet given to the kernel.
+  [[nodiscard]] std::size_t queued() const noexcept { return taken; }
+  [[nodiscard]] bool has_output() const noexcept { return !wire.empty() || finishing; }
+
+ protected:
+  enum class Stage : std::uint8_t { opening, open, waiting };
+
+  OutputQueue wire;  // What the socket is to send.
+  std::size_t taken = 0;
+  TimePoint input_due = TimePoint::max();
+  std::error_code fault;
+  Stage stage = Stage::opening;
+  bool finishing = false;  // It has yet to put its last word on the wire.
+};
+
+/// Makes a layer for each connection of a server or a client. Any thread may use it.
+class LayerFactory {
+ public:
+  virtual ~LayerFactory() = default;
+
+  [[nodiscard]] virtual bool is_for_servers() const noexcept = 0;
+  /// `peer_name` is who a client means to reach, and may be empty.
+  virtual std::unique_ptr<Layer> make(Core& core, IoBuffers& buffers,
+                                      std::string_view peer_name) = 0;
+};
+
+}  // namespace tickloop::detail
