@@ -51,18 +51,18 @@ TEST(InputBuffers, FindEveryLineHoweverTheBytesArriveAndAreTaken) {
     for (int step = 0; step < 200; ++step) {
       std::string piece(static_cast<std::size_t>(random.any_scale(19)) + 1, 'x');
       if (random.one_in(3)) piece[random.below(piece.size())] = '\n';
-      ASSERT_TRUE(buffer.append(pool, piece));
       model += piece;
 
-      Input input(buffer.view());
       Input expected(model);
-      buffer.skip_searched(input);
-      for (int takes = random.below(4); takes > 0; --takes) {
-        const auto count = static_cast<std::size_t>(random.any_scale(12));
-        ASSERT_TRUE(random.one_in(3) ? input.take(count) == expected.take(count)
-                                     : input.take_line() == expected.take_line());
-      }
-      ASSERT_TRUE(buffer.keep_rest(pool, input, model.size()));
+      detail::Leftover left;
+      buffer.consume(pool, piece, 1U << 30, left, [&](Input& input) {
+        for (int takes = random.below(4); takes > 0; --takes) {
+          const auto count = static_cast<std::size_t>(random.any_scale(12));
+          ASSERT_TRUE(random.one_in(3) ? input.take(count) == expected.take(count)
+                                       : input.take_line() == expected.take_line());
+        }
+      });
+      ASSERT_FALSE(left.lost || left.too_long || left.some_unseen);
       model.erase(0, model.size() - expected.size());
       ASSERT_TRUE(buffer.view() == model);
       ASSERT_EQ(buffer.empty(), model.empty());

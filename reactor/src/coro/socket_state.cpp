@@ -63,8 +63,7 @@ void SocketState::on_heartbeat(Stream& /*stream*/) {
 }
 
 void SocketState::on_interrupted(Stream& stream) noexcept {
-  if (stream.state().was_closed && (!input_ended_ || !stream.input().empty()))
-    input_was_cut_ = true;
+  if (stream.state().was_closed && (!input_ended_ || stream.has_input())) input_was_cut_ = true;
   wake_everyone();
   // The owner has been destroyed, so no `on_close` is to come.
   if (stream.state().phase() == StreamState::Phase::closed) detach(CloseReason::aborted, {});
@@ -119,7 +118,7 @@ void SocketState::wake_everyone() noexcept {
 }
 
 SocketRef SocketState::detach(CloseReason reason, std::error_code error) noexcept {
-  if (!stream_->state().discards_input()) last_input_ = std::move(stream_->input());
+  last_input_ = stream_->release_input();
   input_ended_ = input_ended_ && reason != CloseReason::aborted;
   stream_->set_events(stream_->owner().events());
   stream_ = nullptr;
@@ -138,45 +137,37 @@ SocketError SocketState::failure() const {
   return {reason, std::system_error(code, fmt::format("{}: {}", peer_, reason))};
 }
 
-/// Calls the parser for as long as it takes bytes without giving a message.
-bool SocketState::parse_input(InputParser& parser) {
-  // The parser may make any call, so we keep hold of this buffer even if the stream ends meanwhile.
-  std::optional<tickloop::detail::HandleImpl::KeepAlive> keep_alive;
-  if (stream_ != nullptr) keep_alive.emplace(stream_->owner());
-  InputBuffer& buffer = unread();
-  while (true) {
-    Input input(buffer.view().substr(0, max_input_ + 1));
-    const std::size_t offered = input.size();
-    if (offered > 0) buffer.skip_searched(input);
-    const tickloop::detail::Finally keep_the_rest(
-        [&] { static_cast<void>(buffer.keep_rest(core_->io_buffers().pool, input, offered)); });
-    if (parser.parse(input)) return true;
-    if (input.size() == offered || buffer.size() == offered - input.size()) return false;
-  }
-}
-
 bool SocketState::try_read(InputParser& parser) {
   if (input_was_cut_) throw failure();
   if (stream_ != nullptr && stream_->state().discards_input()) {
     if (stream_->state().broken() || !is_clean(stream_->state().reason())) throw failure();
     return true;
   }
-  const bool has_message = parse_input(parser);
-  const std::size_t left = unread().size();
-  if (!has_message && left > max_input_) {
+  std::optional<tickloop::detail::HandleImpl::KeepAlive> keep_alive;
+  if (stream_ != nullptr) keep_alive.emplace(stream_->owner());
+  bool has_message = false;
+  const auto parse = [&](Input& input) { has_message = parser.parse(input); };
+  tickloop::detail::Leftover left;
+  // We call the parser for as long as it takes bytes without giving a message.
+  do {
+    left = {};
+    stream_ != nullptr ? stream_->consume({}, left, parse)
+                       : last_input_.consume(core_->io_buffers().pool, {}, max_input_, left, parse);
+  } while (!has_message && left.took_some && has_input());
+
+  if (!has_message && left.too_long) {
     reason_ = CloseReason::input_overflow;
     if (stream_ != nullptr) stream_->end_with(reason_);
     throw failure();
   }
-  if (stream_ != nullptr) {
-    const bool read_on = holding_back_ && (!has_message || left == 0);
-    holding_back_ = holding_back_ && !read_on;
-    stream_->on_input_taken(read_on);
+  if (holding_back_ && stream_ != nullptr && !(has_message && has_input())) {
+    holding_back_ = false;
+    stream_->read_on();
   }
   if (has_message) return true;
   if (!input_ended_ && stream_ != nullptr) return false;
   if (!input_ended_ && !is_clean(reason_)) throw failure();
-  if (left == 0) return true;
+  if (!has_input()) return true;
   throw SocketError(
       CloseReason::peer_closed,
       std::system_error(make_error_code(std::errc::bad_message),

@@ -68,8 +68,9 @@ class SocketState final : public SocketQueues, public Duty, private tickloop::de
 
   SocketRef detach(CloseReason reason, std::error_code error) noexcept;
   void wake_everyone() noexcept;
-  InputBuffer& unread() noexcept { return stream_ != nullptr ? stream_->input() : last_input_; }
-  bool parse_input(InputParser& parser);
+  [[nodiscard]] bool has_input() const noexcept {
+    return stream_ != nullptr ? stream_->has_input() : !last_input_.empty();
+  }
   [[nodiscard]] SocketError failure() const;
 
   Stream* stream_;

@@ -46,9 +46,6 @@ class ConnectionSet : public HandleImpl, private StepListener, private LoopListe
   [[nodiscard]] StreamEvents& events() noexcept { return events_; }
   /// `pause_when_full` is set in these, and "no limit" is the largest size and not zero.
   [[nodiscard]] const ConnectionOptions& options() const noexcept { return options_; }
-  /// The most that `on_data` is shown at once. It is one byte more than may be left, which makes
-  /// `max_input` the same limit however the bytes were split.
-  [[nodiscard]] std::size_t input_window() const noexcept { return options_.max_input + 1; }
   /// Whether what the stream is sent now should wait for more.
   [[nodiscard]] bool gathers_more(const Stream& stream) const noexcept {
     return options_.gather ? *options_.gather && core().running()
@@ -74,7 +71,7 @@ class ConnectionSet : public HandleImpl, private StepListener, private LoopListe
     core().call_at_step_end(*this);
   }
 
-  /// Says whose `on_data` is running, and on what. Handlers do not nest, so one pair is enough.
+  /// Says whose parser is running, and on what. Those do not nest, so one pair is enough.
   void set_delivery(const Stream* stream, Input* input) noexcept { delivery_ = {stream, input}; }
   [[nodiscard]] bool is_delivering_to(const Stream& stream) const noexcept {
     return delivery_.stream == &stream;
@@ -160,6 +157,23 @@ inline void Stream::touch() noexcept {
   if (is_touched() || !set_.has_loop() || state_.phase() == Phase::closed) return;
   if (set_.core().running()) return set_.settle_at_step_end(*this);
   settle(set_.core().read_clock());
+}
+
+template <class Parser>
+inline void Stream::consume(std::string_view fresh, Leftover& left, Parser parser) {
+  const Finally done([&] {
+    set_.set_delivery(nullptr, nullptr);
+    if (left.lost) end_for_lack_of_memory();
+    if (!input_.empty() && state_.discards_input()) input_.clear(set_.buffers().pool);
+    if (input_.empty() && state_.reoffer != Reoffer::never) {
+      state_.reoffer = Reoffer::never;
+      touch();
+    }
+  });
+  input_.consume(set_.buffers().pool, fresh, set_.options().max_input, left, [&](Input& input) {
+    set_.set_delivery(this, &input);
+    parser(input);
+  });
 }
 
 inline Deadlines::Situation Stream::situation() const noexcept {

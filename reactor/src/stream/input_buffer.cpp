@@ -32,10 +32,8 @@ void InputBuffer::clear(BlockPool& pool) noexcept {
   if (block_) pool.give_back(std::move(block_));
 }
 
-void InputBuffer::skip_searched(Input& input) const noexcept {
-  input.unsearched_ = input.size() - std::min(block_->searched, input.size());
-}
-
+/// `input` was made from our first `offered` bytes or, if we are empty, from bytes elsewhere. False
+/// if memory ran out.
 bool InputBuffer::keep_rest(BlockPool& pool, const Input& input, std::size_t offered) noexcept {
   if (block_) {
     block_->bytes.remove_prefix(offered - input.size());

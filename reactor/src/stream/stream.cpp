@@ -108,19 +108,21 @@ void Stream::pause() noexcept {
 }
 
 void Stream::resume() noexcept {
-  if (state_.paused && state_.healthy()) deadlines_.restart();
-  state_.paused = false;
   const bool has_input = !input_.empty() || set_.is_delivering_to(*this);
   if (has_input && state_.in() != In::ended) state_.reoffer = Reoffer::now;
+  read_on();
+}
+
+void Stream::read_on() noexcept {
+  if (state_.paused && state_.healthy()) deadlines_.restart();
+  state_.paused = false;
   touch();
 }
 
-void Stream::on_input_taken(bool unpause) noexcept {
-  const bool nothing_to_reoffer = input_.empty() && state_.reoffer != Reoffer::never;
-  if (nothing_to_reoffer) state_.reoffer = Reoffer::never;
-  if (unpause && state_.healthy()) deadlines_.restart();
-  if (unpause) state_.paused = false;
-  if (unpause || nothing_to_reoffer) touch();
+InputBuffer Stream::release_input() noexcept {
+  // A parser that has destroyed our owner is still looking at these bytes.
+  if (state_.discards_input() || set_.is_delivering_to(*this)) return {};
+  return std::move(input_);
 }
 
 void Stream::count_sends_as_heartbeat() noexcept {

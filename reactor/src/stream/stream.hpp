@@ -118,9 +118,15 @@ class Stream final : public Connection,
   [[nodiscard]] const StreamState& state() const noexcept { return state_; }
   /// The error that has broken the connection, if one has.
   [[nodiscard]] std::error_code failure() const noexcept;
-  InputBuffer& input() noexcept { return input_; }
-  /// Follows any use of `input`. With `unpause`, it reads again, without offering the rest again.
-  void on_input_taken(bool unpause) noexcept;
+  /// `InputBuffer::consume`, for `on_data` and for any other parser. That may make any call, so
+  /// keep the owner alive. One that closes the connection or adds a layer empties its `Input`.
+  template <class Parser>
+  inline void consume(std::string_view fresh, Leftover& left, Parser parser);
+  [[nodiscard]] bool has_input() const noexcept { return !input_.empty(); }
+  /// Gives up the input that has not been taken, unless the program has discarded it.
+  [[nodiscard]] InputBuffer release_input() noexcept;
+  /// Undoes `pause`, without offering `on_data` the input again.
+  void read_on() noexcept;
   /// Closes as `close` does or, if the stream is `cut_short`, delivers its output and then resets.
   void close_on_destruction(bool cut_short) noexcept;
   /// Whether the peer has all of the output, as far as the kernel knows.
@@ -182,7 +188,7 @@ class Stream final : public Connection,
   void deliver_drain();
   [[gnu::always_inline]] inline void receive(const Received& received);
   [[gnu::always_inline]] inline void deliver(std::string_view fresh);
-  void keep_leftover(const Input& input, std::size_t offered) noexcept;
+  void plan_next_offer(Leftover left) noexcept;
   void deliver_end();
   void check_hang_up() noexcept;
   [[nodiscard]] inline Deadlines::Situation situation() const noexcept;

@@ -36,7 +36,8 @@ void Stream::dispatch(Io ready, Cause cause) {
 /// end.
 inline std::size_t Stream::read_size() const noexcept {
   if (state_.phase() != Phase::open) return IoBuffers::read_size;
-  return set_.input_window() - std::min(input_.size(), set_.options().max_input);
+  const std::size_t max_input = set_.options().max_input;
+  return max_input + 1 - std::min(input_.size(), max_input);
 }
 
 void Stream::read_for_layer(Io ready) noexcept {
@@ -85,46 +86,32 @@ inline void Stream::receive(const Received& received) {
   deliver(received.bytes);
 }
 
-/// Gives `on_data` what it left before, followed by `fresh`, and keeps what it leaves this time.
+/// Gives `on_data` what it left before, followed by `fresh`.
 inline void Stream::deliver(std::string_view fresh) {
   state_.reoffer = Reoffer::never;
-  const bool in_place = input_.empty() && fresh.size() <= set_.input_window();
-  if (!in_place && !input_.append(set_.buffers().pool, fresh)) return end_for_lack_of_memory();
-  Input input(in_place ? fresh : input_.view().substr(0, set_.input_window()));
-  if (!in_place) input_.skip_searched(input);
-  const std::size_t offered = input.size();
-  set_.set_delivery(this, &input);
+  Leftover left;
   try {
-    events_->on_data(*this, input);
+    consume(fresh, left, [this](Input& input) { events_->on_data(*this, input); });
   } catch (...) {
     state_.reoffer = Reoffer::now;  // The handler has not dealt with the rest.
-    keep_leftover(input, offered);
+    plan_next_offer(left);
     throw;
   }
   if (!output_.empty() && !set_.options().gather) write_queued();
-  // Usually the handler has taken everything straight from the loop's buffer.
-  if (!in_place || !input.empty() || state_.reoffer != Reoffer::never) {
-    return keep_leftover(input, offered);
-  }
-  set_.set_delivery(nullptr, nullptr);
+  if (!input_.empty()) plan_next_offer(left);
 }
 
-void Stream::keep_leftover(const Input& input, std::size_t offered) noexcept {
-  set_.set_delivery(nullptr, nullptr);
-  const bool some_unseen = input_.size() > offered;
-  if (!input_.keep_rest(set_.buffers().pool, input, offered)) end_for_lack_of_memory();
-  if (state_.phase() != Phase::open) input_.clear(set_.buffers().pool);
-
+void Stream::plan_next_offer(Leftover left) noexcept {
   // A handler that took nothing would only do the same again if it were offered the rest at once.
   const bool threw_or_resumed = state_.reoffer == Reoffer::now;
-  if (!input_.empty() && input.size() < offered && (threw_or_resumed || some_unseen)) {
+  if (!input_.empty() && left.took_some && (threw_or_resumed || left.some_unseen)) {
     state_.reoffer = Reoffer::now;
   } else if (!input_.empty() && state_.full && !state_.broken()) {
     state_.reoffer = Reoffer::after_drain;
   } else {
     state_.reoffer = Reoffer::never;
   }
-  if (input.size() > set_.options().max_input && !state_.input_will_be_taken()) {
+  if (left.too_long && !state_.input_will_be_taken()) {
     state_.end(CloseReason::input_overflow);
   }
 }
