@@ -15,14 +15,14 @@ add_library(tickloop_objects OBJECT
   src/sys/socket_address.cpp
   src/sys/stream_socket.cpp
   src/loop/before_wait.cpp
-  src/loop/block_pool.cpp
-  src/loop/clock_queue.cpp
   src/loop/core.cpp
+  src/loop/embedding.cpp
   src/loop/error_log.cpp
   src/loop/handle_impl.cpp
   src/loop/inbox.cpp
   src/loop/loop.cpp
   src/loop/mailbox.cpp
+  src/loop/manual_time.cpp
   src/loop/poller.cpp
   src/loop/registration.cpp
   src/loop/stats.cpp
@@ -34,6 +34,7 @@ add_library(tickloop_objects OBJECT
   src/services/signal.cpp
   src/services/timer_thread.cpp
   src/services/worker_pool.cpp
+  src/stream/block_pool.cpp
   src/stream/connection_set.cpp
   src/stream/deadlines.cpp
   src/stream/handlers.cpp

@@ -66,9 +66,20 @@ ConnectionOptions for_coroutines(ConnectionOptions options) noexcept {
 
 /// The client behind one `connect`. Once it has connected the loop owns it, until the connection
 /// has closed, since that may be long after the `Socket` has gone.
-class Connector final : public tickloop::detail::LoopOwned {
+class Connector final : public ListLink<Connector> {
  public:
-  Connector(Connect& operation, Strand& strand) : operation_(&operation) {
+  /// The service that owns those which have connected.
+  struct Connected final : tickloop::detail::LoopListener {
+    void on_close() noexcept override {
+      while (Connector* connector = connectors.pop_front()) delete connector;
+    }
+
+    IntrusiveList<Connector> connectors;
+  };
+
+  Connector(Connect& operation, Strand& strand)
+      : owner_(tickloop::detail::Core::of(strand.loop()).service<Connected>()),
+        operation_(&operation) {
     ClientOptions options = operation.client_options_;
     options.reconnect = false;
     client_ = Client(strand.loop(), operation.address_,
@@ -94,13 +105,14 @@ class Connector final : public tickloop::detail::LoopOwned {
 
  private:
   Connect& hand_over(Strand& strand) noexcept {
-    tickloop::detail::Core::of(strand.loop()).own(*this);
+    owner_.connectors.push_back(*this);
     errand_.unlink();
     strand.wake();
     operation_->connector_ = nullptr;
     return *operation_;
   }
 
+  Connected& owner_;
   Connect* operation_;
   Client client_;
   Errand errand_;
@@ -129,9 +141,8 @@ void run_job(Loop& loop, Job job) {
   job.cancel();
   // Sockets that are dropped from here on are not waited for, or other jobs could keep us for ever.
   std::vector<ConnectionRef> dropped;
-  for (auto* item = core->owned().first(); item != nullptr; item = core->owned().after(*item)) {
-    const auto* connector = dynamic_cast<Connector*>(item);
-    Connection* connection = connector != nullptr ? connector->connection() : nullptr;
+  for (const Connector& connector : core->service<Connector::Connected>().connectors) {
+    Connection* connection = connector.connection();
     if (connection != nullptr && connection->closing()) dropped.push_back(connection->ref());
   }
   // No event says that the peer has acknowledged everything, so we look between short runs.
@@ -156,7 +167,7 @@ class SessionJob final : public JobState, private tickloop::detail::Session {
       : maker_(std::move(maker)),
         socket_(std::move(socket)),
         state_(std::move(state)),
-        set_(&state_->stream()->owner()) {
+        set_(&state_->server()) {
     state_->session = this;
     set_->add_session(*this);
   }
@@ -196,7 +207,7 @@ class SessionJob final : public JobState, private tickloop::detail::Session {
   std::shared_ptr<SessionMaker> maker_;
   Socket socket_;
   SocketRef state_;
-  tickloop::detail::ConnectionSet* set_;
+  tickloop::detail::SessionSet* set_;
 };
 
 }  // namespace

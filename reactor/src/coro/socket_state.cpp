@@ -70,7 +70,7 @@ void SocketState::on_interrupted(Stream& stream) noexcept {
 }
 
 void SocketState::on_close(Stream& stream, CloseReason reason, std::error_code error) {
-  if (session != nullptr) stream.owner().keep_counting(*session);
+  if (session != nullptr) server().keep_counting(*session);
   // With ESTALE, the connection is another process's, and so is its output.
   const bool lost_upload = closed_unwatched_ && !stream.is_caller() && !is_clean(reason) &&
                            error != std::error_code(ESTALE, std::system_category()) &&
@@ -152,7 +152,8 @@ bool SocketState::try_read(InputParser& parser) {
   do {
     left = {};
     stream_ != nullptr ? stream_->consume({}, left, parse)
-                       : last_input_.consume(core_->io_buffers().pool, {}, max_input_, left, parse);
+                       : last_input_.consume(core_->service<tickloop::detail::IoBuffers>().pool, {},
+                                             max_input_, left, parse);
   } while (!has_message && left.took_some && has_input());
 
   if (!has_message && left.too_long) {

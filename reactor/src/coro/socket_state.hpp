@@ -3,7 +3,7 @@
 
 #include <tickloop/coro/socket.hpp>
 
-#include "stream/connection_set.hpp"
+#include "net/session_set.hpp"
 
 namespace tickloop::co::detail {
 
@@ -27,6 +27,11 @@ class SocketState final : public SocketQueues, public Duty, private tickloop::de
   /// Null once it has ended.
   [[nodiscard]] Stream* stream() const noexcept { return stream_; }
   [[nodiscard]] const Address& peer() const noexcept { return peer_; }
+
+  /// The stream must be a server's, and must not have ended.
+  [[nodiscard]] tickloop::detail::SessionSet& server() const noexcept {
+    return static_cast<tickloop::detail::SessionSet&>(stream_->owner());
+  }
 
   /// Makes the socket a duty of the strand's job, unless it is another's.
   void use_from(Strand& strand) noexcept {

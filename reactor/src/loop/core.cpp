@@ -93,9 +93,7 @@ void Core::finish_step() {
 }
 
 inline void Core::flush_listeners() noexcept {
-  for (auto* item = step_listeners_.first(); item != nullptr; item = step_listeners_.after(*item)) {
-    item->flush();
-  }
+  for (StepListener& listener : step_listeners_) listener.flush();
 }
 
 void Core::flush_step() noexcept {
@@ -116,42 +114,21 @@ bool Core::has_work() const noexcept {
 
 // The ways to run turns.
 
-template <class Turns>
-bool Core::run(Turns turns) {
-  const CoreRef keep(*this);
-  enter();
-  try {
-    if (step_ != Step::begin) turn(TimePoint::min());
-    turns();
-  } catch (...) {
-    flush_step();
-    hooks_owed_ = true;
-    leave();
-    throw;
-  }
-  const bool stopped = must_return();
-  stopping_ = false;
-  leave();
-  return !stopped;
-}
-
 void Core::enter() {
   if (running_) throw std::logic_error("the loop is running already: a callback may not run it");
   if (is_inherited()) take_over();
   running_ = true;
-  outer_loop_waits_ = false;
   runner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
   inbox_->awake();
   meter_.begin_busy_spell(clock_.refresh());
-  // The time between runs is a stall, unless an outer loop was watching our descriptor meanwhile.
-  if (embedded_ && !clock_.manual()) meter_.skip_to(clock_.cached());
+  if (embedded_) take_back_from_outer_loop();
 }
 
 void Core::leave() {
   running_ = false;
   runner_.store({}, std::memory_order_relaxed);
   meter_.end_busy_spell(clock_.cached());
-  hand_over_to_outer_loop();
+  if (embedded_) hand_over_to_outer_loop();
 }
 
 /// Runs the tasks that were posted before a stop, in as many turns as they need, and then the
@@ -188,112 +165,6 @@ void Core::stop() noexcept {
   } else {
     inbox_->request_stop();  // The request queues behind the tasks that this thread has posted.
   }
-}
-
-// The manual clock.
-
-bool Core::advance(Duration duration) {
-  require_manual_clock("advance");
-  const TimePoint end = std::min(later_by(clock_.read(), duration), Clock::end_of_time);
-  return run([&] {
-    for (settle_instant(end); !must_return() && clock_.read() < end; settle_instant(end)) {
-      if (wait_for_answer()) continue;
-      meter_.polled(clock_.read());
-      clock_.move_to(std::min(end, next_manual_deadline()));
-      meter_.skip_to(clock_.refresh());
-      on_manual_clock_moved();
-    }
-    if (stopping_) finish_run();
-  });
-}
-
-/// Runs turns until nothing is left to do at the clock's present reading.
-void Core::settle_instant(TimePoint end) {
-  constexpr int max_turns = 100'000;
-  TimePoint instant = clock_.read();
-  for (int turns = 0; !must_return();) {
-    turn(TimePoint::min());
-    if (!hooks_owed_ && !has_work()) return;
-    // A callback may have stalled. Past the end, only the timers that were due by then are owed.
-    const TimePoint now = clock_.read();
-    if (now > end && timer_wake() > end) return;
-    turns = std::exchange(instant, now) == now ? turns + 1 : 0;
-    if (turns == max_turns) {
-      throw std::logic_error(
-          "advance: 100,000 turns did not settle one instant; a timer, task or descriptor is "
-          "always ready");
-    }
-  }
-}
-
-/// Sleeps for a moment, and returns true, if another thread's answer is still worth waiting for.
-bool Core::wait_for_answer() const {
-  if (answers_expected_ == 0 || std::chrono::steady_clock::now() >= patience_ends_) return false;
-  std::this_thread::sleep_for(std::chrono::microseconds(100));
-  return true;
-}
-
-/// The steady time at which a timer of any clock is next due.
-TimePoint Core::next_manual_deadline() const noexcept {
-  TimePoint next = timer_wake();
-  for (const auto& queue : clock_queues_) {
-    if (queue) next = std::min(next, later_by(clock_.read(), queue->time_to_first()));
-  }
-  return next;
-}
-
-void Core::stall(Duration duration) {
-  require_manual_clock("stall");
-  clock_.move_to(later_by(clock_.read(), duration));
-  if (!running_) clock_.refresh();
-  on_manual_clock_moved();
-}
-
-void Core::set_wall_clock(Duration since_epoch) {
-  require_manual_clock("set_wall_clock");
-  clock_.set_wall(TimePoint(since_epoch));
-  if (const auto& queue = clock_queues_[static_cast<std::size_t>(OtherClock::wall)])
-    queue->on_clock_set();
-}
-
-void Core::suspend(Duration duration) {
-  require_manual_clock("suspend");
-  clock_.move_other_clocks(std::max(duration, Duration::zero()));
-  on_manual_clock_moved();
-}
-
-void Core::require_manual_clock(const char* call) const {
-  if (!clock_.manual())
-    throw std::logic_error(std::string(call) + " needs a loop with manual_clock");
-}
-
-void Core::on_manual_clock_moved() noexcept {
-  for (const auto& queue : clock_queues_) {
-    if (queue) queue->schedule_if_due();
-  }
-}
-
-// Letting an outer loop wait in our place.
-
-int Core::embed() {
-  const bool inherited = is_inherited();
-  if (inherited) take_over();
-  if (!std::exchange(embedded_, true) || inherited) hand_over_to_outer_loop();
-  return poller_.epoll().fd();
-}
-
-void Core::wake_outer_loop() noexcept {
-  if (embedded_ && !running_ && owner != nullptr) inbox_->ring();
-}
-
-/// Makes the epoll descriptor readable now if there is work, or else when the next timer is due.
-void Core::hand_over_to_outer_loop() {
-  if (!embedded_ || running_ || owner == nullptr) return;
-  inbox_->prepare_to_sleep();
-  const bool unfinished = stopping_ || step_ != Step::begin || (hooks_owed_ && !hooks_.empty());
-  if (unfinished || has_work()) inbox_->ring();
-  outer_loop_waits_ = waiter_.has_alarm();
-  timer_started();
 }
 
 // Forks and `exit`.
@@ -350,25 +221,12 @@ Core::Core(Loop& loop, const LoopOptions& options)
       meter_(clock_.cached()),
       waiter_(options, clock_, poller_, *inbox_, meter_) {}
 
-IoBuffers& Core::io_buffers() {
-  if (!io_buffers_) io_buffers_ = std::make_unique<IoBuffers>();
-  return *io_buffers_;
-}
-
-ClockQueue& Core::clock_queue(OtherClock clock) {
-  auto& queue = clock_queues_[static_cast<std::size_t>(clock)];
-  if (!queue) queue = std::make_unique<ClockQueue>(*this, clock);
-  return *queue;
-}
-
 void Core::close() noexcept {
   for (LoopListener& listener : listeners_) listener.before_close();
   step_listeners_.clear();
   owner = nullptr;  // From here on, the captures that are destroyed find every handle inert.
-  outer_loop_waits_ = false;
   ready_.clear();
   while (LoopListener* listener = listeners_.pop_front()) listener->on_close();
-  while (LoopOwned* object = owned_.pop_front()) delete object;
   inbox_->close();
   tasks_.clear();
   timers_.close();
@@ -376,9 +234,6 @@ void Core::close() noexcept {
   errors_.close();
   poller_.close();
   waiter_.close();
-  for (const auto& queue : clock_queues_) {
-    if (queue) queue->close();
-  }
 }
 
 void CoreRef::destroy() noexcept { delete get(); }

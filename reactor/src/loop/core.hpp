@@ -13,11 +13,9 @@
 #include <tickloop/loop_options.hpp>
 
 #include "loop/clock.hpp"
-#include "loop/clock_queue.hpp"
 #include "loop/error_log.hpp"
 #include "loop/hooks.hpp"
 #include "loop/inbox.hpp"
-#include "loop/io_buffers.hpp"
 #include "loop/listeners.hpp"
 #include "loop/meter.hpp"
 #include "loop/poller.hpp"
@@ -27,13 +25,6 @@
 #include "loop/waiter.hpp"
 
 namespace tickloop::detail {
-
-/// Something that finishes its work in the background and then deletes itself. If the loop is
-/// destroyed first, the core deletes it.
-class LoopOwned : public ListLink<LoopOwned> {
- public:
-  virtual ~LoopOwned() = default;
-};
 
 class Core final : public CoreBase, private ForkParticipant {
  public:
@@ -58,14 +49,10 @@ class Core final : public CoreBase, private ForkParticipant {
   /// Releases the descriptors and the callbacks. The loop's destructor calls it.
   void close() noexcept;
 
-  // These three return false if a stop ended them.
+  // These two return false if a stop ended them.
   bool run_until(TimePoint end);
   bool run_one_turn(TimePoint wait_limit);
-  bool advance(Duration duration);
 
-  void stall(Duration duration);
-  void set_wall_clock(Duration since_epoch);
-  void suspend(Duration duration);
   void stop() noexcept;
   [[nodiscard]] bool running() const noexcept { return running_; }
   /// A number that changes with each turn.
@@ -81,8 +68,6 @@ class Core final : public CoreBase, private ForkParticipant {
     return later_by(reading, delay);
   }
   [[nodiscard]] const Clock& clock() const noexcept { return clock_; }
-  /// The timers of the wall clock or the boot clock. The queue is made on first use.
-  ClockQueue& clock_queue(OtherClock clock);
 
   /// Has the item run at the end of this step, or in the next turn if the loop is not running.
   void schedule(ReadyItem& item) noexcept {
@@ -101,50 +86,33 @@ class Core final : public CoreBase, private ForkParticipant {
 
   void add_listener(LoopListener& listener) noexcept { listeners_.push_back(listener); }
 
-  /// The loop's one `T`, made from the core on first use, and kept for as long as the core exists.
-  /// Looking it up is a search, so keep the reference. One that holds handles, or has anything else
-  /// to let go of, must be a `LoopListener` and do so in `on_close`.
+  /// The loop's one `T`, made on first use, from the core if it takes one, and kept for as long as
+  /// the core exists. Looking it up is a search, so keep the reference. One that holds handles, or
+  /// has anything else to let go of, must be a `LoopListener` and do so in `on_close`.
   template <class T>
   T& service() {
     static char key = 0;
     for (const auto& [each, object] : services_) {
       if (each == &key) return *static_cast<T*>(object.get());
     }
-    const auto made = std::make_shared<T>(*this);
+    std::shared_ptr<T> made;
+    if constexpr (std::is_constructible_v<T, Core&>) {
+      made = std::make_shared<T>(*this);
+    } else {
+      made = std::make_shared<T>();
+    }
     services_.emplace_back(&key, made);
     if constexpr (std::is_base_of_v<LoopListener, T>) add_listener(*made);
     return *made;
   }
 
-  void own(LoopOwned& object) noexcept { owned_.push_back(object); }
-  [[nodiscard]] const IntrusiveList<LoopOwned>& owned() const noexcept { return owned_; }
-
   /// Whether this is a forked child that has not taken the loop over.
   [[nodiscard]] bool is_inherited() const noexcept { return fork_.forked(); }
-
-  /// Another thread owes us an answer. The manual clock stands still for it until the real time
-  /// `patience_ends`, or a timeout would beat even an instant answer. Pair this with `got_answer`.
-  void expect_answer(TimePoint patience_ends) noexcept {
-    ++answers_expected_;
-    patience_ends_ = std::max(patience_ends_, patience_ends);
-  }
-  void got_answer() noexcept { --answers_expected_; }
 
   /// The epoll descriptor. From now on, it is kept readable whenever there is work between runs.
   int embed();
   /// If an outer loop is waiting, makes the descriptor readable now.
   void wake_outer_loop() noexcept;
-  /// Whether starting this timer once is a matter for the wheel alone.
-  [[nodiscard]] bool is_plain_start(const TimerState& timer, TimePoint deadline) const noexcept {
-    return owner != nullptr && !outer_loop_waits_ && deadline > clock_.cached() &&
-           TimerTag(timer).plain();
-  }
-  /// Call this after starting a timer in any other way, so that an outer loop wakes for it.
-  void timer_started() {
-    if (outer_loop_waits_) [[unlikely]] {
-      if (!is_inherited()) waiter_.set_alarm(timer_wake());
-    }
-  }
 
   /// Gives an error to `handler` or, if that is empty, to the loop. Throws what they throw.
   void report(const std::system_error& error, const ErrorLog::Handler& handler,
@@ -161,10 +129,10 @@ class Core final : public CoreBase, private ForkParticipant {
   Hooks& hooks() noexcept { return hooks_; }
   Meter& meter() noexcept { return meter_; }
   [[nodiscard]] const std::shared_ptr<Inbox>& inbox() const noexcept { return inbox_; }
-  /// The buffers that this loop's connections share. They are made on first use.
-  IoBuffers& io_buffers();
 
  private:
+  friend class ManualTime;
+
   enum class Step : std::uint8_t { begin, hooks, io, timers, tasks };
 
   void turn(TimePoint wait_limit);
@@ -182,19 +150,17 @@ class Core final : public CoreBase, private ForkParticipant {
   void enter();
   void leave();
   void finish_run();
-  void settle_instant(TimePoint end);
-  [[nodiscard]] TimePoint next_manual_deadline() const noexcept;
-  void require_manual_clock(const char* call) const;
-  void on_manual_clock_moved() noexcept;
-  [[nodiscard]] bool wait_for_answer() const;
   void hand_over_to_outer_loop();
+  void take_back_from_outer_loop() noexcept;
   void take_over();
   void before_fork() noexcept override;
   void after_fork(bool in_child) noexcept override;
   void before_exit() noexcept override;
 
   [[nodiscard]] TimePoint timer_wake() const noexcept {
-    const TimePoint deadline = timers_.next_wake().value_or(TimePoint::max());
+    return wake_for(timers_.next_wake().value_or(TimePoint::max()));
+  }
+  [[nodiscard]] TimePoint wake_for(TimePoint deadline) const noexcept {
     return deadline <= timers_.owed_until() ? deadline : waiter_.wake_for(deadline);
   }
   [[nodiscard]] TimePoint end_of_slice() const noexcept;
@@ -210,7 +176,6 @@ class Core final : public CoreBase, private ForkParticipant {
     return runner != std::thread::id() && runner != std::this_thread::get_id();
   }
 
-  bool outer_loop_waits_ = false;  // An outer loop relies on our timerfd to wake it.
   bool running_ = false;
   bool stopping_ = false;
   bool embedded_ = false;
@@ -228,18 +193,32 @@ class Core final : public CoreBase, private ForkParticipant {
   IntrusiveList<StepListener> step_listeners_;
   Hooks hooks_;
   Meter meter_;
-  std::unique_ptr<IoBuffers> io_buffers_;
   Poller poller_;
   Waiter waiter_;
-  std::size_t answers_expected_ = 0;
-  TimePoint patience_ends_;
-  std::array<std::unique_ptr<ClockQueue>, 2> clock_queues_;
   IntrusiveList<LoopListener> listeners_;
   std::vector<std::pair<const char*, std::shared_ptr<void>>> services_;
-  IntrusiveList<LoopOwned> owned_;
   ErrorLog errors_;
   ForkDetector fork_;
   ForkGuard fork_guard_{*this};
 };
+
+template <class Turns>
+bool Core::run(Turns turns) {
+  const CoreRef keep(*this);
+  enter();
+  try {
+    if (step_ != Step::begin) turn(TimePoint::min());
+    turns();
+  } catch (...) {
+    flush_step();
+    hooks_owed_ = true;
+    leave();
+    throw;
+  }
+  const bool stopped = must_return();
+  stopping_ = false;
+  leave();
+  return !stopped;
+}
 
 }  // namespace tickloop::detail

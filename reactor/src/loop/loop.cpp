@@ -14,9 +14,7 @@ TimerId add_timer(Loop& loop, TimePoint first, std::optional<detail::TimerSet::R
   Core& core = Core::of(loop);
   // The loop is gone if the caller is a capture that ~Loop is destroying.
   if (core.loop() == nullptr) return {};
-  const TimerId id = core.timers().add_owned(first, repeat, std::move(task));
-  core.timer_started();
-  return id;
+  return core.timers().add_owned(first, repeat, std::move(task));
 }
 
 }  // namespace
@@ -40,16 +38,6 @@ bool Loop::run_for(AnyDuration duration) {
 bool Loop::run_once() { return Core::of(*this).run_one_turn(TimePoint::max()); }
 
 bool Loop::poll() { return Core::of(*this).run_one_turn(TimePoint::min()); }
-
-bool Loop::advance(AnyDuration duration) { return Core::of(*this).advance(duration); }
-
-void Loop::stall(AnyDuration duration) { Core::of(*this).stall(duration); }
-
-void Loop::set_wall_clock(detail::AnyWallTime time) {
-  Core::of(*this).set_wall_clock(time.since_epoch);
-}
-
-void Loop::suspend(AnyDuration duration) { Core::of(*this).suspend(duration); }
 
 std::chrono::system_clock::time_point Loop::wall_now() const noexcept {
   return detail::to_wall_time(Core::of(*this).clock().read(detail::OtherClock::wall));

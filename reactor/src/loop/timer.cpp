@@ -30,7 +30,6 @@ inline bool is_core_of(const detail::CoreRef& ref, Core* likely) noexcept {
                                   TimePoint deadline) {
   if (Core* core = detail::likely_core = Core::live(ref)) {
     core->timers().start(timer, deadline);
-    core->timer_started();
   }
 }
 
@@ -68,7 +67,8 @@ void Timer::start(AnyDuration delay) {
 }
 
 void Timer::start_on(Core* likely, TimePoint deadline) {
-  if (is_core_of(core_, likely) && likely->is_plain_start(state_, deadline)) [[likely]] {
+  if (is_core_of(core_, likely) && likely->loop() != nullptr &&
+      likely->timers().is_plain_start(state_, deadline)) [[likely]] {
     likely->assert_loop_thread();
     return likely->timers().start_plainly(state_, deadline);
   }
@@ -85,7 +85,6 @@ void Timer::start_every_at(AnyTime first, AnyDuration period, Missed missed) {
   detail::positive(period, "a period");
   if (Core* core = Core::live(core_)) {
     core->timers().start(state_, first.get(), {period, missed});
-    core->timer_started();
   }
 }
 

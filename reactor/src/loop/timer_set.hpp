@@ -32,15 +32,25 @@ class TimerSet {
 
   explicit TimerSet(const Clock& clock) : clock_(clock), wheel_(clock.cached()) {}
 
-  /// Moving a past deadline up to the present puts it behind every timer that is due already.
+  /// Every start comes through here, unless it is plain.
   void schedule(OneShotTimer& timer, TimePoint deadline) {
-    if (deadline <= clock_.cached()) owe_until(clock_.cached());
-    wheel_.start(timer, std::max(deadline, clock_.cached()));
+    // Moving a past deadline up to the present puts it behind every timer that is due already.
+    if (deadline <= clock_.cached()) owe_until(deadline = clock_.cached());
+    if (observer_) [[unlikely]]
+      observer_(deadline);
+    wheel_.start(timer, deadline);
+  }
+  /// Has `observer` told the deadline of each timer that is about to start. It may be empty.
+  void before_each_start(Callback<void(TimePoint)> observer) noexcept {
+    observer_ = std::move(observer);
   }
   /// These two allow for the timer's slack.
   void start(TimerState& timer, TimePoint deadline);
   void start(TimerState& timer, TimePoint first, Repeat repeat);
-  /// For a timer with a plain tag, and a deadline in the future.
+  /// Whether starting this timer once is a matter for the wheel alone, as the next does it.
+  [[nodiscard]] bool is_plain_start(const TimerState& timer, TimePoint deadline) const noexcept {
+    return !observer_ && deadline > clock_.cached() && TimerTag(timer).plain();
+  }
   void start_plainly(TimerState& timer, TimePoint deadline) { wheel_.start(timer, deadline); }
   bool stop(TimerState& timer) noexcept { return wheel_.stop(timer); }
   /// Stops a timer that is about to be destroyed.
@@ -86,6 +96,7 @@ class TimerSet {
   void release(Owned& timer) noexcept;
 
   const Clock& clock_;
+  Callback<void(TimePoint)> observer_;
   Run run_;
   std::uint64_t mark_ = 0;
   TimePoint owed_until_ = TimePoint::min();

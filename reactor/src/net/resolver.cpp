@@ -137,7 +137,10 @@ class Resolver final : ForkParticipant {
 }  // namespace
 
 ResolveRequest::ResolveRequest(Core& core, Address address, Callback<void(Resolution)> done)
-    : core_(core), address_(std::move(address)), done_(std::move(done)) {
+    : core_(core),
+      manual_time_(core.clock().manual() ? &core.service<ManualTime>() : nullptr),
+      address_(std::move(address)),
+      done_(std::move(done)) {
   if (core.loop() == nullptr) return;
   core.add_listener(*this);
   start();
@@ -158,7 +161,7 @@ void ResolveRequest::start() {
     constexpr std::chrono::milliseconds patience{500};
     const TimePoint asked_at = Resolver::instance().add(address_.with_port(0), waiter);
     stop_waiting();
-    core_->expect_answer(asked_at + patience);
+    if (manual_time_ != nullptr) manual_time_->expect_answer(asked_at + patience);
     waiter_ = std::move(waiter);
   } catch (const std::system_error& error) {
     answer_ = std::make_shared<Resolution>(Resolution{{}, error});
@@ -172,7 +175,7 @@ void ResolveRequest::stop_waiting() noexcept {
   if (!waiter) return;
   waiter->request = nullptr;
   Resolver::instance().remove(*waiter);
-  core_->got_answer();
+  if (manual_time_ != nullptr) manual_time_->got_answer();
 }
 
 void ResolveRequest::on_takeover() {

@@ -12,7 +12,7 @@
 #include <tickloop/net/address.hpp>
 #include <vector>
 
-#include "loop/core.hpp"
+#include "loop/manual_time.hpp"
 
 namespace tickloop::detail {
 
@@ -37,6 +37,7 @@ class ResolveRequest final : private ReadyItem, private LoopListener {
   void on_takeover() override;
 
   CoreRef core_;
+  ManualTime* manual_time_;  // It is null on the real clock.
   Address address_;
   Callback<void(Resolution)> done_;
   std::shared_ptr<Waiter> waiter_;  // It is null unless a thread owes us the answer.

@@ -4,7 +4,7 @@
 #include <tickloop/net/server.hpp>
 
 #include "net/acceptor.hpp"
-#include "stream/connection_set.hpp"
+#include "net/session_set.hpp"
 #include "sys/errors.hpp"
 #include "sys/socket.hpp"
 #include "sys/socket_address.hpp"
@@ -14,12 +14,12 @@ namespace {
 
 using detail::Stream;
 
-class ServerImpl final : public detail::ConnectionSet,
+class ServerImpl final : public detail::SessionSet,
                          private detail::Acceptor::Owner,
                          private detail::ReadyItem {
  public:
   ServerImpl(Loop& loop, Handlers handlers, const ConnectionOptions& options)
-      : ConnectionSet(loop, std::move(handlers), options, true),
+      : SessionSet(loop, std::move(handlers), options, true),
         acceptor_(loop, *this, *this),
         grace_timer_(loop, [this] { end_grace(); }) {}
 
@@ -137,7 +137,9 @@ class ServerImpl final : public detail::ConnectionSet,
 
   void on_release() noexcept override {
     acceptor_.close();
+    // The streams go first, while the sessions' holds still show which of them are in use.
     ConnectionSet::on_release();
+    cancel_sessions();
     grace_timer_.stop();
     shut_down_ = false;  // Nothing is left to wind up, so no `done` runs.
     ReadyItem::unlink();

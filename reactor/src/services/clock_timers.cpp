@@ -1,30 +1,211 @@
+// The timers of the wall clock and the boot clock. Each clock has one heap, and one timerfd.
+#include <optional>
 #include <tickloop/clock_timers.hpp>
+#include <tickloop/timer/heap.hpp>
+#include <tickloop/watcher.hpp>
 
-#include "loop/core.hpp"
 #include "loop/handle_impl.hpp"
+#include "loop/manual_time.hpp"
+#include "loop/schedule.hpp"
 #include "sys/errors.hpp"
 #include "sys/finally.hpp"
 
 namespace tickloop {
 namespace {
 
-using detail::Core;
-using detail::OtherClock;
+using namespace detail;
 
-class ClockTimerImpl final : public detail::HandleImpl, public detail::ClockTimer {
+/// It is linked while it is a periodic wall timer, since those must be found when the clock is set.
+class ClockTimer : public TimerNode, public ListLink<ClockTimer> {
  public:
-  ClockTimerImpl(Core& core, OtherClock clock, Task callback)
-      : core_(core), queue_(core.clock_queue(clock)), callback_(std::move(callback)) {}
+  /// The timer has been stopped or started again, and may do anything, even destroy itself.
+  virtual void on_due(const Beat& beat) = 0;
 
-  static detail::ImplPtr make(Loop& loop, OtherClock clock, Task callback) {
-    detail::require_callback(callback);
+  Duration period{};  // It is zero for a timer that runs once.
+  Duration phase{};
+  std::optional<TimePoint> last_run;
+  std::uint32_t started_in_turn = 0;
+
+ protected:
+  ~ClockTimer() = default;
+};
+
+/// The first reading from `earliest` on that is `phase` plus a whole number of periods.
+TimePoint next_matching(TimePoint earliest, Duration period, Duration phase) noexcept {
+  const auto within_period = [period](Duration span) {
+    const Duration rest = span % period;
+    return rest < Duration::zero() ? rest + period : rest;
+  };
+  return later_by(earliest,
+                  within_period(within_period(phase) - within_period(earliest.time_since_epoch())));
+}
+
+/// After any wake-up we read the clock, run what is due by it, and arm the timerfd again. That is
+/// right whether the cause was a deadline, a step of the clock, or both. Timers run one at a time
+/// from the ready queue, so any number can fall due together.
+class ClockQueue : public LoopListener, private ManualTime::Follower, private ReadyItem {
+ public:
+  ClockQueue(Core& core, OtherClock clock);
+
+  [[nodiscard]] TimePoint now() const noexcept { return core_.clock().read(clock_); }
+  /// If it throws, the timer is as it was.
+  void start(ClockTimer& timer, TimePoint deadline, Duration period, Duration phase);
+  bool stop(ClockTimer& timer) noexcept;
+
+ private:
+  [[nodiscard]] Duration time_to_first() const noexcept override;
+  void schedule_if_due() noexcept override;
+  void on_wall_clock_set() noexcept override;
+  void on_close() noexcept override {
+    watcher_ = {};
+    timerfd_ = {};
+  }
+  void on_timerfd() noexcept;
+  void on_ready() override;
+  void on_takeover() override;
+  void arm(TimePoint deadline);
+  void realign();
+
+  Core& core_;
+  OtherClock clock_;
+  TimerHeap heap_;
+  IntrusiveList<ClockTimer> aligned_;
+  Descriptor timerfd_;
+  Watcher watcher_;
+  TimePoint armed_for_ = TimePoint::max();
+  bool clock_was_set_ = false;
+};
+
+ClockQueue::ClockQueue(Core& core, OtherClock clock) : core_(core), clock_(clock) {
+  if (core.clock().manual()) {
+    core.service<ManualTime>().add_follower(*this);
+    return;
+  }
+  timerfd_ = make_timerfd(kernel_id(clock));
+  // The kernel reports a step of the clock only once the timerfd has been armed.
+  arm(TimePoint::max());
+  watcher_ = Watcher(*core.loop(), timerfd_.get(), Io::read, [this](Io) { on_timerfd(); });
+}
+
+void ClockQueue::start(ClockTimer& timer, TimePoint deadline, Duration period, Duration phase) {
+  if (clock_was_set_) realign();  // That step came before this start, and must not move it.
+  // Moving a past deadline up to the present puts it behind every timer that is due already.
+  deadline = std::max(deadline, now());
+  if (deadline < armed_for_) arm(deadline);
+  heap_.start(timer, deadline);
+  timer.period = period;
+  timer.phase = phase;
+  timer.last_run.reset();
+  timer.unlink();
+  if (period != Duration::zero() && clock_ == OtherClock::wall) aligned_.push_back(timer);
+  timer.started_in_turn = core_.turn_number();
+  schedule_if_due();
+}
+
+bool ClockQueue::stop(ClockTimer& timer) noexcept {
+  timer.unlink();
+  return heap_.stop(timer);
+}
+
+void ClockQueue::arm(TimePoint deadline) {
+  // A child that has not taken the loop over would be setting its parent's timerfd.
+  if (!timerfd_ || core_.is_inherited()) return;
+  const int flags = clock_ == OtherClock::wall ? TFD_TIMER_CANCEL_ON_SET : 0;
+  if (set_timerfd(timerfd_.get(), deadline, flags) < 0) {
+    if (errno != ECANCELED) throw system_failure(errno, "timerfd_settime");
+    on_wall_clock_set();  // The timerfd is armed, and this was our only notice of a step.
+  }
+  armed_for_ = deadline;
+}
+
+Duration ClockQueue::time_to_first() const noexcept {
+  const TimePoint first = heap_.next_wake().value_or(TimePoint::max());
+  const TimePoint reading = now();
+  if (first <= reading) return Duration::zero();
+  Duration::rep left = 0;
+  const bool too_far = __builtin_sub_overflow(first.time_since_epoch().count(),
+                                              reading.time_since_epoch().count(), &left);
+  return too_far || first == TimePoint::max() ? Duration::max() : Duration(left);
+}
+
+void ClockQueue::schedule_if_due() noexcept {
+  if (time_to_first() == Duration::zero()) core_.schedule(*this);
+}
+
+void ClockQueue::on_wall_clock_set() noexcept {
+  clock_was_set_ = true;
+  core_.schedule(*this);
+}
+
+void ClockQueue::on_timerfd() noexcept {
+  std::uint64_t expiries = 0;
+  if (::read(timerfd_.get(), &expiries, sizeof(expiries)) < 0 && errno == ECANCELED)
+    clock_was_set_ = true;
+  core_.schedule(*this);
+}
+
+void ClockQueue::on_takeover() {
+  timerfd_.replace_file(make_timerfd(kernel_id(clock_)));
+  on_wall_clock_set();  // It may have been, and the old timerfd had the notice.
+}
+
+/// After a step back, a periodic timer runs at the next matching reading of the new clock, unless
+/// it has just run for that very reading.
+void ClockQueue::realign() {
+  const TimePoint reading = now();
+  for (ClockTimer& timer : aligned_) {
+    TimePoint next = next_matching(reading, timer.period, timer.phase);
+    if (next == timer.last_run) next = later_by(next, timer.period);
+    if (next < timer.deadline()) heap_.start(timer, next);
+  }
+  clock_was_set_ = false;
+}
+
+void ClockQueue::on_ready() {
+  if (clock_was_set_) realign();
+  const TimePoint reading = now();
+  Budget one(1);
+  auto* timer = static_cast<ClockTimer*>(heap_.first_due(reading, one));
+  if (timer == nullptr) {
+    return arm(heap_.next_wake().value_or(TimePoint::max()));
+  }
+  // A timer that keeps starting itself runs once a turn.
+  if (timer->started_in_turn == core_.turn_number()) return core_.schedule_for_next_turn(*this);
+  Beat beat{timer->deadline(), 0, {}};
+  if (timer->period == Duration::zero()) {
+    heap_.stop(*timer);
+  } else {
+    beat = next_beat(timer->deadline(), timer->period, Missed::skip, reading);
+    heap_.start(*timer, beat.next);
+    timer->last_run = beat.deadline;
+  }
+  // We come back for the next timer, or to arm the timerfd, even if this one throws.
+  core_.schedule(*this);
+  ++core_.meter().stats().timers_run;
+  timer->on_due(beat);
+}
+
+/// Each clock's queue is a service of its own.
+template <OtherClock Which>
+struct QueueOf final : ClockQueue {
+  explicit QueueOf(Core& core) : ClockQueue(core, Which) {}
+};
+
+class ClockTimerImpl final : public HandleImpl, public ClockTimer {
+ public:
+  ClockTimerImpl(Core& core, ClockQueue& queue, Task callback)
+      : core_(core), queue_(queue), callback_(std::move(callback)) {}
+
+  template <OtherClock Which>
+  static ImplPtr make(Loop& loop, Task callback) {
+    require_callback(callback);
     Core& core = Core::of(loop);
     if (core.loop() == nullptr) return {};
-    return detail::ImplPtr(new ClockTimerImpl(core, clock, std::move(callback)));
+    return ImplPtr(new ClockTimerImpl(core, core.service<QueueOf<Which>>(), std::move(callback)));
   }
 
   /// Null if the handle is inert.
-  static ClockTimerImpl* of(const detail::ImplPtr& impl) noexcept {
+  static ClockTimerImpl* of(const ImplPtr& impl) noexcept {
     auto* timer = impl ? static_cast<ClockTimerImpl*>(&*impl) : nullptr;
     return timer != nullptr && Core::live(timer->core_) != nullptr ? timer : nullptr;
   }
@@ -35,35 +216,33 @@ class ClockTimerImpl final : public detail::HandleImpl, public detail::ClockTime
   }
   bool stop() noexcept { return queue_.stop(*this); }
 
-  static bool stop(const detail::ImplPtr& impl) noexcept {
-    return of(impl) != nullptr && of(impl)->stop();
-  }
-  static bool is_active(const detail::ImplPtr& impl) noexcept {
+  static bool stop(const ImplPtr& impl) noexcept { return of(impl) != nullptr && of(impl)->stop(); }
+  static bool is_active(const ImplPtr& impl) noexcept {
     return of(impl) != nullptr && of(impl)->active();
   }
-  static Loop* loop(const detail::ImplPtr& impl) noexcept {
+  static Loop* loop(const ImplPtr& impl) noexcept {
     return of(impl) != nullptr ? of(impl)->core_.loop() : nullptr;
   }
   /// The run whose callback is on the stack, or else the next or last one.
-  static detail::Beat run(const detail::ImplPtr& impl) noexcept {
+  static Beat run(const ImplPtr& impl) noexcept {
     const ClockTimerImpl* timer = of(impl);
     if (timer == nullptr) return {};
-    return timer->running_ != nullptr ? *timer->running_ : detail::Beat{timer->deadline(), 0, {}};
+    return timer->running_ != nullptr ? *timer->running_ : Beat{timer->deadline(), 0, {}};
   }
 
  private:
-  void on_due(const detail::Beat& beat) override {
+  void on_due(const Beat& beat) override {
     const KeepAlive keep_alive(*this);
     running_ = &beat;
-    const detail::Finally done([this] { running_ = nullptr; });
+    const Finally done([this] { running_ = nullptr; });
     callback_();
   }
   void on_release() noexcept override { stop(); }
 
-  detail::CoreRef core_;
-  detail::ClockQueue& queue_;
+  CoreRef core_;
+  ClockQueue& queue_;
   Task callback_;
-  const detail::Beat* running_ = nullptr;
+  const Beat* running_ = nullptr;
 };
 
 using Impl = ClockTimerImpl;
@@ -71,36 +250,36 @@ using Impl = ClockTimerImpl;
 }  // namespace
 
 WallTimer::WallTimer(Loop& loop, Task callback)
-    : impl_(Impl::make(loop, OtherClock::wall, std::move(callback))) {}
+    : impl_(Impl::make<OtherClock::wall>(loop, std::move(callback))) {}
 
 void WallTimer::start_at(detail::AnyWallTime deadline) {
   if (Impl* timer = Impl::of(impl_)) timer->start(TimePoint(deadline.since_epoch));
 }
 
 void WallTimer::start_every(AnyDuration period, AnyDuration offset) {
-  detail::positive(period, "a period");
+  positive(period, "a period");
   if (Impl* timer = Impl::of(impl_)) {
-    timer->start(detail::next_matching(timer->now() + Duration(1), period, offset), period, offset);
+    timer->start(next_matching(timer->now() + Duration(1), period, offset), period, offset);
   }
 }
 
 bool WallTimer::stop() noexcept { return Impl::stop(impl_); }
 bool WallTimer::active() const noexcept { return Impl::is_active(impl_); }
 std::chrono::system_clock::time_point WallTimer::deadline() const noexcept {
-  return detail::to_wall_time(Impl::run(impl_).deadline);
+  return to_wall_time(Impl::run(impl_).deadline);
 }
 std::uint64_t WallTimer::missed() const noexcept { return Impl::run(impl_).skipped; }
 Loop* WallTimer::loop() const noexcept { return Impl::loop(impl_); }
 
 BootTimer::BootTimer(Loop& loop, Task callback)
-    : impl_(Impl::make(loop, OtherClock::boot, std::move(callback))) {}
+    : impl_(Impl::make<OtherClock::boot>(loop, std::move(callback))) {}
 
 void BootTimer::start(AnyDuration delay) {
   if (Impl* timer = Impl::of(impl_)) timer->start(later_by(timer->now(), delay));
 }
 
 void BootTimer::start_every(AnyDuration period) {
-  detail::positive(period, "a period");
+  positive(period, "a period");
   if (Impl* timer = Impl::of(impl_)) timer->start(later_by(timer->now(), period), period);
 }
 

@@ -10,7 +10,7 @@ namespace tickloop::detail {
 ConnectionSet::ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOptions& options,
                              bool pauses_by_default)
     : core_(Core::of(loop)),
-      buffers_(core_->io_buffers()),
+      buffers_(core_->service<IoBuffers>()),
       events_(std::move(handlers)),
       options_(options) {
   not_negative(options.idle_timeout, "idle_timeout");
@@ -55,23 +55,6 @@ void ConnectionSet::retire(Stream& stream) noexcept {
   on_stream_ended();
 }
 
-void ConnectionSet::keep_counting(Session& session) noexcept {
-  session.outlives_stream = true;
-  ++size_;
-}
-
-void ConnectionSet::remove_session(Session& session) noexcept {
-  session.unlink();
-  if (!session.outlives_stream) return;
-  --size_;
-  on_stream_ended();
-}
-
-void ConnectionSet::cancel_sessions() noexcept {
-  const KeepAlive keep_alive(*this);
-  while (Session* session = sessions_.first()) session->cancel_session();
-}
-
 void ConnectionSet::free_garbage() noexcept {
   while (Stream* stream = ended_.pop_front()) {
     stream->ListLink<AllStreams>::unlink();  // The program's state may walk the list as it goes.
@@ -81,9 +64,7 @@ void ConnectionSet::free_garbage() noexcept {
 
 void ConnectionSet::on_release() noexcept {
   discard_input_of(delivery_.stream);
-  // The streams go first, while the sessions' holds still show which of them are in use.
   for_each_stream([](Stream& stream) { stream.drop(); });
-  cancel_sessions();
   size_ = 0;
 }
 

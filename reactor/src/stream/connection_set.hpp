@@ -10,20 +10,6 @@
 
 namespace tickloop::detail {
 
-/// Work for one connection that can outlast it, as a coroutine can, and so still counts once the
-/// connection has closed. While that is open, the work keeps it in use with a `Hold` like any
-/// other.
-class Session : public ListLink<Session> {
- public:
-  /// It must end at once, and call `remove_session`.
-  virtual void cancel_session() noexcept = 0;
-
-  bool outlives_stream = false;
-
- protected:
-  ~Session() = default;
-};
-
 /// A stream that has ended stays in the list until no handler is running. So a handler's
 /// `Connection&` stays valid, and a walk over the list never loses its place.
 class ConnectionSet : public HandleImpl, private StepListener, private LoopListener {
@@ -33,8 +19,7 @@ class ConnectionSet : public HandleImpl, private StepListener, private LoopListe
                 bool pauses_by_default);
   ~ConnectionSet() override;
 
-  /// The streams that have not reached their `on_close`, and the sessions that have outlived
-  /// theirs.
+  /// The streams that have not reached their `on_close`.
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
   // For the streams.
@@ -92,16 +77,7 @@ class ConnectionSet : public HandleImpl, private StepListener, private LoopListe
     return events_.error_handler();
   }
 
-  // For sessions.
-
-  void add_session(Session& session) noexcept { sessions_.push_back(session); }
-  /// The session's stream has just been retired, and the session takes its place in the count.
-  void keep_counting(Session& session) noexcept;
-  void remove_session(Session& session) noexcept;
-
  protected:
-  [[nodiscard]] bool has_sessions() const noexcept { return !sessions_.empty(); }
-  void cancel_sessions() noexcept;
   /// Takes the socket, unless this throws. The caller must then `open` or `touch` the stream.
   Stream& add_stream(StreamSocket& socket, Address peer, std::string_view peer_name = {});
   /// Throws `std::invalid_argument` if the option `tls` is meant for the other side.
@@ -110,14 +86,15 @@ class ConnectionSet : public HandleImpl, private StepListener, private LoopListe
   template <class Visit>
   void for_each_stream(Visit visit) {
     const KeepAlive keep_alive(*this);
-    for (Stream* item = streams_.first(); item != nullptr; item = streams_.after(*item))
-      visit(*item);
+    for (Stream& stream : streams_) visit(stream);
   }
   /// Applies the options that belong to the socket. Sockets inherit them from their listener.
   void configure_socket(int fd, const Address& address) const {
     set_tcp_options(fd, options_.no_delay, options_.keepalive, address);
   }
   void on_release() noexcept override;
+  /// A stream has ended, and its `on_close` is about to run. This may run no handler.
+  virtual void on_stream_ended() noexcept = 0;
 
  private:
   struct Delivery {
@@ -125,10 +102,6 @@ class ConnectionSet : public HandleImpl, private StepListener, private LoopListe
     Input* input = nullptr;
     std::size_t reply_room = 0;
   };
-
-  /// A session has ended, or a stream has and its `on_close` is about to run. This may run no
-  /// handler.
-  virtual void on_stream_ended() noexcept = 0;
 
   void free_garbage() noexcept override;
   void flush() noexcept override;
@@ -144,7 +117,6 @@ class ConnectionSet : public HandleImpl, private StepListener, private LoopListe
   IntrusiveList<Stream, AllStreams> streams_;  // The set owns these.
   IntrusiveList<Stream, TouchedStreams> touched_;
   IntrusiveList<Stream, TouchedStreams> ended_;
-  IntrusiveList<Session> sessions_;
   Delivery delivery_;
   std::size_t size_ = 0;
 };

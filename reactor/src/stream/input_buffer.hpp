@@ -6,7 +6,7 @@
 #include <string_view>
 #include <tickloop/net/input.hpp>
 
-#include "loop/block_pool.hpp"
+#include "stream/block_pool.hpp"
 #include "sys/finally.hpp"
 
 namespace tickloop::detail {

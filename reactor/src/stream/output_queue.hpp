@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include "loop/block_pool.hpp"
+#include "stream/block_pool.hpp"
 
 namespace tickloop::detail {
 

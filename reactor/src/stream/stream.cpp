@@ -214,7 +214,7 @@ inline void Stream::flush() noexcept {
 }
 
 void Stream::flush_all(IntrusiveList<Stream, TouchedStreams>& streams) noexcept {
-  for (Stream* item = streams.first(); item != nullptr; item = streams.after(*item)) item->flush();
+  for (Stream& stream : streams) stream.flush();
 }
 
 void Stream::finish_if_flushed() noexcept {
@@ -266,7 +266,6 @@ void Stream::set_timer(TimePoint now) {
   deadline = with_slack(deadline, set_.options().timer_slack);
   if (deadline >= (timer_.active() ? timer_.deadline() : TimePoint::max())) return;
   core.timers().schedule(timer_, deadline);
-  core.timer_started();
 }
 
 void Stream::settle(TimePoint now) noexcept {

@@ -12,7 +12,7 @@ namespace tickloop::tls::detail {
 /// What a read is decrypted into, together with a record that an earlier read began.
 struct Plaintext {
   // NOLINTNEXTLINE(*-member-init): leaving the array alone keeps its unused pages out of memory.
-  explicit Plaintext(Core& /*core*/) noexcept {}
+  Plaintext() noexcept {}
 
   std::array<char, 2 * IoBuffers::read_size> bytes;
 };

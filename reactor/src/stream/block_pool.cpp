@@ -1,4 +1,4 @@
-#include "loop/block_pool.hpp"
+#include "stream/block_pool.hpp"
 
 #include <algorithm>
 #include <bit>

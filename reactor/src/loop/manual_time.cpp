@@ -1,0 +1,91 @@
+#include "loop/manual_time.hpp"
+
+#include <tickloop/loop.hpp>
+
+namespace tickloop {
+
+using detail::ManualTime;
+
+bool Loop::advance(AnyDuration duration) {
+  return ManualTime::of(*this, "advance").advance(duration);
+}
+
+void Loop::stall(AnyDuration duration) {
+  ManualTime& time = ManualTime::of(*this, "stall");
+  time.clock_.move_to(later_by(time.clock_.read(), duration));
+  if (!core_->running()) time.clock_.refresh();
+  time.on_clock_moved();
+}
+
+void Loop::set_wall_clock(detail::AnyWallTime time) {
+  ManualTime& manual = ManualTime::of(*this, "set_wall_clock");
+  manual.clock_.set_wall(TimePoint(time.since_epoch));
+  for (ManualTime::Follower& follower : manual.followers_) follower.on_wall_clock_set();
+}
+
+void Loop::suspend(AnyDuration duration) {
+  ManualTime& time = ManualTime::of(*this, "suspend");
+  time.clock_.move_other_clocks(std::max(duration.get(), Duration::zero()));
+  time.on_clock_moved();
+}
+
+ManualTime& ManualTime::of(const Loop& loop, const char* call) {
+  Core& core = Core::of(loop);
+  if (!core.clock_.manual())
+    throw std::logic_error(std::string(call) + " needs a loop with manual_clock");
+  return core.service<ManualTime>();
+}
+
+bool ManualTime::advance(Duration duration) {
+  const TimePoint end = std::min(later_by(clock_.read(), duration), Clock::end_of_time);
+  return core_.run([&] {
+    for (settle_instant(end); !core_.must_return() && clock_.read() < end; settle_instant(end)) {
+      if (wait_for_answer()) continue;
+      core_.meter_.polled(clock_.read());
+      clock_.move_to(std::min(end, next_deadline()));
+      core_.meter_.skip_to(clock_.refresh());
+      on_clock_moved();
+    }
+    if (core_.stopping_) core_.finish_run();
+  });
+}
+
+/// Runs turns until nothing is left to do at the clock's present reading.
+void ManualTime::settle_instant(TimePoint end) {
+  constexpr int max_turns = 100'000;
+  TimePoint instant = clock_.read();
+  for (int turns = 0; !core_.must_return();) {
+    core_.turn(TimePoint::min());
+    if (!core_.hooks_owed_ && !core_.has_work()) return;
+    // A callback may have stalled. Past the end, only the timers that were due by then are owed.
+    const TimePoint now = clock_.read();
+    if (now > end && core_.timer_wake() > end) return;
+    turns = std::exchange(instant, now) == now ? turns + 1 : 0;
+    if (turns == max_turns) {
+      throw std::logic_error(
+          "advance: 100,000 turns did not settle one instant; a timer, task or descriptor is "
+          "always ready");
+    }
+  }
+}
+
+/// Sleeps for a moment, and returns true, if another thread's answer is still worth waiting for.
+bool ManualTime::wait_for_answer() const {
+  if (answers_expected_ == 0 || std::chrono::steady_clock::now() >= patience_ends_) return false;
+  std::this_thread::sleep_for(std::chrono::microseconds(100));
+  return true;
+}
+
+/// The steady time at which a timer of any clock is next due.
+TimePoint ManualTime::next_deadline() const noexcept {
+  TimePoint next = core_.timer_wake();
+  for (const Follower& follower : followers_)
+    next = std::min(next, later_by(clock_.read(), follower.time_to_first()));
+  return next;
+}
+
+void ManualTime::on_clock_moved() noexcept {
+  for (Follower& follower : followers_) follower.schedule_if_due();
+}
+
+}  // namespace tickloop
