@@ -63,7 +63,7 @@ void SocketState::on_heartbeat(Stream& /*stream*/) {
 }
 
 void SocketState::on_interrupted(Stream& stream) noexcept {
-  if (stream.state().was_closed && (!input_ended_ || stream.has_input())) input_was_cut_ = true;
+  if (stream.state().was_closed() && (!input_ended_ || stream.has_input())) input_was_cut_ = true;
   wake_everyone();
   // The owner has been destroyed, so no `on_close` is to come.
   if (stream.state().phase() == StreamState::Phase::closed) detach(CloseReason::aborted, {});

@@ -124,7 +124,7 @@ class ClientImpl final : public detail::ConnectionSet,
 
   void on_stream_ended() noexcept override {
     const bool lasted = core().now() - opened_at_ >= options_.reset_after.get();
-    if (lasted && stream_->state().announced) backoff_.reset();
+    if (lasted && stream_->state().announced()) backoff_.reset();
     stream_ = nullptr;
     schedule_what_follows();
   }

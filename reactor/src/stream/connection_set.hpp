@@ -137,8 +137,8 @@ inline void Stream::consume(std::string_view fresh, Leftover& left, Parser parse
     set_.set_delivery(nullptr, nullptr);
     if (left.lost) end_for_lack_of_memory();
     if (!input_.empty() && state_.discards_input()) input_.clear(set_.buffers().pool);
-    if (input_.empty() && state_.reoffer != Reoffer::never) {
-      state_.reoffer = Reoffer::never;
+    if (input_.empty() && state_.reoffer() != Reoffer::never) {
+      state_.set_reoffer(Reoffer::never);
       touch();
     }
   });
@@ -152,13 +152,13 @@ inline Deadlines::Situation Stream::situation() const noexcept {
   using Awaits = Deadlines::Awaits;
   Awaits awaits = Awaits::nothing;
   if (state_.phase() == Phase::open) {
-    if (state_.closes_for_peer && !usage_.held()) awaits = Awaits::reply;
+    if (state_.closes_for_peer() && !usage_.held()) awaits = Awaits::reply;
   } else if (state_.is_cut()) {
     if (!has_output()) awaits = Awaits::acknowledgement;
   } else if (state_.out() == Out::finished) {
     awaits = Awaits::fin;
   }
-  return {set_.options(), state_.healthy() && established(), state_.paused || usage_.fully_held(),
+  return {set_.options(), state_.healthy() && established(), state_.paused() || usage_.fully_held(),
           state_.in() != In::open, awaits};
 }
 

@@ -19,7 +19,6 @@ Stream::Stream(ConnectionSet& set, StreamSocket& socket, Address peer)
                                    [this](Io ready) { dispatch(ready, Cause::event); });
   socket_ = std::move(socket);
   timer_.callback = [this] { dispatch(Io::none, Cause::timer); };
-  state_.pauses_when_full = *set.options().pause_when_full;
   deadlines_.restart();
 }
 
@@ -30,7 +29,7 @@ void Stream::open_later() noexcept { touch(); }
 inline void Stream::note_sent() noexcept {
   if (deadlines_.in_heartbeat()) return;
   deadlines_.sent();
-  usage_.sent(set_.is_delivering_to(*this) || state_.in_on_open);
+  usage_.sent(set_.is_delivering_to(*this) || state_.running() == Handler::on_open);
   usage_.note_when_sent(set_.core().running());
 }
 
@@ -47,7 +46,7 @@ bool Stream::send(std::string_view bytes) noexcept {
 bool Stream::send_last_reply(std::string_view bytes) noexcept {
   output_.append_in_place(bytes);
   if (!set_.options().gather) write({});
-  if (state_.broken()) on_refusal();
+  if (state_.broken()) state_.refuse(queued() > 0);
   return !state_.broken();
 }
 
@@ -60,12 +59,12 @@ bool Stream::submit(std::string_view bytes, const SharedBytes* owner) noexcept {
     if (bytes.empty()) return true;
     note_sent();
     const bool waits = set_.gathers_more(*this) && bytes.size() <= set_.room_to_gather(*this);
-    if (!state_.blocked && !waits) bytes.remove_prefix(write(bytes));
+    if (!state_.blocked() && !waits) bytes.remove_prefix(write(bytes));
     if (!bytes.empty() && !state_.broken()) enqueue(bytes, owner);
     touch();
     if (state_.alive() && !state_.broken()) return true;
   }
-  on_refusal();
+  state_.refuse(queued() > 0);
   return false;
 }
 
@@ -82,7 +81,7 @@ bool Stream::begin_close(bool cut_short) noexcept {
   set_.discard_input_of(this);
   if (!alive() || state_.phase() != Phase::open) return false;
   deadlines_.linger_from(set_.core().read_clock());
-  cut_short ? state_.begin_cutting() : state_.begin_closing(false);
+  cut_short ? state_.begin_cutting() : state_.begin_closing();
   return true;
 }
 
@@ -103,19 +102,19 @@ void Stream::end_with(CloseReason reason) noexcept {
 }
 
 void Stream::pause() noexcept {
-  state_.paused = true;
+  state_.set_paused(true);
   touch();
 }
 
 void Stream::resume() noexcept {
   const bool has_input = !input_.empty() || set_.is_delivering_to(*this);
-  if (has_input && state_.in() != In::ended) state_.reoffer = Reoffer::now;
+  if (has_input && state_.in() != In::ended) state_.set_reoffer(Reoffer::now);
   read_on();
 }
 
 void Stream::read_on() noexcept {
-  if (state_.paused && state_.healthy()) deadlines_.restart();
-  state_.paused = false;
+  if (state_.paused() && state_.healthy()) deadlines_.restart();
+  state_.set_paused(false);
   touch();
 }
 
@@ -150,7 +149,7 @@ void Stream::set_heartbeat(AnyDuration interval) {
 Loop* Stream::loop() const noexcept { return set_.core().loop(); }
 
 ConnectionRef Stream::ref() {
-  const bool for_a_reply = set_.is_delivering_to(*this) || state_.in_on_end;
+  const bool for_a_reply = set_.is_delivering_to(*this) || state_.running() == Handler::on_end;
   return for_a_reply ? usage_.make_claim(unless_closed()) : usage_.make_ref(unless_closed());
 }
 
@@ -176,11 +175,11 @@ inline std::size_t Stream::write(std::string_view extra) noexcept {
   set_.set_reply_room(0);
   const Written written =
       layer_ ? layer_->write(extra) : write_plainly(socket_, set_.buffers(), output_, extra);
-  state_.blocked = written.blocked;
+  state_.set_blocked(written.blocked);
   deadlines_.wrote(written.to_kernel);
   if (write_budget_.spend(set_.core().turn_number(), written.to_kernel,
                           set_.options().high_water)) {
-    state_.full = true;
+    state_.become_full(*set_.options().pause_when_full);
   }
   if (written.error != 0) fail(written.error);
   return written.of_extra;
@@ -198,9 +197,10 @@ void Stream::enqueue(std::string_view bytes, const SharedBytes* owner) noexcept 
   } else if (!output_.append(set_.buffers().pool, bytes, owner, expected)) {
     return end_for_lack_of_memory();
   }
-  if (queued() > set_.options().high_water) state_.full = true;
+  if (queued() > set_.options().high_water) state_.become_full(*set_.options().pause_when_full);
   if (is_reply)
-    set_.set_reply_room(state_.blocked ? 0 : std::min(output_.room(), set_.room_to_gather(*this)));
+    set_.set_reply_room(state_.blocked() ? 0
+                                         : std::min(output_.room(), set_.room_to_gather(*this)));
 }
 
 void Stream::write_queued() noexcept {
@@ -228,7 +228,8 @@ void Stream::finish_if_flushed() noexcept {
   write_queued();
   if (has_output() || state_.broken()) return;
   state_.finish_output();
-  if (state_.in_on_end) return;  // When that returns we close the socket, which sends the FIN.
+  if (state_.running() == Handler::on_end)
+    return;  // When that returns we close the socket, which sends the FIN.
   deadlines_.expect_acknowledgement();
   if (const int error = socket_.send_fin(); error != 0) fail(error);
 }
@@ -245,7 +246,7 @@ void Stream::end_within(Duration limit) noexcept {
 }
 
 void Stream::on_writable() noexcept {
-  state_.blocked = false;
+  state_.set_blocked(false);
   usage_.moved();
   flush();
 }
@@ -275,8 +276,8 @@ void Stream::settle(TimePoint now) noexcept {
   usage_.record(now);
   try {
     deadlines_.record(now, core.meter().recent_stall(now, deadlines_.ordinary_delay()));
-    if (state_.blocked != deadlines_.blocked()) {
-      deadlines_.set_blocked(state_.blocked, now, state_.blocked ? socket_.unsent_bytes() : 0);
+    if (state_.blocked() != deadlines_.blocked()) {
+      deadlines_.set_blocked(state_.blocked(), now, state_.blocked() ? socket_.unsent_bytes() : 0);
     }
     // With `Io::error` alone, a reset or a hang-up is to be reported once, and not on every turn.
     if (const Io interest = state_.interest(must_read);

@@ -1,12 +1,12 @@
 // The one implementation of Connection: a state machine over parts that do not know it.
 //
-//     StreamSocket the system calls
-//     Layer       what stands before the socket, such as TLS, or null
-//     OutputQueue what the kernel has not taken
-//     InputBuffer what `on_data` has left
-//     Deadlines   the arithmetic of timeouts
-//     Usage       the holds and refs that the program has, and who spoke last
-//     StreamState where the connection is in its life; its header has the diagram
+//     StreamSocket  the system calls
+//     Layer         what stands before the socket, such as TLS, or null
+//     OutputQueue   what the kernel has not taken
+//     InputBuffer   what `on_data` has left
+//     Deadlines     the arithmetic of timeouts
+//     Usage         the holds and refs that the program has, and who spoke last
+//     StreamState   where the connection is in its life; its header has the diagram
 //
 // There are three kinds of function here:
 //
@@ -69,7 +69,7 @@ class Stream final : public Connection,
   [[nodiscard]] std::size_t queued() const noexcept override {
     return output_.size() + (layer_ ? layer_->queued() : 0);
   }
-  [[nodiscard]] bool full() const noexcept override { return state_.full || state_.refused; }
+  [[nodiscard]] bool full() const noexcept override { return state_.full() || state_.refused(); }
   [[nodiscard]] bool closing() const noexcept override { return !state_.healthy(); }
   [[nodiscard]] const Address& peer() const noexcept override { return peer_; }
   [[nodiscard]] Address local() const override { return SocketAddress::local_to(fd()); }
@@ -82,7 +82,7 @@ class Stream final : public Connection,
 
   /// Whether it is between the start of `on_open` and the start of `on_close`.
   [[nodiscard]] bool is_open() const noexcept {
-    return state_.announced && state_.phase() != Phase::closed;
+    return state_.announced() && state_.phase() != Phase::closed;
   }
   /// Runs `on_open` now.
   void open() { dispatch(Io::none, Cause::call); }
@@ -142,6 +142,7 @@ class Stream final : public Connection,
   using Phase = StreamState::Phase;
   using In = StreamState::In;
   using Out = StreamState::Out;
+  using Handler = StreamState::Handler;
   using Reoffer = StreamState::Reoffer;
 
   /// Why `dispatch` is being called: for the socket, for the timer, or by the library itself.
@@ -180,8 +181,8 @@ class Stream final : public Connection,
   void dispatch(Io ready, Cause cause);
   void on_writable() noexcept;
   [[nodiscard]] inline std::size_t read_size() const noexcept;
-  [[nodiscard]] bool owes_drain() const noexcept { return state_.full && queued() == 0; }
-  [[nodiscard]] bool owes_open() const noexcept { return !state_.announced && established(); }
+  [[nodiscard]] bool owes_drain() const noexcept { return state_.full() && queued() == 0; }
+  [[nodiscard]] bool owes_open() const noexcept { return !state_.announced() && established(); }
   void read_for_layer(Io ready) noexcept;
   [[gnu::always_inline]] inline void note_received(const Received& received) noexcept;
   void deliver_open();
@@ -203,7 +204,6 @@ class Stream final : public Connection,
   [[nodiscard]] TimePoint next_look(TimePoint now) const noexcept;
   void close_if_unused() noexcept;
   void end_as_idle(TimePoint now) noexcept;
-  void on_refusal() noexcept;
   [[nodiscard]] bool is_cut() const noexcept { return queued() > 0 || state_.is_cut(); }
   [[nodiscard]] bool disown_socket() noexcept;
   void end_socket() noexcept;

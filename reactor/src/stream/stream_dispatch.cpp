@@ -54,19 +54,19 @@ void Stream::read_for_layer(Io ready) noexcept {
   if (input_.size() > set_.options().max_input + 2 * IoBuffers::read_size)
     return state_.end(CloseReason::input_overflow);
   usage_.peer_spoke();
-  state_.reoffer = Reoffer::now;
+  state_.set_reoffer(Reoffer::now);
   if (!input_.append(set_.buffers().pool, received.bytes)) end_for_lack_of_memory();
 }
 
 void Stream::deliver_open() {
-  state_.announced = state_.in_on_open = true;
-  const Finally done([this] { state_.in_on_open = false; });
+  state_.announce();
+  state_.set_running(Handler::on_open);
+  const Finally done([this] { state_.set_running(Handler::other); });
   events_->on_open(*this);
 }
 
 void Stream::deliver_drain() {
-  state_.full = false;
-  if (state_.reoffer == Reoffer::after_drain) state_.reoffer = Reoffer::now;
+  state_.drain();
   if (state_.phase() == Phase::open) events_->on_drain(*this);
 }
 
@@ -88,12 +88,12 @@ inline void Stream::receive(const Received& received) {
 
 /// Gives `on_data` what it left before, followed by `fresh`.
 inline void Stream::deliver(std::string_view fresh) {
-  state_.reoffer = Reoffer::never;
+  state_.set_reoffer(Reoffer::never);
   Leftover left;
   try {
     consume(fresh, left, [this](Input& input) { events_->on_data(*this, input); });
   } catch (...) {
-    state_.reoffer = Reoffer::now;  // The handler has not dealt with the rest.
+    state_.set_reoffer(Reoffer::now);  // The handler has not dealt with the rest.
     plan_next_offer(left);
     throw;
   }
@@ -103,13 +103,13 @@ inline void Stream::deliver(std::string_view fresh) {
 
 void Stream::plan_next_offer(Leftover left) noexcept {
   // A handler that took nothing would only do the same again if it were offered the rest at once.
-  const bool threw_or_resumed = state_.reoffer == Reoffer::now;
+  const bool threw_or_resumed = state_.reoffer() == Reoffer::now;
   if (!input_.empty() && left.took_some && (threw_or_resumed || left.some_unseen)) {
-    state_.reoffer = Reoffer::now;
-  } else if (!input_.empty() && state_.full && !state_.broken()) {
-    state_.reoffer = Reoffer::after_drain;
+    state_.set_reoffer(Reoffer::now);
+  } else if (!input_.empty() && state_.full() && !state_.broken()) {
+    state_.set_reoffer(Reoffer::after_drain);
   } else {
-    state_.reoffer = Reoffer::never;
+    state_.set_reoffer(Reoffer::never);
   }
   if (left.too_long && !state_.input_will_be_taken()) {
     state_.end(CloseReason::input_overflow);
@@ -121,8 +121,8 @@ void Stream::deliver_end() {
   // Once the connection has failed, the end of its input is not a clean one.
   if (state_.broken() || state_.phase() != Phase::open) return;
   Input input(input_.view());
-  state_.in_on_end = true;
-  const Finally done([this] { state_.in_on_end = false; });
+  state_.set_running(Handler::on_end);
+  const Finally done([this] { state_.set_running(Handler::other); });
   events_->on_end(*this, input);
   if (input.empty()) input_.clear(set_.buffers().pool);
 }
@@ -181,7 +181,7 @@ void Stream::deliver_close() {
   const Finally release([this] { drop(); });
   const std::error_code error =
       state_.reason() == CloseReason::error ? failure() : std::error_code();
-  if (state_.announced) return events_->on_close(*this, state_.reason(), error);
+  if (state_.announced()) return events_->on_close(*this, state_.reason(), error);
   if (error) layer_->report(error, peer_, set_.error_handler());
 }
 

@@ -16,13 +16,13 @@
 namespace tickloop::detail {
 
 bool Stream::owes_reply() const noexcept {
-  return usage_.held() || usage_.claimed() || state_.paused || state_.reoffer != Reoffer::never ||
-         (state_.full && events_->uses_drains());
+  return usage_.held() || usage_.claimed() || state_.paused() ||
+         state_.reoffer() != Reoffer::never || (state_.full() && events_->uses_drains());
 }
 
 bool Stream::in_use(TimePoint now) const noexcept {
-  return owes_reply() || state_.full || set_.is_delivering_to(*this) || now < exchange_ends(now) ||
-         has_untaken_input();
+  return owes_reply() || state_.full() || set_.is_delivering_to(*this) ||
+         now < exchange_ends(now) || has_untaken_input();
 }
 
 /// Until when the exchange looks unfinished. This is a net for work that we cannot see, such as a
@@ -30,7 +30,7 @@ bool Stream::in_use(TimePoint now) const noexcept {
 TimePoint Stream::exchange_ends(TimePoint now) const noexcept {
   if (usage_.unanswered() && state_.in() != In::open) {
     // A program with an `on_end` has promised to close. One without it may be a sink.
-    return state_.closes_for_peer ? TimePoint::min() : TimePoint::max();
+    return state_.closes_for_peer() ? TimePoint::min() : TimePoint::max();
   }
   if (!usage_.unanswered() && !usage_.unprompted()) return TimePoint::min();
   if (usage_.unprompted() && queued() > 0) return TimePoint::max();
@@ -46,24 +46,22 @@ bool Stream::has_untaken_input() const noexcept {
 // Waiting until it is unused.
 
 void Stream::close_for_peer() noexcept {
-  state_.closes_for_peer = true;
-  state_.lost_input = !input_.empty();
+  state_.close_for_peer(!input_.empty());
   close_if_unused();
 }
 
 void Stream::close_for_shutdown() noexcept {
-  state_.closes_for_shutdown = true;
+  state_.close_for_shutdown();
   close_if_unused();
   touch();
 }
 
 void Stream::close_if_unused() noexcept {
   if (!alive() || !state_.closes_when_unused() || !may_close(set_.core().now())) return;
-  state_.closed_by_library = state_.out() == Out::open;
-  if (state_.closes_for_peer) return close();
-  // The server's grace takes the place of `linger`.
-  deadlines_.close_at(set_.core().read_clock());
-  state_.begin_closing(true);
+  const TimePoint now = set_.core().read_clock();
+  // In a shutdown, the server's grace takes the place of `linger`.
+  state_.closes_for_peer() ? deadlines_.linger_from(now) : deadlines_.close_at(now);
+  state_.close_as_unused();
   shutdown();
 }
 
@@ -120,13 +118,6 @@ void Stream::close_on_destruction(bool cut_short) noexcept {
   // If the connection may be someone else's, nothing is done unless the loop goes on.
   disown_socket() ? shutdown() : events_->on_interrupted(*this);
   set_.core().schedule(*this);
-}
-
-/// A send has been refused. If it was we who closed, the program had more to say after all.
-void Stream::on_refusal() noexcept {
-  state_.refused = true;
-  if (!state_.closed_by_library || state_.out() != Out::flushing || queued() == 0) return;
-  state_.withhold_fin();
 }
 
 bool Stream::has_delivered() const noexcept {

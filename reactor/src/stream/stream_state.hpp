@@ -21,6 +21,7 @@
 // that can also begin on an open connection and go on in a closing one.
 #pragma once
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdint>
 #include <tickloop/io.hpp>
@@ -35,10 +36,22 @@ class StreamState {
   enum class Out : std::uint8_t { open, flushing, finished, broken };
   /// When `on_data` is to be offered the input that it left, if no more arrives first.
   enum class Reoffer : std::uint8_t { never, now, after_drain };
+  /// The handlers that change what a call means, `on_data` aside.
+  enum class Handler : std::uint8_t { other, on_open, on_end };
 
   [[nodiscard]] Phase phase() const noexcept { return phase_; }
   [[nodiscard]] In in() const noexcept { return in_; }
   [[nodiscard]] Out out() const noexcept { return out_; }
+  [[nodiscard]] Reoffer reoffer() const noexcept { return reoffer_; }
+  [[nodiscard]] Handler running() const noexcept { return running_; }
+  [[nodiscard]] bool announced() const noexcept { return announced_; }
+  [[nodiscard]] bool paused() const noexcept { return paused_; }
+  [[nodiscard]] bool full() const noexcept { return room_ != Room::some; }
+  /// Whether output is waiting for the socket to be writable.
+  [[nodiscard]] bool blocked() const noexcept { return blocked_; }
+  [[nodiscard]] bool refused() const noexcept { return refused_; }
+  [[nodiscard]] bool closes_for_peer() const noexcept { return closer_ == Closer::for_peer; }
+  [[nodiscard]] bool was_closed() const noexcept { return closer_ >= Closer::program; }
   /// Whether there is anything left to do but run `on_close`.
   [[nodiscard]] bool alive() const noexcept { return phase_ < Phase::ending; }
   [[nodiscard]] bool both_directions_over() const noexcept {
@@ -52,36 +65,38 @@ class StreamState {
   [[nodiscard]] int error() const noexcept { return error_; }
   /// Whether the program has closed or aborted the connection, so that its input is of no more use.
   [[nodiscard]] bool discards_input() const noexcept {
-    return was_closed || reason_ == CloseReason::aborted;
+    return was_closed() || reason_ == CloseReason::aborted;
   }
 
   /// Whether the library means to close it, and only waits until it is not in use.
   [[nodiscard]] bool closes_when_unused() const noexcept {
-    return (closes_for_peer || closes_for_shutdown) && phase_ == Phase::open;
+    return closer_ != Closer::nobody && phase_ == Phase::open;
   }
 
   /// Whether it is simply open in both directions, with no ending under way.
   [[nodiscard]] bool is_steady() const noexcept {
-    return accepts_output() && in_ == In::open && !closes_for_shutdown;
+    return accepts_output() && in_ == In::open && closer_ == Closer::nobody;
   }
 
   /// Whether input may be read and delivered. A closing connection reads in order to discard.
-  [[nodiscard]] bool takes_input() const noexcept { return !paused || phase_ == Phase::closing; }
+  [[nodiscard]] bool takes_input() const noexcept { return !paused_ || phase_ == Phase::closing; }
   [[nodiscard]] bool wants_input() const noexcept { return in_ == In::open && takes_input(); }
   /// Whether reading waits for `on_drain`, so that a peer cannot ask for replies without end.
-  [[nodiscard]] bool held_back() const noexcept { return full && pauses_when_full && healthy(); }
+  [[nodiscard]] bool held_back() const noexcept {
+    return room_ == Room::full_and_not_reading && healthy();
+  }
   [[nodiscard]] bool accepts_output() const noexcept {
     return phase_ == Phase::open && out_ == Out::open;
   }
 
   /// Whether `on_data` is to be offered what it left.
   [[nodiscard]] bool owes_input() const noexcept {
-    return reoffer == Reoffer::now && !paused && phase_ == Phase::open && in_ != In::ended;
+    return reoffer_ == Reoffer::now && !paused_ && phase_ == Phase::open && in_ != In::ended;
   }
   /// Whether the end of the input is to be dealt with. It waits until all before it has been.
   [[nodiscard]] bool owes_end() const noexcept {
     return in_ == In::at_end && takes_input() &&
-           (reoffer == Reoffer::never || phase_ != Phase::open);
+           (reoffer_ == Reoffer::never || phase_ != Phase::open);
   }
 
   /// Whether to read now. After a failed write no event may come, so then we read unasked. If we
@@ -98,7 +113,7 @@ class StreamState {
   /// Whether to try a write without waiting for an event. Once the connection is ending, gathered
   /// output still goes, as it would have without `gather`; only an abort drops it.
   [[nodiscard]] bool may_write() const noexcept {
-    return !blocked && out_ < Out::finished && phase_ != Phase::closed &&
+    return !blocked_ && out_ < Out::finished && phase_ != Phase::closed &&
            reason_ != CloseReason::aborted;
   }
   /// Whether the peer must not see a clean end, even if none of our output is left.
@@ -106,14 +121,14 @@ class StreamState {
 
   /// What to watch the socket for. If that is nothing, we still want to hear of a reset.
   [[nodiscard]] Io interest(bool must_read) const noexcept {
-    const bool reads = must_read || (wants_input() && !(held_back() && blocked));
-    const Io wanted = (reads ? Io::read : Io::none) | (blocked ? Io::write : Io::none);
+    const bool reads = must_read || (wants_input() && !(held_back() && blocked_));
+    const Io wanted = (reads ? Io::read : Io::none) | (blocked_ ? Io::write : Io::none);
     return wanted ? wanted : Io::error;
   }
 
   /// Whether `on_data` gets another chance before more is read, so what it left is no overflow yet.
   [[nodiscard]] bool input_will_be_taken() const noexcept {
-    return paused || reoffer == Reoffer::now || held_back();
+    return paused_ || reoffer_ == Reoffer::now || held_back();
   }
 
   void reach_end_of_input() noexcept { in_ = In::at_end; }
@@ -129,26 +144,42 @@ class StreamState {
   /// The kernel reports a reset only once, so it is the first error that we keep.
   void fail(int error) noexcept {
     out_ = Out::broken;
-    blocked = false;
-    if (reoffer == Reoffer::after_drain) reoffer = Reoffer::now;  // No drain is to come.
+    blocked_ = false;
+    if (reoffer_ == Reoffer::after_drain) reoffer_ = Reoffer::now;  // No drain is to come.
     keep_first(error);
   }
 
-  void begin_closing(bool by_server_shutdown) noexcept {
+  /// These two have it closed once it is not in use.
+  void close_for_peer(bool lost_input) noexcept {
+    closer_ = std::max(Closer{closer_}, Closer::for_peer);
+    lost_input_ = lost_input;
+  }
+  void close_for_shutdown() noexcept { closer_ = std::max(Closer{closer_}, Closer::for_shutdown); }
+  /// The library does what one of those asked for.
+  void close_as_unused() noexcept {
+    const bool for_shutdown = closer_ == Closer::for_shutdown;
+    const bool program_had_finished = out_ != Out::open;
+    begin_closing();
+    if (!program_had_finished) closer_ = Closer::library;
+    if (for_shutdown) reason_ = CloseReason::shutdown;
+  }
+  void begin_closing() noexcept {
     phase_ = Phase::closing;
-    was_closed = true;
+    closer_ = Closer::program;
     begin_flushing();
-    if (by_server_shutdown) reason_ = CloseReason::shutdown;
   }
 
   /// Begins to close with a reset in place of the FIN, unless the program has finished already.
   void begin_cutting() noexcept {
     phase_ = Phase::closing;
-    was_closed = true;
+    closer_ = Closer::program;
     cut_ = out_ == Out::open || in_ == In::open;
   }
-  /// Takes back the FIN of a close, before it has been sent.
-  void withhold_fin() noexcept {
+  /// A send has been refused. If it was we who closed, the program had more to say after all, so we
+  /// take the FIN back while we can.
+  void refuse(bool output_queued) noexcept {
+    refused_ = true;
+    if (closer_ != Closer::library || out_ != Out::flushing || !output_queued) return;
     out_ = Out::open;
     cut_ = true;
   }
@@ -171,37 +202,54 @@ class StreamState {
   /// `begin_closing` prepared, unless something else was lost on the way.
   void end_as_closed() noexcept {
     if (!alive()) return;
-    const bool lost_output = closed_by_library && refused;
+    const bool lost_output = closer_ == Closer::library && refused_;
     end(cut_ && !lost_output ? CloseReason::aborted : reason_);
-    if (!is_clean(reason_) || !(lost_output || lost_input)) return;
+    if (!is_clean(reason_) || !(lost_output || lost_input_)) return;
     reason_ = CloseReason::error;
     keep_first(lost_output ? EPIPE : EBADMSG);
   }
   void close() noexcept { phase_ = Phase::closed; }
 
-  Reoffer reoffer = Reoffer::never;
-  bool announced : 1 = false;  // `on_open` has begun.
-  bool paused : 1 = false;     // The program has paused reading.
-  bool full : 1 = false;       // `on_drain` is to come.
-  bool blocked : 1 = false;    // Output is waiting for the socket to be writable.
-  bool refused : 1 = false;    // A `send` has returned false.
-
-  bool in_on_open : 1 = false;
-  bool in_on_end : 1 = false;
-  bool was_closed : 1 = false;
-
-  bool closes_for_peer : 1 = false;  // The peer has finished, and there is no `on_end`.
-  bool closes_for_shutdown : 1 = false;
-  bool closed_by_library : 1 = false;  // It was closed before the program had finished sending.
-  bool lost_input : 1 = false;         // The peer finished in the middle of a message.
-  bool pauses_when_full : 1 = false;   // This is the option, and never changes.
+  /// `on_open` has begun.
+  void announce() noexcept { announced_ = true; }
+  void set_running(Handler handler) noexcept { running_ = handler; }
+  void set_paused(bool paused) noexcept { paused_ = paused; }
+  void set_blocked(bool blocked) noexcept { blocked_ = blocked; }
+  void set_reoffer(Reoffer when) noexcept { reoffer_ = when; }
+  /// `on_drain` is to come. Until then, it `stops_reading` if that option is set.
+  void become_full(bool stops_reading) noexcept {
+    room_ = stops_reading ? Room::full_and_not_reading : Room::full;
+  }
+  void drain() noexcept {
+    room_ = Room::some;
+    if (reoffer_ == Reoffer::after_drain) reoffer_ = Reoffer::now;
+  }
 
  private:
+  enum class Room : std::uint8_t { some, full, full_and_not_reading };
+  /// Who means to close it, or has. Each outranks those before it.
+  enum class Closer : std::uint8_t {
+    nobody,
+    for_shutdown,
+    for_peer,  // The peer has finished, and there is no `on_end`.
+    program,
+    library,  // It has closed before the program had finished sending.
+  };
+
   void keep_first(int error) noexcept {
     if (error_ == 0) error_ = static_cast<std::uint8_t>(error);
   }
 
+  Reoffer reoffer_ = Reoffer::never;
+  Closer closer_ : 3 = Closer::nobody;
+  Handler running_ : 2 = Handler::other;
+  bool refused_ : 1 = false;
   bool cut_ : 1 = false;
+  bool lost_input_ : 1 = false;  // The peer finished in the middle of a message.
+  Room room_ : 2 = Room::some;
+  bool announced_ : 1 = false;
+  bool paused_ : 1 = false;
+  bool blocked_ : 1 = false;
   Phase phase_ = Phase::open;
   In in_ = In::open;
   Out out_ = Out::open;
