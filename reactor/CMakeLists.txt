@@ -14,22 +14,17 @@ add_library(tickloop_objects OBJECT
   src/sys/socket.cpp
   src/sys/socket_address.cpp
   src/sys/stream_socket.cpp
-  src/loop/before_wait.cpp
   src/loop/core.cpp
   src/loop/embedding.cpp
   src/loop/error_log.cpp
-  src/loop/handle_impl.cpp
+  src/loop/handles.cpp
   src/loop/inbox.cpp
   src/loop/loop.cpp
-  src/loop/mailbox.cpp
   src/loop/manual_time.cpp
   src/loop/poller.cpp
-  src/loop/registration.cpp
-  src/loop/stats.cpp
   src/loop/timer.cpp
   src/loop/timer_set.cpp
   src/loop/waiter.cpp
-  src/loop/watcher.cpp
   src/services/clock_timers.cpp
   src/services/signal.cpp
   src/services/timer_thread.cpp
@@ -37,7 +32,6 @@ add_library(tickloop_objects OBJECT
   src/stream/block_pool.cpp
   src/stream/connection_set.cpp
   src/stream/deadlines.cpp
-  src/stream/handlers.cpp
   src/stream/input_buffer.cpp
   src/stream/output_queue.cpp
   src/stream/stream.cpp
@@ -47,15 +41,14 @@ add_library(tickloop_objects OBJECT
   src/net/acceptor.cpp
   src/net/client.cpp
   src/net/dialer.cpp
-  src/net/lookup.cpp
   src/net/resolver.cpp
   src/net/server.cpp
   src/net/udp_socket.cpp)
 add_library(tickloop $<TARGET_OBJECTS:tickloop_objects>
+  src/coro/fiber.cpp
   src/coro/pending.cpp
   src/coro/socket.cpp
-  src/coro/socket_state.cpp
-  src/coro/strand.cpp)
+  src/coro/socket_state.cpp)
 add_library(tickloop::tickloop ALIAS tickloop)
 
 function(tickloop_set_up target)

@@ -8,7 +8,7 @@ using Jobs = Coroutines;
 
 Async<int> at_once(int value) { co_return value; }
 
-/// Every other level goes through a timeout, which gives it a strand of its own.
+/// Every other level goes through a timeout, which gives it a fiber of its own.
 Async<> descend(int depth, std::vector<int>& destroyed) {
   const auto mark = on_destruction([&destroyed, depth] { destroyed.push_back(depth); });
   if (depth == 0) {

@@ -28,8 +28,8 @@ class Layer {
 
 /// It is empty in a plain suite. Linking tls/over_tls.cpp fills it in.
 struct Protocol {
-  const tickloop::detail::FilterSource* server = nullptr;
-  const tickloop::detail::FilterSource* client = nullptr;
+  const Encryption* server = nullptr;
+  const Encryption* client = nullptr;
   std::unique_ptr<Layer> (*make_layer)(int fd) = nullptr;
 };
 inline Protocol suite_protocol;

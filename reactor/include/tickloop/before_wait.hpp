@@ -1,7 +1,7 @@
 // Calls back just before the loop waits: the place to flush what a turn has batched up.
 #pragma once
 
-#include <tickloop/detail/registration.hpp>
+#include <tickloop/detail/handles.hpp>
 #include <tickloop/loop.hpp>
 
 namespace tickloop {

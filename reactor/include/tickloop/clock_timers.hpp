@@ -6,7 +6,7 @@
 
 #include <chrono>
 #include <cstdint>
-#include <tickloop/detail/impl_ptr.hpp>
+#include <tickloop/detail/handles.hpp>
 #include <tickloop/loop.hpp>
 
 namespace tickloop {
@@ -25,7 +25,7 @@ class WallTimer {
 
   /// Runs once at `deadline`, a `system_clock` time in any unit, or on the next turn if it has
   /// passed.
-  void start_at(detail::AnyWallTime deadline);
+  void start_at(AnyWallTime deadline);
   /// Runs whenever UTC, modulo `period`, equals `offset`, beginning after the present reading. Runs
   /// that a step forward or a suspend passes over become one. After a step back it runs at the next
   /// matching reading, unless it has just run for that very one. Throws `std::invalid_argument`

@@ -5,17 +5,121 @@
 //   loop.run();
 #pragma once
 
+#include <compare>
+#include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <system_error>
 #include <tickloop/callback.hpp>
-#include <tickloop/detail/core_ref.hpp>
-#include <tickloop/loop_options.hpp>
-#include <tickloop/mailbox.hpp>
-#include <tickloop/stats.hpp>
+#include <tickloop/detail/format.hpp>
+#include <tickloop/detail/handles.hpp>
 #include <tickloop/time.hpp>
-#include <tickloop/timer_id.hpp>
 
 namespace tickloop {
+
+class Loop;
+namespace detail {
+class Inbox;
+struct TimerIds;
+}  // namespace detail
+
+/// What ends a wait when a timer falls due. Printable with fmt.
+enum class Wake : std::uint8_t {
+  timeout,  ///< The `epoll_wait` timeout: up to 1 ms plus 0.1% of the wait late.
+  timerfd,  ///< An absolute timerfd: as punctual as the kernel, for one more system call a sleep.
+};
+
+/// "timeout" or "timerfd". Any thread. Never throws.
+[[nodiscard]] constexpr std::string_view to_string(Wake wake) noexcept {
+  return wake == Wake::timerfd ? "timerfd" : "timeout";
+}
+
+/// Fill in what you need with designated initialisers. No duration may be negative.
+struct LoopOptions {
+  /// What ends a wait.
+  Wake wake = Wake::timeout;
+  /// Round wake-ups up to a multiple of this: less accuracy, fewer wake-ups. Zero is exact.
+  AnyDuration resolution{};
+  /// Wake this much early and poll up to the deadline: more CPU, more accuracy.
+  AnyDuration spin{};
+  /// Cuts a step short after this long, so that a flood of I/O cannot delay a timer, nor a flood of
+  /// timers or tasks delay I/O. The rest is kept for the next turn. Zero is off.
+  AnyDuration time_slice{};
+  /// For tests: time starts at zero, and moves only in `advance`, `run_for` and `stall`.
+  bool manual_clock = false;
+};
+
+/// How long after their deadlines timers ran. Percentiles are rounded up by at most 3.2%.
+/// A plain value: any thread.
+struct Lateness {
+  Duration p50{};  ///< The median.
+  Duration p90{};  ///< The 90th percentile.
+  Duration p99{};  ///< The 99th percentile.
+  Duration max{};  ///< The worst.
+};
+
+/// Totals since the loop was made or `reset_stats` was called. Printable with fmt.
+/// A plain value: any thread.
+struct Stats {
+  std::uint64_t turns = 0;         ///< Turns of the loop.
+  std::uint64_t wakeups = 0;       ///< Waits that were allowed to sleep.
+  std::uint64_t events = 0;        ///< Callbacks of watchers and signals.
+  std::uint64_t timers_run = 0;    ///< Callbacks of timers.
+  std::uint64_t tasks_run = 0;     ///< Posted tasks.
+  std::uint64_t timerfd_arms = 0;  ///< Calls of `timerfd_settime`.
+  Duration busy{};                 ///< The rest of the time in runs.
+  Duration idle{};                 ///< Time spent in waits that slept or spun.
+  Duration longest_turn{};         ///< The longest time from one wait to the next.
+  Lateness lateness{};             ///< Of the timers run.
+  /// Callers of a server whose TLS handshake failed.
+  std::uint64_t failed_handshakes = 0;
+};
+
+/// One line for a log. Its wording may change. Any thread. Throws `std::bad_alloc`.
+[[nodiscard]] std::string to_string(const Stats& stats);
+
+/// What `after`, `at` and `every` return, and `cancel` takes. No id is given out twice in a
+/// process, so one that is stale, default or from another loop cancels nothing. A plain value: any
+/// thread. Never throws.
+class TimerId {
+ public:
+  /// The id of no timer.
+  constexpr TimerId() noexcept = default;
+
+  /// Whether it ever named a timer.
+  constexpr explicit operator bool() const noexcept { return serial_ != 0; }
+  /// Ids compare in the order in which they were given out.
+  friend constexpr auto operator<=>(const TimerId&, const TimerId&) noexcept = default;
+
+ private:
+  friend detail::TimerIds;
+  friend std::hash<TimerId>;
+
+  std::uint64_t serial_ = 0;
+  std::uint32_t index_ = 0;
+};
+
+/// Posts tasks to one loop, and may outlive it. Get one from `Loop::mailbox`. Any thread may copy
+/// it, post to it and destroy it.
+class Mailbox {
+ public:
+  /// A mailbox with no loop: every `post` is false.
+  Mailbox() noexcept = default;
+
+  /// Queues `task` to run on the loop's thread, in order for each sender. False if the loop is
+  /// gone. A task that is still queued when the loop is destroyed is destroyed without running.
+  /// Throws `std::invalid_argument` if the task is empty, and `std::bad_alloc`.
+  bool post(Task task) const;
+
+ private:
+  friend Loop;
+  explicit Mailbox(std::shared_ptr<detail::Inbox> inbox) noexcept : inbox_(std::move(inbox)) {}
+
+  std::shared_ptr<detail::Inbox> inbox_;
+};
 
 /// One epoll set and one timer wheel. Each turn runs the `BeforeWait` hooks, waits, handles ready
 /// I/O, runs due timers, then runs posted tasks.
@@ -56,7 +160,7 @@ class Loop {
   void stall(AnyDuration duration);
   /// Sets the manual wall clock, forward or back, to any `std::chrono::system_clock` time. It
   /// starts at that clock's epoch. This and the next run nothing, and throw as `stall` does.
-  void set_wall_clock(detail::AnyWallTime time);
+  void set_wall_clock(AnyWallTime time);
   /// Moves the manual wall clock and boot clock, and not the steady one, as a suspend would.
   void suspend(AnyDuration duration);
 
@@ -109,3 +213,16 @@ class Loop {
 };
 
 }  // namespace tickloop
+
+template <>
+struct fmt::formatter<tickloop::Wake> : tickloop::detail::TextFormatter {};
+
+template <>
+struct fmt::formatter<tickloop::Stats> : tickloop::detail::TextFormatter {};
+
+template <>
+struct std::hash<tickloop::TimerId> {
+  std::size_t operator()(const tickloop::TimerId& id) const noexcept {
+    return std::hash<std::uint64_t>()(id.serial_);
+  }
+};

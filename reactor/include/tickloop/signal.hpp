@@ -2,7 +2,7 @@
 #pragma once
 
 #include <csignal>
-#include <tickloop/detail/registration.hpp>
+#include <tickloop/detail/handles.hpp>
 #include <tickloop/loop.hpp>
 
 namespace tickloop {

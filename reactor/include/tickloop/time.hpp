@@ -81,19 +81,20 @@ class AnyTime {
   TimePoint value_;
 };
 
-namespace detail {
-
 /// The same for a time point of `std::chrono::system_clock`.
 class AnyWallTime {
  public:
+  /// From `loop.wall_now() + 1h` and the like.
   template <class Unit>
   constexpr AnyWallTime(std::chrono::time_point<std::chrono::system_clock, Unit> time)
-      : since_epoch(to_nanoseconds(time.time_since_epoch())) {}
+      : value_(detail::to_nanoseconds(time.time_since_epoch())) {}
 
-  Duration since_epoch;
+  /// The value.
+  [[nodiscard]] constexpr Duration since_epoch() const noexcept { return value_; }
+
+ private:
+  Duration value_;
 };
-
-}  // namespace detail
 
 /// `time + delay`, saturated where the plain sum would overflow. Any thread. Never throws.
 [[nodiscard]] constexpr TimePoint later_by(TimePoint time, AnyDuration delay) noexcept {

@@ -5,15 +5,29 @@
 #pragma once
 
 #include <cstdint>
-#include <tickloop/detail/timer_state.hpp>
 #include <tickloop/loop.hpp>
 
 namespace tickloop {
 
 namespace detail {
+
+/// All that the core needs of a timer that is never periodic.
+struct OneShotTimer : TimerNode {
+  Task callback;
+};
+
+/// A timer as the core sees it.
+struct TimerState : OneShotTimer {
+  Duration period{};
+  // The next run of a timer that is periodic or has slack, before any slack is added. It stays in
+  // the past while a periodic timer catches up.
+  TimePoint due;
+};
+
 /// The core of the timer that this thread last used; timer.cpp says why. It is read in the caller's
 /// code, where the compiler picks the fastest way that suits a program or a plugin.
 inline thread_local Core* likely_core = nullptr;
+
 }  // namespace detail
 
 /// Never runs early, and never after `stop` or destruction. Timers run by deadline, and equal

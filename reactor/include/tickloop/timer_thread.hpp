@@ -2,9 +2,8 @@
 #pragma once
 
 #include <memory>
-#include <tickloop/mailbox.hpp>
+#include <tickloop/loop.hpp>
 #include <tickloop/time.hpp>
-#include <tickloop/timer_id.hpp>
 
 namespace tickloop {
 

@@ -8,8 +8,8 @@
 #include <optional>
 #include <string>
 #include <system_error>
-#include <tickloop/detail/filter_source.hpp>
 #include <tickloop/net/connection.hpp>
+#include <tickloop/net/connection_options.hpp>
 #include <vector>
 
 struct ssl_ctx_st;
@@ -46,7 +46,7 @@ struct Settings {
 /// Certificates, keys and trust, for any number of connections, loops and threads. Copies share one
 /// state. The least version is TLS 1.2. Whatever loads files throws `std::system_error`, naming the
 /// file and the cause, or `std::invalid_argument` for a bad setting. Any thread.
-class Context : public tickloop::detail::FilterSource {
+class Context : public Encryption {
  public:
   /// For a `Server`.
   [[nodiscard]] static Context server(const Settings& settings);
@@ -69,7 +69,7 @@ class Context : public tickloop::detail::FilterSource {
 
  private:
   explicit Context(std::shared_ptr<tickloop::detail::LayerFactory> factory) noexcept
-      : FilterSource(std::move(factory)) {}
+      : Encryption(std::move(factory)) {}
 };
 
 /// What a handshake has agreed. A plain value: any thread.

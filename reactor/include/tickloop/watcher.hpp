@@ -1,7 +1,7 @@
 // Calls back when a descriptor is ready.
 #pragma once
 
-#include <tickloop/detail/registration.hpp>
+#include <tickloop/detail/handles.hpp>
 #include <tickloop/io.hpp>
 #include <tickloop/loop.hpp>
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "coro/socket_state.hpp"
-#include "sys/finally.hpp"
+#include "sys/errors.hpp"
 
 namespace tickloop::co {
 
@@ -30,32 +30,32 @@ SocketState* SocketRef::operator->() const noexcept { return static_cast<SocketS
 
 void SocketRef::destroy() noexcept { delete operator->(); }
 
-bool poll_read(const SocketRef& socket, InputParser& parser, Waiter& waiter, Errand& errand,
-               Strand& strand) {
-  socket->use_from(strand);
-  const bool done = waiter.has_turn() && socket->try_read(parser);
+bool poll_read(const SocketRef& socket, InputParser& parser, Place& place, Errand& errand,
+               Fiber& fiber) {
+  socket->use_from(fiber);
+  const bool done = place.has_turn() && socket->try_read(parser);
   // Beside other work, as in a proxy, there is no telling when an answer begins or ends.
-  socket->set_answering(done && strand.attends_only_to(*socket.operator->(), errand));
+  socket->set_answering(done && fiber.attends_only_to(*socket.operator->(), errand));
   if (done) return true;
-  waiter.wait(strand);
-  errand.begin(strand, socket.operator->());
+  place.wait(fiber);
+  errand.begin(fiber, socket.operator->());
   return false;
 }
 
-Write::Outcome Write::poll(Strand& strand) {
-  state->use_from(strand);
-  if (waiter.has_turn() && state->try_write(bytes_)) return std::monostate();
-  return waiter.wait(strand);
+Write::Outcome Write::poll(Fiber& fiber) {
+  state->use_from(fiber);
+  if (place.has_turn() && state->try_write(bytes_)) return std::monostate();
+  return place.wait(fiber);
 }
 
-Heartbeat::Outcome Heartbeat::poll(Strand& strand) {
+Heartbeat::Outcome Heartbeat::poll(Fiber& fiber) {
   if (state->try_take_heartbeat()) return std::monostate();
-  return waiter.wait(strand);
+  return place.wait(fiber);
 }
 
-Close::Outcome Close::poll(Strand& strand) {
+Close::Outcome Close::poll(Fiber& fiber) {
   if (state->try_close()) return std::monostate();
-  return waiter.wait(strand);
+  return place.wait(fiber);
 }
 
 ConnectionOptions for_coroutines(ConnectionOptions options) noexcept {
@@ -69,7 +69,7 @@ ConnectionOptions for_coroutines(ConnectionOptions options) noexcept {
 class Connector final : public ListLink<Connector> {
  public:
   /// The service that owns those which have connected.
-  struct Connected final : tickloop::detail::LoopListener {
+  struct Connected final : LoopListener {
     void on_close() noexcept override {
       while (Connector* connector = connectors.pop_front()) delete connector;
     }
@@ -77,37 +77,36 @@ class Connector final : public ListLink<Connector> {
     IntrusiveList<Connector> connectors;
   };
 
-  Connector(Connect& operation, Strand& strand)
-      : owner_(tickloop::detail::Core::of(strand.loop()).service<Connected>()),
-        operation_(&operation) {
+  Connector(Connect& operation, Fiber& fiber)
+      : owner_(Core::of(fiber.loop()).service<Connected>()), operation_(&operation) {
     ClientOptions options = operation.client_options_;
     options.reconnect = false;
-    client_ = Client(strand.loop(), operation.address_,
+    client_ = Client(fiber.loop(), operation.address_,
                      {.on_open =
-                          [this, &strand](Connection& connection) {
-                            Connect& waiting = hand_over(strand);
+                          [this, &fiber](Connection& connection) {
+                            Connect& waiting = hand_over(fiber);
                             const SocketRef state = SocketState::attach(connection);
                             waiting.socket_.emplace(state->make_socket());
-                            state->use_from(strand);
+                            state->use_from(fiber);
                           },
                       .on_close = [this](auto&&...) { delete this; },
                       .on_error =
-                          [this, &strand](const std::system_error& error) {
-                            hand_over(strand).error_ = error;
+                          [this, &fiber](const std::system_error& error) {
+                            hand_over(fiber).error_ = error;
                             delete this;
                           }},
                      for_coroutines(operation.connection_options_), options);
     client_.connect();
-    errand_.begin(strand);
+    errand_.begin(fiber);
   }
 
   [[nodiscard]] Connection* connection() const noexcept { return client_.connection(); }
 
  private:
-  Connect& hand_over(Strand& strand) noexcept {
+  Connect& hand_over(Fiber& fiber) noexcept {
     owner_.connectors.push_back(*this);
     errand_.unlink();
-    strand.wake();
+    fiber.wake();
     operation_->connector_ = nullptr;
     return *operation_;
   }
@@ -127,16 +126,16 @@ struct ConnectFailed : SocketError {
 
 }  // namespace
 
-Connect::Outcome Connect::poll(Strand& strand) {
+Connect::Outcome Connect::poll(Fiber& fiber) {
   if (error_) throw ConnectFailed(CloseReason::error, *error_);
-  if (!socket_ && connector_ == nullptr) connector_ = new Connector(*this, strand);
+  if (!socket_ && connector_ == nullptr) connector_ = new Connector(*this, fiber);
   return std::move(socket_);
 }
 
 void Connect::stop() noexcept { delete std::exchange(connector_, nullptr); }
 
 void run_job(Loop& loop, Job job) {
-  const tickloop::detail::CoreRef core(tickloop::detail::Core::of(loop));
+  const CoreRef core(Core::of(loop));
   loop.run();
   job.cancel();
   // Sockets that are dropped from here on are not waited for, or other jobs could keep us for ever.
@@ -161,7 +160,7 @@ void run_job(Loop& loop, Job job) {
 namespace {
 
 /// One session of a server. It deletes itself when it ends.
-class SessionJob final : public JobState, private tickloop::detail::Session {
+class SessionJob final : public JobState, private Session {
  public:
   SessionJob(std::shared_ptr<SessionMaker> maker, Socket socket, SocketRef state)
       : maker_(std::move(maker)),
@@ -182,12 +181,12 @@ class SessionJob final : public JobState, private tickloop::detail::Session {
   void destroy_arguments() noexcept override { socket_ = {}; }
 
   void on_ended(const std::exception_ptr& failure) override {
-    const tickloop::detail::Finally done([this] { leave(); });
+    const Finally done([this] { leave(); });
     try {
       if (failure) std::rethrow_exception(failure);
     } catch (const ConnectFailed& error) {
       if (set_ == nullptr || !set_->has_loop()) return;
-      const tickloop::detail::HandleImpl::KeepAlive keep_alive(*set_);
+      const HandleImpl::KeepAlive keep_alive(*set_);
       set_->report(error);
     } catch (const SocketError&) {
       // A peer's fault ends only its own session.
@@ -207,7 +206,7 @@ class SessionJob final : public JobState, private tickloop::detail::Session {
   std::shared_ptr<SessionMaker> maker_;
   Socket socket_;
   SocketRef state_;
-  tickloop::detail::SessionSet* set_;
+  SessionSet* set_;
 };
 
 }  // namespace

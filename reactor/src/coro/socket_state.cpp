@@ -3,8 +3,6 @@
 namespace tickloop::co::detail {
 namespace {
 
-using tickloop::detail::StreamState;
-
 /// The error code that stands for a reason which has none of its own.
 std::errc code_for(CloseReason reason) noexcept {
   switch (reason) {
@@ -45,7 +43,7 @@ SocketState::SocketState(Stream& stream)
 void SocketState::on_data(Stream& stream, Input& input) {
   readers.wake_first();
   // We read ahead only so far. If a read is waiting, it lifts this within the step, at no cost.
-  if (input.size() >= tickloop::detail::IoBuffers::read_size || input.size() > max_input_) {
+  if (input.size() >= IoBuffers::read_size || input.size() > max_input_) {
     holding_back_ = true;
     stream.pause();
   }
@@ -143,17 +141,17 @@ bool SocketState::try_read(InputParser& parser) {
     if (stream_->state().broken() || !is_clean(stream_->state().reason())) throw failure();
     return true;
   }
-  std::optional<tickloop::detail::HandleImpl::KeepAlive> keep_alive;
+  std::optional<HandleImpl::KeepAlive> keep_alive;
   if (stream_ != nullptr) keep_alive.emplace(stream_->owner());
   bool has_message = false;
   const auto parse = [&](Input& input) { has_message = parser.parse(input); };
-  tickloop::detail::Leftover left;
+  Leftover left;
   // We call the parser for as long as it takes bytes without giving a message.
   do {
     left = {};
-    stream_ != nullptr ? stream_->consume({}, left, parse)
-                       : last_input_.consume(core_->service<tickloop::detail::IoBuffers>().pool, {},
-                                             max_input_, left, parse);
+    stream_ != nullptr
+        ? stream_->consume({}, left, parse)
+        : last_input_.consume(core_->service<IoBuffers>().pool, {}, max_input_, left, parse);
   } while (!has_message && left.took_some && has_input());
 
   if (!has_message && left.too_long) {

@@ -7,16 +7,14 @@
 
 namespace tickloop::co::detail {
 
-using tickloop::detail::Grip;
-using tickloop::detail::InputBuffer;
-using tickloop::detail::Stream;
+using namespace tickloop::detail;
 
 /// It takes the stream's events, and only wakes whoever waits for them. Input stays in the stream's
 /// own buffer until a read is polled, and moves here if the stream ends first.
 ///
 /// It also holds the connection for the job that uses it, from that job's first operation to its
 /// end, and lets go only while the job is at rest.
-class SocketState final : public SocketQueues, public Duty, private tickloop::detail::StreamEvents {
+class SocketState final : public SocketQueues, public Duty, private StreamEvents {
  public:
   /// Takes over the events of a stream that has just opened. Throws `std::bad_alloc`.
   static SocketRef attach(Connection& connection);
@@ -29,14 +27,14 @@ class SocketState final : public SocketQueues, public Duty, private tickloop::de
   [[nodiscard]] const Address& peer() const noexcept { return peer_; }
 
   /// The stream must be a server's, and must not have ended.
-  [[nodiscard]] tickloop::detail::SessionSet& server() const noexcept {
-    return static_cast<tickloop::detail::SessionSet&>(stream_->owner());
+  [[nodiscard]] SessionSet& server() const noexcept {
+    return static_cast<SessionSet&>(stream_->owner());
   }
 
-  /// Makes the socket a duty of the strand's job, unless it is another's.
-  void use_from(Strand& strand) noexcept {
+  /// Makes the socket a duty of the fiber's job, unless it is another's.
+  void use_from(Fiber& fiber) noexcept {
     if (linked() || stream_ == nullptr) return;
-    strand.take_on(*this);
+    fiber.take_on(*this);
     on_job_resumed();
   }
 
@@ -51,7 +49,7 @@ class SocketState final : public SocketQueues, public Duty, private tickloop::de
   bool try_close();
 
   /// While this is set, the connection keeps its place in its server's count after it has closed.
-  tickloop::detail::Session* session = nullptr;
+  Session* session = nullptr;
 
  private:
   explicit SocketState(Stream& stream);
@@ -69,7 +67,7 @@ class SocketState final : public SocketQueues, public Duty, private tickloop::de
   void on_job_resumed() noexcept override;
   void on_job_suspended(bool at_rest) noexcept override;
   void on_job_ended() noexcept override;
-  void set_grip(Grip grip) noexcept { tickloop::detail::Usage::set_grip(hold_, grip); }
+  void set_grip(Grip grip) noexcept { Usage::set_grip(hold_, grip); }
 
   SocketRef detach(CloseReason reason, std::error_code error) noexcept;
   void wake_everyone() noexcept;
@@ -81,7 +79,7 @@ class SocketState final : public SocketQueues, public Duty, private tickloop::de
   Stream* stream_;
   Hold hold_;
   SocketRef self_;  // This is the stream's share.
-  tickloop::detail::CoreRef core_;
+  CoreRef core_;
   std::size_t max_input_;
   Address peer_;
   InputBuffer last_input_;

@@ -194,21 +194,6 @@ void Core::take_over() {
   Socket::announce_heir();
 }
 
-// Statistics.
-
-Stats Core::stats() noexcept {
-  const Histogram& late = timers_.lateness();
-  Stats result = meter_.stats();
-  result.timers_run += late.count();
-  result.lateness = {late.percentile(50), late.percentile(90), late.percentile(99), late.max()};
-  return result;
-}
-
-void Core::reset_stats() noexcept {
-  meter_.reset_stats(clock_.cached());
-  timers_.lateness() = {};
-}
-
 // Making and closing a core.
 
 Core::Core(Loop& loop, const LoopOptions& options)

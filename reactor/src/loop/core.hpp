@@ -9,18 +9,16 @@
 #include <cassert>
 #include <memory>
 #include <thread>
-#include <tickloop/detail/core_ref.hpp>
-#include <tickloop/loop_options.hpp>
+#include <tickloop/detail/handles.hpp>
+#include <tickloop/loop.hpp>
 
 #include "loop/clock.hpp"
 #include "loop/error_log.hpp"
-#include "loop/hooks.hpp"
 #include "loop/inbox.hpp"
 #include "loop/listeners.hpp"
 #include "loop/meter.hpp"
 #include "loop/poller.hpp"
 #include "loop/ready_queue.hpp"
-#include "loop/task_queue.hpp"
 #include "loop/timer_set.hpp"
 #include "loop/waiter.hpp"
 
@@ -119,9 +117,6 @@ class Core final : public CoreBase, private ForkParticipant {
               ErrorLog::Unhandled unhandled = ErrorLog::Unhandled::print) {
     handler ? handler(error) : errors_.report(error, now(), unhandled);
   }
-
-  [[nodiscard]] Stats stats() noexcept;
-  void reset_stats() noexcept;
 
   TimerSet& timers() noexcept { return timers_; }
   Poller& poller() noexcept { return poller_; }

@@ -4,17 +4,24 @@
 #include "sys/errors.hpp"
 
 namespace tickloop {
+
+using namespace detail;
+
 namespace {
 
-using detail::Core;
-
-TimerId add_timer(Loop& loop, TimePoint first, std::optional<detail::TimerSet::Repeat> repeat,
-                  Task task) {
-  detail::require_callback(task);
+TimerId add_timer(Loop& loop, TimePoint first, std::optional<TimerSet::Repeat> repeat, Task task) {
+  require_callback(task);
   Core& core = Core::of(loop);
   // The loop is gone if the caller is a capture that ~Loop is destroying.
   if (core.loop() == nullptr) return {};
   return core.timers().add_owned(first, repeat, std::move(task));
+}
+
+std::string in_best_unit(Duration duration) {
+  const auto nanoseconds = static_cast<double>(duration.count());
+  if (nanoseconds < 1e6) return fmt::format("{:.1f} us", nanoseconds / 1e3);
+  if (nanoseconds < 1e9) return fmt::format("{:.1f} ms", nanoseconds / 1e6);
+  return fmt::format("{:.1f} s", nanoseconds / 1e9);
 }
 
 }  // namespace
@@ -40,13 +47,13 @@ bool Loop::run_once() { return Core::of(*this).run_one_turn(TimePoint::max()); }
 bool Loop::poll() { return Core::of(*this).run_one_turn(TimePoint::min()); }
 
 std::chrono::system_clock::time_point Loop::wall_now() const noexcept {
-  return detail::to_wall_time(Core::of(*this).clock().read(detail::OtherClock::wall));
+  return to_wall_time(Core::of(*this).clock().read(OtherClock::wall));
 }
 
 void Loop::stop() noexcept { core_->stop(); }
 
 void Loop::post(Task task) {
-  detail::require_callback(task);
+  require_callback(task);
   core_->inbox()->post(task);
 }
 
@@ -65,7 +72,7 @@ TimerId Loop::at(AnyTime deadline, Task task) {
 }
 
 TimerId Loop::every(AnyDuration period, Task task, Missed missed) {
-  const detail::TimerSet::Repeat repeat{detail::positive(period, "a period"), missed};
+  const TimerSet::Repeat repeat{positive(period, "a period"), missed};
   return add_timer(*this, later_by(read_clock(), period), repeat, std::move(task));
 }
 
@@ -83,8 +90,36 @@ void Loop::on_error(Callback<void(const std::system_error&)> callback) {
   if (Core::of(*this).loop() != nullptr) core_->errors().set_handler(std::move(callback));
 }
 
-Stats Loop::stats() const noexcept { return Core::of(*this).stats(); }
+Stats Loop::stats() const noexcept {
+  const Histogram& late = Core::of(*this).timers().lateness();
+  Stats result = core_->meter().stats();
+  result.timers_run += late.count();
+  result.lateness = {late.percentile(50), late.percentile(90), late.percentile(99), late.max()};
+  return result;
+}
 
-void Loop::reset_stats() noexcept { Core::of(*this).reset_stats(); }
+void Loop::reset_stats() noexcept {
+  Core::of(*this).meter().reset_stats(core_->clock().cached());
+  core_->timers().lateness() = {};
+}
+
+bool Mailbox::post(Task task) const {
+  require_callback(task);
+  // A copy, since the task may destroy this mailbox on the loop's thread before we are done.
+  const auto inbox = inbox_;
+  return inbox && inbox->post(task);
+}
+
+std::string to_string(const Stats& stats) {
+  const Lateness& late = stats.lateness;
+  return fmt::format(
+      "turns {}, wake-ups {}, events {}, timers {}, tasks {}, timerfd arms {}; "
+      "busy {}, idle {}, longest turn {}; lateness p50 {}, p90 {}, p99 {}, max {}; "
+      "failed handshakes {}",
+      stats.turns, stats.wakeups, stats.events, stats.timers_run, stats.tasks_run,
+      stats.timerfd_arms, in_best_unit(stats.busy), in_best_unit(stats.idle),
+      in_best_unit(stats.longest_turn), in_best_unit(late.p50), in_best_unit(late.p90),
+      in_best_unit(late.p99), in_best_unit(late.max), stats.failed_handshakes);
+}
 
 }  // namespace tickloop

@@ -17,9 +17,9 @@ void Loop::stall(AnyDuration duration) {
   time.on_clock_moved();
 }
 
-void Loop::set_wall_clock(detail::AnyWallTime time) {
+void Loop::set_wall_clock(AnyWallTime time) {
   ManualTime& manual = ManualTime::of(*this, "set_wall_clock");
-  manual.clock_.set_wall(TimePoint(time.since_epoch));
+  manual.clock_.set_wall(TimePoint(time.since_epoch()));
   for (ManualTime::Follower& follower : manual.followers_) follower.on_wall_clock_set();
 }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "sys/epoll.hpp"
-#include "sys/finally.hpp"
+#include "sys/errors.hpp"
 
 namespace tickloop::detail {
 

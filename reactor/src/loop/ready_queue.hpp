@@ -1,7 +1,7 @@
 // How the library says "do this next".
 #pragma once
 
-#include <tickloop/detail/ready_item.hpp>
+#include <tickloop/detail/intrusive_list.hpp>
 
 #include "loop/clock.hpp"
 

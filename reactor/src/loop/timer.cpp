@@ -5,7 +5,7 @@
 
 namespace tickloop {
 
-using detail::Core;
+using namespace detail;
 
 namespace {
 
@@ -14,21 +14,20 @@ namespace {
 /// well-predicted branch waits for memory. Without this and the wheel's fresh list, `start_at`
 /// takes twice as long at a million timers. The guess is followed only if the timer's own pointer
 /// equals it.
-inline bool is_core_of(const detail::CoreRef& ref, Core* likely) noexcept {
+inline bool is_core_of(const CoreRef& ref, Core* likely) noexcept {
   Core* compared = likely;
   // Without this the compiler, knowing the two to be equal, may use the timer's pointer.
   asm("" : "+r"(compared));
   return compared == ref.get() && likely != nullptr;
 }
 
-[[gnu::noinline]] bool stop_slowly(const detail::CoreRef& ref, detail::TimerState& timer) noexcept {
-  Core* core = detail::likely_core = Core::live(ref);
+[[gnu::noinline]] bool stop_slowly(const CoreRef& ref, TimerState& timer) noexcept {
+  Core* core = likely_core = Core::live(ref);
   return core != nullptr && core->timers().stop(timer);
 }
 
-[[gnu::noinline]] void start_once(const detail::CoreRef& ref, detail::TimerState& timer,
-                                  TimePoint deadline) {
-  if (Core* core = detail::likely_core = Core::live(ref)) {
+[[gnu::noinline]] void start_once(const CoreRef& ref, TimerState& timer, TimePoint deadline) {
+  if (Core* core = likely_core = Core::live(ref)) {
     core->timers().start(timer, deadline);
   }
 }
@@ -36,7 +35,7 @@ inline bool is_core_of(const detail::CoreRef& ref, Core* likely) noexcept {
 }  // namespace
 
 Timer::Timer(Loop& loop, Task callback) : core_(Core::of(loop)) {
-  detail::require_callback(callback);
+  require_callback(callback);
   state_.callback = std::move(callback);
 }
 
@@ -52,7 +51,7 @@ Timer& Timer::operator=(Timer&& other) noexcept {
 
 Timer::~Timer() {
   // We let go first, so that the destructor of a capture finds this timer inert.
-  const detail::CoreRef ref = std::move(core_);
+  const CoreRef ref = std::move(core_);
   if (Core* core = Core::live(ref)) core->timers().forget(state_);
 }
 
@@ -82,7 +81,7 @@ void Timer::start_every(AnyDuration period, Missed missed) {
 }
 
 void Timer::start_every_at(AnyTime first, AnyDuration period, Missed missed) {
-  detail::positive(period, "a period");
+  positive(period, "a period");
   if (Core* core = Core::live(core_)) {
     core->timers().start(state_, first.get(), {period, missed});
   }
@@ -97,10 +96,10 @@ bool Timer::stop_on(Core* likely) noexcept {
 }
 
 void Timer::set_slack(AnyDuration slack) {
-  detail::not_negative(slack, "slack");
+  not_negative(slack, "slack");
   if (Core::live(core_) == nullptr) return;
-  if (detail::TimerTag(state_).plain()) state_.due = state_.deadline();
-  detail::TimerTag::set_slack(state_, slack);
+  if (TimerTag(state_).plain()) state_.due = state_.deadline();
+  TimerTag::set_slack(state_, slack);
 }
 
 bool Timer::active() const noexcept { return Core::live(core_) != nullptr && state_.active(); }
@@ -110,7 +109,7 @@ TimePoint Timer::deadline() const noexcept {
   if (core == nullptr) return {};
   const auto& run = core->timers().current_run();
   if (run.timer == &state_) return run.deadline;
-  return detail::TimerTag(state_).has_slack() ? state_.due : state_.deadline();
+  return TimerTag(state_).has_slack() ? state_.due : state_.deadline();
 }
 
 std::uint64_t Timer::missed() const noexcept {

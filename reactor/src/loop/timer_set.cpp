@@ -1,8 +1,6 @@
 #include "loop/timer_set.hpp"
 
-#include "loop/schedule.hpp"
-#include "loop/timer_ids.hpp"
-#include "sys/finally.hpp"
+#include "sys/errors.hpp"
 
 namespace tickloop::detail {
 

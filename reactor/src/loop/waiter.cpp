@@ -4,7 +4,6 @@
 #include <climits>
 
 #include "sys/errors.hpp"
-#include "sys/finally.hpp"
 
 namespace tickloop::detail {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <optional>
-#include <tickloop/loop_options.hpp>
+#include <tickloop/loop.hpp>
 
 #include "loop/clock.hpp"
 #include "loop/inbox.hpp"

@@ -5,7 +5,6 @@
 
 #include "loop/core.hpp"
 #include "sys/errors.hpp"
-#include "sys/finally.hpp"
 
 namespace tickloop::detail {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <list>
 #include <memory>
-#include <tickloop/detail/ready_item.hpp>
+#include <tickloop/detail/intrusive_list.hpp>
 #include <tickloop/timer.hpp>
 #include <tickloop/watcher.hpp>
 

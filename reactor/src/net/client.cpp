@@ -1,37 +1,73 @@
 // A client is a dialer, a back-off and a set of at most one connection.
+#include <unistd.h>
+
+#include <random>
 #include <tickloop/net/client.hpp>
 
-#include "net/backoff.hpp"
 #include "net/dialer.hpp"
 #include "stream/connection_set.hpp"
 #include "sys/errors.hpp"
 #include "sys/socket_address.hpp"
 
 namespace tickloop {
+
+using namespace detail;
+
 namespace {
 
-using detail::Stream;
 using SocketHook = Callback<void(int, const Address&)>;
 
-class ClientImpl final : public detail::ConnectionSet,
-                         private detail::Dialer::Owner,
-                         private detail::ReadyItem {
+/// The delays between a client's attempts to connect.
+class Backoff {
+ public:
+  Backoff(Duration first, Duration longest)
+      : first_(std::min(first, longest)), longest_(longest), delay_(first_), random_(seed()) {}
+
+  void reset() noexcept { delay_ = first_; }
+
+  /// A random 50% to 100% of the delay, so that clients which were dropped together do not return
+  /// together. The delay then doubles.
+  Duration next() noexcept {
+    std::uniform_int_distribution<Duration::rep> jitter(delay_.count() - delay_.count() / 2,
+                                                        delay_.count());
+    delay_ += std::min(delay_, longest_ - delay_);
+    return Duration(jitter(random_));
+  }
+
+ private:
+  /// This differs between clients that start in the same nanosecond, and needs no call that can
+  /// fail.
+  [[nodiscard]] std::uint_fast32_t seed() const {
+    const auto ticks = std::chrono::steady_clock::now().time_since_epoch().count();
+    std::seed_seq sequence{static_cast<std::uintptr_t>(ticks),
+                           reinterpret_cast<std::uintptr_t>(this),
+                           static_cast<std::uintptr_t>(::getpid())};
+    return std::minstd_rand(sequence)();
+  }
+
+  Duration first_;
+  Duration longest_;
+  Duration delay_;
+  std::minstd_rand random_;
+};
+
+class ClientImpl final : public ConnectionSet, private Dialer::Owner, private ReadyItem {
  public:
   ClientImpl(Loop& loop, const Address& address, Handlers handlers,
              const ConnectionOptions& connection_options, const ClientOptions& options)
       : ConnectionSet(loop, std::move(handlers), connection_options, false),
         options_(options),
-        backoff_(detail::positive(options.first_delay, "first_delay"),
-                 detail::positive(options.max_delay, "max_delay")),
+        backoff_(positive(options.first_delay, "first_delay"),
+                 positive(options.max_delay, "max_delay")),
         delay_timer_(loop, [this] { schedule(Action::dial); }) {
     add_address(address);
     require_tls_role(false);
-    detail::Dialer::check(options);
-    detail::not_negative(options.reset_after, "reset_after");
+    Dialer::check(options);
+    not_negative(options.reset_after, "reset_after");
   }
 
   void add_address(const Address& address) {
-    detail::require_address(address);
+    require_address(address);
     addresses_.push_back(address);
   }
 
@@ -85,7 +121,7 @@ class ClientImpl final : public detail::ConnectionSet,
     const KeepAlive keep_alive(*this);
     try {
       if (scheduled_ == Action::back_off) return delay_timer_.start(backoff_.next());
-      dialer_ = detail::ImplPtr(new detail::Dialer(core(), addresses_, options_, *this));
+      dialer_ = ImplPtr(new Dialer(core(), addresses_, options_, *this));
     } catch (const std::bad_alloc&) {
       core().schedule_for_next_turn(*this);
       throw;
@@ -99,8 +135,7 @@ class ClientImpl final : public detail::ConnectionSet,
     if (const auto hook = socket_hook_; hook && *hook) (*hook)(fd, target);
   }
 
-  void on_connected(detail::StreamSocket socket, const Address& peer,
-                    const Address& wanted) override {
+  void on_connected(StreamSocket socket, const Address& peer, const Address& wanted) override {
     const KeepAlive keep_alive(*this);
     dialer_ = {};
     try {
@@ -109,7 +144,7 @@ class ClientImpl final : public detail::ConnectionSet,
     } catch (const std::system_error& error) {
       return on_dial_failed(error);
     } catch (const std::bad_alloc&) {
-      return on_dial_failed(detail::system_failure(ENOMEM, "connect", to_string(peer)));
+      return on_dial_failed(system_failure(ENOMEM, "connect", to_string(peer)));
     }
     opened_at_ = core().now();
     stream_->open();
@@ -143,16 +178,16 @@ class ClientImpl final : public detail::ConnectionSet,
   std::vector<Address> addresses_;
   std::shared_ptr<SocketHook> socket_hook_;
   ClientOptions options_;
-  detail::Backoff backoff_;
+  Backoff backoff_;
   Action afterwards_ = Action::none;  // What follows when the attempt or the connection ends.
   Action scheduled_ = Action::none;   // What we are in the ready queue for.
   Timer delay_timer_;
-  detail::ImplPtr dialer_;
+  ImplPtr dialer_;
   Stream* stream_ = nullptr;
   TimePoint opened_at_;
 };
 
-ClientImpl& client(const detail::ImplPtr& impl) { return static_cast<ClientImpl&>(*impl); }
+ClientImpl& client(const ImplPtr& impl) { return static_cast<ClientImpl&>(*impl); }
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include <list>
 #include <map>
 
+#include "sys/socket_address.hpp"
 #include "sys/thread.hpp"
 
 namespace tickloop::detail {
@@ -11,19 +12,19 @@ namespace tickloop::detail {
 struct Query : ListLink<Query> {
   Address name;  // Its port is zero.
   TimePoint asked_at = std::chrono::steady_clock::now();
-  std::list<std::shared_ptr<ResolveRequest::Waiter>> waiters;
+  std::list<std::shared_ptr<ResolveRequest::Asker>> askers;
 };
 
-struct ResolveRequest::Waiter {
+struct ResolveRequest::Asker {
   /// Runs on a look-up thread.
-  static void answer(const std::shared_ptr<Waiter>& self,
+  static void answer(const std::shared_ptr<Asker>& self,
                      const std::shared_ptr<const Resolution>& result) {
     Task deliver = [self, result] {
-      ResolveRequest* asker = self->request;
-      if (asker == nullptr) return;
-      asker->stop_waiting();
-      asker->answer_ = result;
-      asker->on_ready();
+      ResolveRequest* wish = self->request;
+      if (wish == nullptr) return;
+      wish->stop_waiting();
+      wish->answer_ = result;
+      wish->on_ready();
     };
     self->inbox->post(deliver);
   }
@@ -32,24 +33,18 @@ struct ResolveRequest::Waiter {
   std::shared_ptr<Inbox> inbox;
   ForkDetector fork;
   Query* query = nullptr;  // These two are under the resolver's mutex.
-  std::list<std::shared_ptr<Waiter>>::iterator position;
+  std::list<std::shared_ptr<Asker>>::iterator position;
 };
 
 namespace {
 
 class Resolver final : ForkParticipant {
  public:
-  using Waiter = ResolveRequest::Waiter;
-
-  /// It is never destroyed, because a look-up's thread may outlive `main`.
-  static Resolver& instance() {
-    static auto* resolver = new Resolver;
-    return *resolver;
-  }
+  using Asker = ResolveRequest::Asker;
 
   /// Returns when the name was first asked for. Throws `std::system_error` if no thread can start.
-  TimePoint add(const Address& name, const std::shared_ptr<Waiter>& waiter) {
-    std::list<std::shared_ptr<Waiter>> entry{waiter};
+  TimePoint add(const Address& name, const std::shared_ptr<Asker>& asker) {
+    std::list<std::shared_ptr<Asker>> entry{asker};
     const std::lock_guard lock(mutex_);
     auto found = queries_.find(name);
     if (found == queries_.end()) {
@@ -59,19 +54,19 @@ class Resolver final : ForkParticipant {
       waiting_.push_back(found->second);
     }
     Query& query = found->second;
-    waiter->query = &query;
-    waiter->position = entry.begin();
-    query.waiters.splice(query.waiters.end(), entry);
+    asker->query = &query;
+    asker->position = entry.begin();
+    query.askers.splice(query.askers.end(), entry);
     return query.asked_at;
   }
 
-  /// The caller must hold a share of the waiter.
-  void remove(Waiter& waiter) noexcept {
+  /// The caller must hold a share of the asker.
+  void remove(Asker& asker) noexcept {
     const std::lock_guard lock(mutex_);
-    Query* query = std::exchange(waiter.query, nullptr);
-    if (query == nullptr || waiter.fork.forked()) return;
-    query->waiters.erase(waiter.position);
-    if (query->waiters.empty() && query->linked()) queries_.erase(Address(query->name));
+    Query* query = std::exchange(asker.query, nullptr);
+    if (query == nullptr || asker.fork.forked()) return;
+    query->askers.erase(asker.position);
+    if (query->askers.empty() && query->linked()) queries_.erase(Address(query->name));
   }
 
  private:
@@ -95,12 +90,12 @@ class Resolver final : ForkParticipant {
       std::shared_ptr<const Resolution> result;
       retry_until_memory_allows([&] { result = look_up(name); });
       lock.lock();
-      auto waiters = std::move(query->waiters);
-      for (const auto& waiter : waiters) waiter->query = nullptr;
+      auto askers = std::move(query->askers);
+      for (const auto& asker : askers) asker->query = nullptr;
       queries_.erase(name);
       lock.unlock();
-      for (; !waiters.empty(); waiters.pop_front()) {
-        retry_until_memory_allows([&] { Waiter::answer(waiters.front(), result); });
+      for (; !askers.empty(); askers.pop_front()) {
+        retry_until_memory_allows([&] { Asker::answer(askers.front(), result); });
       }
       lock.lock();
     }
@@ -153,16 +148,16 @@ void ResolveRequest::start() {
     answer_ = std::make_shared<Resolution>(Resolution{address_.resolve(), {}});
     return core_->schedule(*this);
   }
-  auto waiter = std::make_shared<Waiter>();
-  waiter->request = this;
-  waiter->inbox = core_->inbox();
+  auto asker = std::make_shared<Asker>();
+  asker->request = this;
+  asker->inbox = core_->inbox();
   try {
     // A resolver that has not answered in this much real time is taken to hang.
     constexpr std::chrono::milliseconds patience{500};
-    const TimePoint asked_at = Resolver::instance().add(address_.with_port(0), waiter);
+    const TimePoint asked_at = immortal<Resolver>().add(address_.with_port(0), asker);
     stop_waiting();
     if (manual_time_ != nullptr) manual_time_->expect_answer(asked_at + patience);
-    waiter_ = std::move(waiter);
+    asker_ = std::move(asker);
   } catch (const std::system_error& error) {
     answer_ = std::make_shared<Resolution>(Resolution{{}, error});
     stop_waiting();
@@ -171,15 +166,15 @@ void ResolveRequest::start() {
 }
 
 void ResolveRequest::stop_waiting() noexcept {
-  const auto waiter = std::move(waiter_);
-  if (!waiter) return;
-  waiter->request = nullptr;
-  Resolver::instance().remove(*waiter);
+  const auto asker = std::move(asker_);
+  if (!asker) return;
+  asker->request = nullptr;
+  immortal<Resolver>().remove(*asker);
   if (manual_time_ != nullptr) manual_time_->got_answer();
 }
 
 void ResolveRequest::on_takeover() {
-  if (waiter_ && waiter_->fork.forked()) start();
+  if (asker_ && asker_->fork.forked()) start();
 }
 
 void ResolveRequest::on_ready() {
@@ -192,3 +187,14 @@ void ResolveRequest::on_ready() {
 }
 
 }  // namespace tickloop::detail
+
+tickloop::Lookup::Lookup(Loop& loop, const Address& address,
+                         Callback<void(std::vector<Address>, std::error_code)> callback) {
+  detail::require_callback(callback);
+  detail::require_address(address);
+  auto done = [callback = std::move(callback)](detail::Resolution result) {
+    callback(std::move(result.addresses), result.error ? result.error->code() : std::error_code());
+  };
+  impl_ =
+      detail::ImplPtr(new detail::ResolveRequest(detail::Core::of(loop), address, std::move(done)));
+}

@@ -7,11 +7,10 @@
 
 #include <memory>
 #include <optional>
-#include <system_error>
-#include <tickloop/detail/ready_item.hpp>
-#include <tickloop/net/address.hpp>
-#include <vector>
+#include <tickloop/detail/intrusive_list.hpp>
+#include <tickloop/net/lookup.hpp>
 
+#include "loop/handle_impl.hpp"
 #include "loop/manual_time.hpp"
 
 namespace tickloop::detail {
@@ -22,25 +21,26 @@ struct Resolution {
 };
 
 /// One loop's wish to resolve one address. Destroying it cancels the wish.
-class ResolveRequest final : private ReadyItem, private LoopListener {
+class ResolveRequest final : public HandleImpl, private ReadyItem, private LoopListener {
  public:
   /// `done` runs once, from the loop, and may destroy the request. Throws `std::bad_alloc`.
   ResolveRequest(Core& core, Address address, Callback<void(Resolution)> done);
-  ~ResolveRequest();
+  ~ResolveRequest() override;
 
-  struct Waiter;
+  struct Asker;
 
  private:
   void start();
   void stop_waiting() noexcept;
   void on_ready() override;
   void on_takeover() override;
+  void on_release() noexcept override {}  // `done` runs from the stack, so nothing has to wait.
 
   CoreRef core_;
   ManualTime* manual_time_;  // It is null on the real clock.
   Address address_;
   Callback<void(Resolution)> done_;
-  std::shared_ptr<Waiter> waiter_;  // It is null unless a thread owes us the answer.
+  std::shared_ptr<Asker> asker_;  // It is null unless a thread owes us the answer.
   std::shared_ptr<const Resolution> answer_;
 };
 

@@ -10,13 +10,12 @@
 #include "sys/socket_address.hpp"
 
 namespace tickloop {
+
+using namespace detail;
+
 namespace {
 
-using detail::Stream;
-
-class ServerImpl final : public detail::SessionSet,
-                         private detail::Acceptor::Owner,
-                         private detail::ReadyItem {
+class ServerImpl final : public SessionSet, private Acceptor::Owner, private ReadyItem {
  public:
   ServerImpl(Loop& loop, Handlers handlers, const ConnectionOptions& options)
       : SessionSet(loop, std::move(handlers), options, true),
@@ -26,10 +25,10 @@ class ServerImpl final : public detail::SessionSet,
   void listen(const Address& wanted, const ServerOptions& options) {
     if (options.backlog < 0) throw std::invalid_argument("backlog must not be negative");
     require_tls_role(true);
-    auto listener = std::make_unique<detail::BoundSocket>(
-        wanted, SOCK_STREAM,
-        detail::BindOptions{options.reuse_port, options.ipv6_only, options.remove_stale,
-                            options.file_mode});
+    auto listener =
+        std::make_unique<BoundSocket>(wanted, SOCK_STREAM,
+                                      BindOptions{options.reuse_port, options.ipv6_only,
+                                                  options.remove_stale, options.file_mode});
     prepare_listener(*listener, options);
     listener->listen(options.backlog);
     acceptor_.start(std::move(listener), false);
@@ -37,14 +36,14 @@ class ServerImpl final : public detail::SessionSet,
 
   void inherit(int fd, const ServerOptions& options) {
     require_tls_role(true);
-    detail::require_listener(fd, "from_listener");
-    auto listener = std::make_unique<detail::BoundSocket>(fd);
+    require_listener(fd, "from_listener");
+    auto listener = std::make_unique<BoundSocket>(fd);
     prepare_listener(*listener, options);
-    detail::make_nonblocking(fd);
+    make_nonblocking(fd);
     acceptor_.start(std::move(listener), true);
   }
 
-  detail::Acceptor& acceptor() noexcept { return acceptor_; }
+  Acceptor& acceptor() noexcept { return acceptor_; }
   [[nodiscard]] const Address& address() const noexcept { return address_; }
 
   void for_each(const Callback<void(Connection&)>& visit) {
@@ -57,12 +56,12 @@ class ServerImpl final : public detail::SessionSet,
     if (shut_down_ || !has_loop()) {
       throw std::logic_error("adopt: the server is shut down, or its loop is gone");
     }
-    Address peer = detail::SocketAddress::peer_of(fd);
-    detail::require_stream_socket(fd, "adopt");
+    Address peer = SocketAddress::peer_of(fd);
+    require_stream_socket(fd, "adopt");
     configure_socket(fd, peer);
-    detail::make_nonblocking(fd);
-    detail::StreamSocket socket{detail::Socket(detail::Descriptor(fd)), peer};
-    const detail::Finally give_back_if_not_taken([&] { socket.release(); });
+    make_nonblocking(fd);
+    StreamSocket socket{Socket(Descriptor(fd)), peer};
+    const Finally give_back_if_not_taken([&] { socket.release(); });
     Stream& stream = add_stream(socket, std::move(peer));
     stream.on_accepted();
     stream.open_later();
@@ -80,7 +79,7 @@ class ServerImpl final : public detail::SessionSet,
   }
 
  private:
-  void prepare_listener(const detail::BoundSocket& listener, const ServerOptions& options) {
+  void prepare_listener(const BoundSocket& listener, const ServerOptions& options) {
     max_connections_ = options.max_connections;
     address_ = listener.address();
     configure_socket(listener.fd(), address_);
@@ -90,7 +89,7 @@ class ServerImpl final : public detail::SessionSet,
     return max_connections_ == 0 || size() < max_connections_;
   }
 
-  void add_connection(detail::Acceptor::Caller& caller) override {
+  void add_connection(Acceptor::Caller& caller) override {
     if (!caller.has_our_options) configure_socket(caller.socket.fd(), caller.peer);
     newest_ = &add_stream(caller.socket, std::move(caller.peer));
     newest_->on_accepted();
@@ -146,7 +145,7 @@ class ServerImpl final : public detail::SessionSet,
   }
 
   Address address_;
-  detail::Acceptor acceptor_;
+  Acceptor acceptor_;
   Timer grace_timer_;
   Stream* newest_ = nullptr;
   std::deque<Task> done_;  // What the calls of `shutdown` are waiting to run.
@@ -155,7 +154,7 @@ class ServerImpl final : public detail::SessionSet,
   bool grace_is_over_ = false;
 };
 
-ServerImpl& server(const detail::ImplPtr& impl) { return static_cast<ServerImpl&>(*impl); }
+ServerImpl& server(const ImplPtr& impl) { return static_cast<ServerImpl&>(*impl); }
 
 }  // namespace
 
@@ -168,7 +167,7 @@ Server::Server(Loop& loop, const Address& address, Handlers handlers,
 Server Server::without_listener(Loop& loop, Handlers handlers,
                                 const ConnectionOptions& connection_options) {
   Server result;
-  result.impl_ = detail::ImplPtr(new ServerImpl(loop, std::move(handlers), connection_options));
+  result.impl_ = ImplPtr(new ServerImpl(loop, std::move(handlers), connection_options));
   return result;
 }
 

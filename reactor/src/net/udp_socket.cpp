@@ -6,23 +6,26 @@
 #include "loop/core.hpp"
 #include "loop/handle_impl.hpp"
 #include "sys/datagram_socket.hpp"
-#include "sys/finally.hpp"
+#include "sys/errors.hpp"
 
 namespace tickloop {
+
+using namespace detail;
+
 namespace {
 
-class UdpImpl final : public detail::HandleImpl {
+class UdpImpl final : public HandleImpl {
  public:
   UdpImpl(Loop& loop, const Address& address, UdpHandlers handlers, const UdpOptions& options)
       : socket_(std::in_place, address,
-                detail::BindOptions{options.reuse_port, options.ipv6_only, options.remove_stale}),
+                BindOptions{options.reuse_port, options.ipv6_only, options.remove_stale}),
         handlers_(std::move(handlers)),
         capacity_(std::min(options.max_datagram, max_capacity)),
         buffer_(new char[capacity_]),
         watcher_(loop, socket_->fd(), Io::read, [this](Io ready) { on_event(ready); }),
         room_timer_(loop, [this] { on_event(Io::write); }) {}
 
-  [[nodiscard]] const detail::DatagramSocket& socket() const noexcept { return *socket_; }
+  [[nodiscard]] const DatagramSocket& socket() const noexcept { return *socket_; }
   [[nodiscard]] Address destination() const noexcept {
     return current_ != nullptr ? current_->to : Address();
   }
@@ -77,7 +80,7 @@ class UdpImpl final : public detail::HandleImpl {
 
   /// False if there is no point in trying again now.
   bool receive_one() {
-    const detail::Datagram datagram = socket_->receive({buffer_.get(), capacity_});
+    const Datagram datagram = socket_->receive({buffer_.get(), capacity_});
     if (datagram.error != 0) {
       // With IP_RECVERR set, the error is in the queue as well, and must be reported only once.
       if (datagram.error == EAGAIN || datagram.error == EINTR || report_queued_errors())
@@ -89,7 +92,7 @@ class UdpImpl final : public detail::HandleImpl {
       report(EMSGSIZE, "recvfrom", fmt::format("{} bytes from {}", datagram.size, datagram.from));
     } else if (handlers_.on_datagram) {
       current_ = &datagram;
-      const detail::Finally done([this] { current_ = nullptr; });
+      const Finally done([this] { current_ = nullptr; });
       handlers_.on_datagram({buffer_.get(), datagram.size}, datagram.from);
     }
     return true;
@@ -99,7 +102,7 @@ class UdpImpl final : public detail::HandleImpl {
   bool report_queued_errors() {
     bool found = false;
     for (int i = 0; i < batch && is_open(); ++i) {
-      const std::optional<detail::Datagram> failed = socket_->take_queued_error();
+      const std::optional<Datagram> failed = socket_->take_queued_error();
       if (!failed) break;
       found = found || failed->error != 0;
       if (failed->error != 0) report(failed->error, "sendto", to_string(failed->to));
@@ -108,21 +111,20 @@ class UdpImpl final : public detail::HandleImpl {
   }
 
   void report(int error, std::string_view call, const std::string& subject) const {
-    detail::Core::of(*watcher_.loop())
-        .report(detail::system_failure(error, call, subject), handlers_.on_error);
+    Core::of(*watcher_.loop()).report(system_failure(error, call, subject), handlers_.on_error);
   }
 
-  std::optional<detail::DatagramSocket> socket_;
+  std::optional<DatagramSocket> socket_;
   UdpHandlers handlers_;
   std::size_t capacity_;
-  std::unique_ptr<char[]> buffer_;  // NOLINT(*-avoid-c-arrays): a vector would touch every page
-  const detail::Datagram* current_ = nullptr;  // This is set while `on_datagram` runs.
+  std::unique_ptr<char[]> buffer_;     // NOLINT(*-avoid-c-arrays): a vector would touch every page
+  const Datagram* current_ = nullptr;  // This is set while `on_datagram` runs.
   Watcher watcher_;
   Timer room_timer_;
   Duration room_delay_ = first_room_delay;
 };
 
-UdpImpl& udp(const detail::ImplPtr& impl) { return static_cast<UdpImpl&>(*impl); }
+UdpImpl& udp(const ImplPtr& impl) { return static_cast<UdpImpl&>(*impl); }
 
 }  // namespace
 

@@ -6,14 +6,14 @@
 
 #include "loop/handle_impl.hpp"
 #include "loop/manual_time.hpp"
-#include "loop/schedule.hpp"
+#include "loop/timer_set.hpp"
 #include "sys/errors.hpp"
-#include "sys/finally.hpp"
 
 namespace tickloop {
-namespace {
 
 using namespace detail;
+
+namespace {
 
 /// It is linked while it is a periodic wall timer, since those must be found when the clock is set.
 class ClockTimer : public TimerNode, public ListLink<ClockTimer> {
@@ -252,8 +252,8 @@ using Impl = ClockTimerImpl;
 WallTimer::WallTimer(Loop& loop, Task callback)
     : impl_(Impl::make<OtherClock::wall>(loop, std::move(callback))) {}
 
-void WallTimer::start_at(detail::AnyWallTime deadline) {
-  if (Impl* timer = Impl::of(impl_)) timer->start(TimePoint(deadline.since_epoch));
+void WallTimer::start_at(AnyWallTime deadline) {
+  if (Impl* timer = Impl::of(impl_)) timer->start(TimePoint(deadline.since_epoch()));
 }
 
 void WallTimer::start_every(AnyDuration period, AnyDuration offset) {

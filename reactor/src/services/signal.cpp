@@ -10,14 +10,13 @@
 #include "loop/core.hpp"
 #include "sys/descriptor.hpp"
 #include "sys/errors.hpp"
-#include "sys/finally.hpp"
 #include "sys/fork.hpp"
 
 namespace tickloop {
-namespace {
 
-using detail::checked;
-using detail::Descriptor;
+using namespace detail;
+
+namespace {
 
 struct SignalState {
   std::atomic<int> fd = -1;
@@ -37,7 +36,7 @@ SignalState& state_of(int number) noexcept {
 
 void on_signal(int number, siginfo_t* info, void* /*context*/) {
   const int saved_errno = errno;
-  const detail::Finally restore([&] { errno = saved_errno; });
+  const Finally restore([&] { errno = saved_errno; });
   SignalState& state = state_of(number);
   // After a real fault the same instruction runs again, so the loop would never get its turn. We
   // step aside, and the second fault gets the former action.
@@ -49,12 +48,12 @@ void on_signal(int number, siginfo_t* info, void* /*context*/) {
   }
   ++state.handlers_running;
   ++state.deliveries;
-  if (const int fd = state.fd; fd >= 0) detail::ring_eventfd(fd);
+  if (const int fd = state.fd; fd >= 0) ring_eventfd(fd);
   --state.handlers_running;
 }
 
 /// A child starts with the former actions, since it may never run a loop that would hear a signal.
-class ChildSignals final : detail::ForkParticipant {
+class ChildSignals final : ForkParticipant {
   void before_fork() noexcept override {
     signals_mutex.lock();
     // A signal that is sent to the child at once must wait until its action has been put back.
@@ -79,10 +78,10 @@ class ChildSignals final : detail::ForkParticipant {
   }
 
   sigset_t mask_{};
-  detail::ForkGuard guard_{*this};
+  ForkGuard guard_{*this};
 };
 
-class Subscription final : public detail::LoopListener {
+class Subscription final : public LoopListener {
  public:
   explicit Subscription(int number) : number_(number) {
     static const ChildSignals child_signals;
@@ -115,12 +114,12 @@ class Subscription final : public detail::LoopListener {
 
   void subscribe() {
     const std::string subject = fmt::format("signal {}", number_);
-    if (number_ <= 0 || number_ >= NSIG) throw detail::system_failure(EINVAL, "sigaction", subject);
+    if (number_ <= 0 || number_ >= NSIG) throw system_failure(EINVAL, "sigaction", subject);
     const std::lock_guard lock(signals_mutex);
     seen_ = state().deliveries;
     const bool first = state().subscribers == 0;
-    if (first) state().fd = detail::make_eventfd(subject).release();
-    const detail::Finally undo([&] {
+    if (first) state().fd = make_eventfd(subject).release();
+    const Finally undo([&] {
       if (state().subscribers == 0) ::close(state().fd.exchange(-1));
     });
     fd_.replace_file(
@@ -138,25 +137,25 @@ class Subscription final : public detail::LoopListener {
   int number_;
   unsigned seen_ = 0;
   Descriptor fd_;
-  detail::ForkDetector fork_;
+  ForkDetector fork_;
 };
 
 }  // namespace
 
 Signal::Signal(Loop& loop, int number, Task callback) {
-  detail::require_callback(callback);
-  detail::Core& core = detail::Core::of(loop);
+  require_callback(callback);
+  Core& core = Core::of(loop);
   if (core.loop() == nullptr) return;
   auto subscription = std::make_unique<Subscription>(number);
   core.add_listener(*subscription);
   const int fd = subscription->fd();
   // The loop owns the subscription through this lambda, so it ends with the loop at the latest.
   const auto id = core.poller().add(
-      fd, Io::read, detail::Trigger::edge,
+      fd, Io::read, Trigger::edge,
       [subscription = std::move(subscription), callback = std::move(callback)](Io) {
         if (subscription->take_delivery()) callback();
       });
-  watch_ = {core, detail::Registration::Kind::watch, id};
+  watch_ = {core, Registration::Kind::watch, id};
 }
 
 }  // namespace tickloop

@@ -8,14 +8,15 @@
 #include <tickloop/timer/wheel.hpp>
 #include <tickloop/timer_thread.hpp>
 
-#include "loop/schedule.hpp"
-#include "loop/timer_ids.hpp"
+#include "loop/timer_set.hpp"
 #include "sys/errors.hpp"
-#include "sys/finally.hpp"
 #include "sys/fork.hpp"
 #include "sys/thread.hpp"
 
 namespace tickloop {
+
+using namespace detail;
+
 namespace {
 
 TimePoint read_clock() noexcept { return std::chrono::steady_clock::now(); }
@@ -25,7 +26,7 @@ TimePoint read_clock() noexcept { return std::chrono::steady_clock::now(); }
 class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
  public:
   void start() {
-    thread_ = detail::start_quiet_thread([self = shared_from_this()] { self->work(); });
+    thread_ = start_quiet_thread([self = shared_from_this()] { self->work(); });
   }
 
   void finish() noexcept {
@@ -37,11 +38,11 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
     const Jobs jobs = std::exchange(jobs_, {});
     lock.unlock();
     changed_.notify_one();
-    detail::finish_thread(thread_);
+    finish_thread(thread_);
   }
 
   TimerId add(TimePoint deadline, Duration period, Mailbox mailbox, Task task) {
-    detail::require_callback(task);
+    require_callback(task);
     if (fork_.forked()) {
       throw std::logic_error("a TimerThread does not survive a fork: make a new one in the child");
     }
@@ -73,8 +74,8 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
   }
 
  private:
-  struct Job : TimerNode, detail::ListLink<Job>, std::enable_shared_from_this<Job> {
-    TimerId id = detail::TimerIds::make();
+  struct Job : TimerNode, ListLink<Job>, std::enable_shared_from_this<Job> {
+    TimerId id = TimerIds::make();
     Mailbox mailbox;
     Task task;
     Duration period{};  // It is zero for a job that runs once.
@@ -146,12 +147,12 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
   }
 
   void start_next_run(Job& job, TimePoint now) {
-    wheel_.start(job, detail::next_beat(job.deadline(), job.period, Missed::skip, now).next);
+    wheel_.start(job, next_beat(job.deadline(), job.period, Missed::skip, now).next);
   }
 
   void send(const std::shared_ptr<Job>& job) {
     std::shared_ptr<Message> message;
-    detail::retry_until_memory_allows([&] {
+    retry_until_memory_allows([&] {
       if (finished_) return;
       if (!message) message = std::make_shared<Message>(shared_from_this(), job);
       job->mailbox.post([message] { message->worker->run(std::move(message->job)); });
@@ -172,7 +173,7 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
     job->queued = false;
     job->running_on = std::this_thread::get_id();
     lock.unlock();
-    const detail::Finally done([&] {
+    const Finally done([&] {
       lock.lock();
       job->running_on = {};
     });
@@ -183,11 +184,11 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
   std::condition_variable changed_;
   TimerWheel<> wheel_{read_clock()};
   Jobs jobs_;
-  detail::IntrusiveList<Job> to_restart_;  // The thread restarts these, as that may need memory.
+  IntrusiveList<Job> to_restart_;  // The thread restarts these, as that may need memory.
   TimePoint asleep_until_ = TimePoint::min();
   std::atomic<bool> finished_ = false;
   std::thread thread_;
-  detail::ForkDetector fork_;
+  ForkDetector fork_;
 };
 
 TimerThread::TimerThread() : worker_(std::make_shared<Worker>()) { worker_->start(); }
@@ -204,7 +205,7 @@ TimerId TimerThread::at(AnyTime deadline, Mailbox mailbox, Task task) {
 }
 
 TimerId TimerThread::every(AnyDuration period, Mailbox mailbox, Task task) {
-  detail::positive(period, "a period");
+  positive(period, "a period");
   return std::shared_ptr(worker_)->add(later_by(read_clock(), period), period, std::move(mailbox),
                                        std::move(task));
 }

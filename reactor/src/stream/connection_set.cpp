@@ -1,7 +1,7 @@
 #include "stream/connection_set.hpp"
 
 #include <limits>
-#include <tickloop/detail/filter_source.hpp>
+#include <tickloop/net/connection_options.hpp>
 
 #include "sys/errors.hpp"
 

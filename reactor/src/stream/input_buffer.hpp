@@ -7,7 +7,7 @@
 #include <tickloop/net/input.hpp>
 
 #include "stream/block_pool.hpp"
-#include "sys/finally.hpp"
+#include "sys/errors.hpp"
 
 namespace tickloop::detail {
 

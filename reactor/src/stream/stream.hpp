@@ -23,23 +23,47 @@
 // out what is really due.
 #pragma once
 
-#include <tickloop/detail/ready_item.hpp>
-#include <tickloop/detail/timer_state.hpp>
+#include <system_error>
+#include <tickloop/detail/intrusive_list.hpp>
 #include <tickloop/net/connection.hpp>
+#include <tickloop/net/handlers.hpp>
+#include <tickloop/timer.hpp>
 
 #include "loop/poller.hpp"
 #include "stream/deadlines.hpp"
 #include "stream/input_buffer.hpp"
 #include "stream/layer.hpp"
-#include "stream/stream_events.hpp"
+#include "stream/output_queue.hpp"
 #include "stream/stream_state.hpp"
 #include "stream/usage.hpp"
-#include "stream/write_budget.hpp"
 #include "sys/socket_address.hpp"
 
 namespace tickloop::detail {
 
 class ConnectionSet;
+
+class Stream;
+
+/// What a stream tells whoever is using it: a set of `Handlers`, or a coroutine's socket. Each call
+/// means what the handler of the same name does. It may make any call, and may throw.
+class StreamEvents {
+ public:
+  virtual void on_open(Stream& stream) = 0;
+  virtual void on_data(Stream& stream, Input& input) = 0;
+  virtual void on_end(Stream& stream, Input& input) = 0;
+  virtual void on_drain(Stream& stream) = 0;
+  virtual void on_heartbeat(Stream& stream) = 0;
+  virtual void on_close(Stream& stream, CloseReason reason, std::error_code error) = 0;
+  /// The connection has begun to close, has failed, or has been dropped by its owner. Unlike the
+  /// rest, this can come inside a method, so it may run none of the program's code.
+  virtual void on_interrupted(Stream& /*stream*/) noexcept {}
+  /// Whether anything listens to `on_drain`, or to `on_heartbeat`.
+  [[nodiscard]] virtual bool uses_drains() const noexcept = 0;
+  [[nodiscard]] virtual bool uses_heartbeats() const noexcept = 0;
+
+ protected:
+  ~StreamEvents() = default;
+};
 
 /// Tags for a stream's links in the lists of its `ConnectionSet`. A stream that has ended is never
 /// touched again, so the set uses that link for its list of streams to delete.

@@ -2,7 +2,7 @@
 // which is why `alive` is asked again before the next.
 #include "stream/connection_set.hpp"
 #include "stream/stream.hpp"
-#include "sys/finally.hpp"
+#include "sys/errors.hpp"
 
 namespace tickloop::detail {
 

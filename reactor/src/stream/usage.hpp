@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <tickloop/net/hold.hpp>
+#include <tickloop/net/connection.hpp>
 
 #include "loop/meter.hpp"
 

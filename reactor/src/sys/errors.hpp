@@ -1,4 +1,4 @@
-// The exceptions for failed system calls and bad arguments.
+// The exceptions for failed system calls and bad arguments, and cleaning up after them.
 #pragma once
 
 #include <cerrno>
@@ -7,6 +7,7 @@
 #include <string_view>
 #include <system_error>
 #include <tickloop/time.hpp>
+#include <utility>
 
 namespace tickloop::detail {
 
@@ -38,5 +39,18 @@ inline Duration positive(AnyDuration duration, std::string_view name) {
   if (duration.get() > Duration::zero()) return duration;
   throw std::invalid_argument(std::string(name) + " must be more than zero");
 }
+
+/// Calls a function when the scope ends, however it ends.
+template <class F>
+class Finally {
+ public:
+  explicit Finally(F action) noexcept : action_(std::move(action)) {}
+  Finally(const Finally&) = delete;
+  Finally& operator=(const Finally&) = delete;
+  ~Finally() { action_(); }
+
+ private:
+  F action_;
+};
 
 }  // namespace tickloop::detail

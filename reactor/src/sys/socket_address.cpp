@@ -9,7 +9,6 @@
 #include <cstring>
 
 #include "sys/errors.hpp"
-#include "sys/finally.hpp"
 #include "sys/fork.hpp"
 
 namespace tickloop::detail {

@@ -7,7 +7,7 @@
 #include <system_error>
 #include <thread>
 
-#include "sys/finally.hpp"
+#include "sys/errors.hpp"
 
 namespace tickloop::detail {
 

@@ -8,7 +8,7 @@
 #include <new>
 
 #include "sys/text.hpp"
-#include "tls/errors.hpp"
+#include "tls/openssl.hpp"
 
 namespace tickloop::tls::detail {
 namespace {

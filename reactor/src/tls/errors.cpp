@@ -1,4 +1,3 @@
-#include "tls/errors.hpp"
 
 #include <fmt/format.h>
 

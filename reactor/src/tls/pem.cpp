@@ -7,7 +7,7 @@
 
 #include "sys/descriptor.hpp"
 #include "sys/text.hpp"
-#include "tls/errors.hpp"
+#include "tls/openssl.hpp"
 
 namespace tickloop::tls::detail {
 namespace {

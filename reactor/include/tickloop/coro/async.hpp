@@ -63,7 +63,7 @@ struct Call {
   void await_suspend(std::coroutine_handle<Caller> caller) noexcept {
     Frame*& frame = AsyncAccess::frame(callee);
     frame->owner = &frame;
-    caller.promise().strand->call(*frame);
+    caller.promise().fiber->call(*frame);
   }
   T await_resume() { return static_cast<T>(take_result<T>(*AsyncAccess::frame(callee))); }
 
@@ -91,7 +91,7 @@ template <class T>
 struct Promise : Returns<T> {
   struct Return : std::suspend_always {
     void await_suspend(std::coroutine_handle<Promise> frame) noexcept {
-      frame.promise().strand->return_to_caller();
+      frame.promise().fiber->return_to_caller();
     }
   };
 
@@ -145,5 +145,50 @@ class [[nodiscard("a coroutine does nothing until you co_await or spawn it")]] A
 
   detail::Frame* frame_;
 };
+
+namespace detail {
+
+/// Lets a coroutine take part wherever an operation can, by running it on a fiber of its own. When
+/// it returns, the parent is polled at once, so that nothing can come between the result and
+/// whoever takes it.
+template <class T>
+class Branch final : public Operation<T>, Fiber {
+ public:
+  explicit Branch(Async<T>&& async) noexcept { move_frame(std::move(async), frame_); }
+  Branch(Branch&& other) noexcept { move_frame(other.frame_, frame_); }
+  ~Branch() { stop(); }
+
+  std::optional<Value<T>> poll(Fiber& awaiting) {
+    if (finished_) return take_result<T>(*frame_);
+    if (!std::exchange(begun_, true)) start_within(awaiting);
+    return std::nullopt;
+  }
+  void stop() noexcept {
+    unwind();
+    if (frame_ != nullptr) frame_->destroy();
+    finished_ = false;
+  }
+  [[nodiscard]] bool has_taken_effect() const noexcept { return finished_; }
+
+ private:
+  void begin() noexcept override { push(*frame_); }
+  Fiber* on_finished() noexcept override {
+    finished_ = true;
+    return parent();
+  }
+
+  Frame* frame_ = nullptr;
+  bool begun_ = false;
+  bool finished_ = false;
+};
+
+/// A composition owns its parts, so that a plain function can build one and return it.
+template <class Op>
+using Part = std::conditional_t<is_async<Op>, Branch<typename Op::Result>, Op>;
+
+template <class Op>
+using ResultOf = typename std::remove_cvref_t<Op>::Result;
+
+}  // namespace detail
 
 }  // namespace tickloop::co

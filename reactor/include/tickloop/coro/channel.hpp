@@ -66,9 +66,9 @@ class [[nodiscard]] Send final : public QueuedOperation<bool, ChannelPtr<T>> {
   Send(const ChannelPtr<T>& channel, T&& message)
       : Send::QueuedOperation(channel, channel->senders), message_(std::move(message)) {}
 
-  std::optional<bool> poll(Strand& strand) {
+  std::optional<bool> poll(Fiber& fiber) {
     if (this->state->closed) return false;
-    if (this->state->full() || !this->waiter.has_turn()) return this->waiter.wait(strand);
+    if (this->state->full() || !this->place.has_turn()) return this->place.wait(fiber);
     this->state->push(message_);
     return true;
   }
@@ -83,10 +83,10 @@ class [[nodiscard]] Receive final : public QueuedOperation<std::optional<T>, Cha
   explicit Receive(const ChannelPtr<T>& channel) noexcept
       : Receive::QueuedOperation(channel, channel->receivers) {}
 
-  std::optional<std::optional<T>> poll(Strand& strand) {
+  std::optional<std::optional<T>> poll(Fiber& fiber) {
     ChannelState<T>& channel = *this->state;
     if (channel.empty() && channel.closed) return std::make_optional<std::optional<T>>();
-    if (channel.empty() || !this->waiter.has_turn()) return this->waiter.wait(strand);
+    if (channel.empty() || !this->place.has_turn()) return this->place.wait(fiber);
     return std::make_optional(channel.pop());
   }
 };
@@ -108,7 +108,7 @@ class Channel {
 
   /// Waits for room, and gives true once the message is in, or false if the channel is closed. If
   /// it is cancelled, the message is destroyed unsent.
-  detail::Send<T> send(T message) { return {state_, std::move(message)}; }
+  auto send(T message) { return detail::Send<T>(state_, std::move(message)); }
   /// Sends without waiting, also from a callback. False if the channel is full or closed, or other
   /// senders are waiting, and then the message has not been moved from.
   bool try_send(const T& message) { return try_send(T(message)); }
@@ -119,7 +119,7 @@ class Channel {
   }
   /// Gives a `std::optional` with the next message, or an empty one once the channel is closed and
   /// drained. If it is cancelled, it has taken nothing.
-  detail::Receive<T> receive() noexcept { return detail::Receive<T>(state_); }
+  auto receive() noexcept { return detail::Receive<T>(state_); }
   /// Refuses further messages, those of waiting senders included.
   void close() noexcept {
     state_->closed = true;

@@ -1,7 +1,7 @@
 // Waiting for several operations or coroutines at once.
 #pragma once
 
-#include <tickloop/coro/detail/branch.hpp>
+#include <tickloop/coro/async.hpp>
 #include <tuple>
 
 namespace tickloop::co {
@@ -37,12 +37,12 @@ class [[nodiscard]] Race final : public Composition<std::variant<Value<ResultOf<
  public:
   using Race::Composition::Composition;
 
-  auto poll(Strand& strand) {
+  auto poll(Fiber& fiber) {
     typename Race::Outcome outcome;
     const auto try_part = [&](auto index) {
-      if (auto result = std::get<index>(this->parts).poll(strand))
+      if (auto result = std::get<index>(this->parts).poll(fiber))
         outcome.emplace(std::in_place_index<index>, std::move(*result));
-      return outcome || strand.is_starting_child();
+      return outcome || fiber.is_starting_child();
     };
     // A part that has taken effect is asked first, so that one to its left does not do so too.
     const auto try_if_done = [&](auto index) {
@@ -58,19 +58,19 @@ class [[nodiscard]] All final : public Composition<std::tuple<Value<ResultOf<Ops
  public:
   using All::Composition::Composition;
 
-  typename All::Outcome poll(Strand& strand) {
-    errand_.begin(strand);
+  typename All::Outcome poll(Fiber& fiber) {
+    errand_.begin(fiber);
     bool complete = true;
     this->any_index([&](auto index) {
       auto& result = std::get<index>(results_);
       if (result) return false;
       auto& part = std::get<index>(this->parts);
-      if (auto outcome = part.poll(strand)) {
+      if (auto outcome = part.poll(fiber)) {
         result.emplace(std::move(*outcome));
         part.stop();
       }
       complete = complete && result;
-      return strand.is_starting_child();
+      return fiber.is_starting_child();
     });
     if (!complete) return std::nullopt;
     return std::apply([](auto&... result) { return typename All::Result(std::move(*result)...); },

@@ -1,7 +1,7 @@
 // Any number of coroutines that cannot outlive the one that started them.
 #pragma once
 
-#include <tickloop/coro/detail/branch.hpp>
+#include <tickloop/coro/async.hpp>
 #include <tickloop/coro/job.hpp>
 
 namespace tickloop::co {
@@ -13,20 +13,20 @@ struct GroupState {
   /// Cancels the children, the newest first, and refuses more.
   void close() noexcept;
 
-  // This is the strand that awaits the group. It is null once the group is closed.
-  Strand* parent = nullptr;
+  // This is the fiber that awaits the group. It is null once the group is closed.
+  Fiber* parent = nullptr;
   IntrusiveList<GroupChild> children;
   WaitQueue joiners;
   std::exception_ptr failure;
 };
 
 /// It deletes itself when it ends.
-class GroupChild : public OwningStrand, public ListLink<GroupChild> {
+class GroupChild : public OwningFiber, public ListLink<GroupChild> {
  public:
   void launch(GroupState& group) noexcept;
 
  private:
-  Strand* on_finished() noexcept override;
+  Fiber* on_finished() noexcept override;
   void on_unwound() noexcept override;
 
   GroupState* group_ = nullptr;
@@ -36,9 +36,9 @@ class GroupChild : public OwningStrand, public ListLink<GroupChild> {
 class [[nodiscard]] Join final : public QueuedOperation<void, GroupState*> {
  public:
   explicit Join(GroupState& group) noexcept : QueuedOperation(&group, group.joiners) {}
-  Outcome poll(Strand& strand) noexcept {
+  Outcome poll(Fiber& fiber) noexcept {
     if (state->children.empty()) return std::monostate();
-    return waiter.wait(strand);
+    return place.wait(fiber);
   }
 };
 
@@ -62,7 +62,7 @@ class Group {
         ->launch(state_);
   }
   /// Waits until no child is left, so a child must not call it. Cancelling it leaves them running.
-  detail::Join join() noexcept { return detail::Join(state_); }
+  auto join() noexcept { return detail::Join(state_); }
 
  private:
   template <class Body>
@@ -86,11 +86,11 @@ class [[nodiscard]] WithGroup final : public Operation<BodyResult<Body>> {
   WithGroup(WithGroup&& other) noexcept : body_(std::forward<Body>(other.body_)) {}
   ~WithGroup() { group_.state_.close(); }
 
-  auto poll(Strand& strand) {
-    group_.state_.parent = &strand;
+  auto poll(Fiber& fiber) {
+    group_.state_.parent = &fiber;
     if (group_.state_.failure) std::rethrow_exception(group_.state_.failure);
     if (!branch_) branch_.emplace(std::invoke(body_, group_));
-    return branch_->poll(strand);
+    return branch_->poll(fiber);
   }
   void stop() noexcept {
     group_.state_.close();  // The children go first, since they may use the body's variables.

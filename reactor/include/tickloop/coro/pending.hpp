@@ -45,9 +45,9 @@ class [[nodiscard]] PendingWait final
   explicit PendingWait(const std::shared_ptr<PendingState<T>>& pending) noexcept
       : PendingWait::QueuedOperation(pending, pending->waiters) {}
 
-  std::optional<Value<T>> poll(Strand& strand) {
+  std::optional<Value<T>> poll(Fiber& fiber) {
     PendingState<T>& pending = *this->state;
-    if (!pending.published) return this->waiter.wait(strand);
+    if (!pending.published) return this->place.wait(fiber);
     if (pending.failure) std::rethrow_exception(pending.failure);
     if (pending.taken) throw std::future_error(std::future_errc::future_already_retrieved);
     if (!pending.value) throw std::future_error(std::future_errc::broken_promise);
@@ -63,14 +63,14 @@ class [[nodiscard]] Offload final : public Operation<tickloop::detail::WorkResul
  public:
   Offload(WorkerPool& pool, F work) : pool_(pool), work_(std::move(work)) {}
 
-  std::optional<Value<T>> poll(Strand& strand) {
+  std::optional<Value<T>> poll(Fiber& fiber) {
     if (!std::exchange(submitted_, true)) {
-      errand_.begin(strand);
-      const auto done = [this, &strand](std::future<T> result) {
+      errand_.begin(fiber);
+      const auto done = [this, &fiber](std::future<T> result) {
         result_ = std::move(result);
-        strand.wake();
+        fiber.wake();
       };
-      handle_ = pool_.add(strand.loop(), std::move(work_), done, tickloop::detail::WhenFull::wait);
+      handle_ = pool_.add(fiber.loop(), std::move(work_), done, tickloop::detail::WhenFull::wait);
     }
     if (!result_.valid()) return std::nullopt;
     if constexpr (std::is_void_v<T>) {
@@ -107,13 +107,15 @@ inline constexpr bool borrows<std::span<T, Size>> = true;
 /// It moves and does not copy.
 template <class T = void>
 class Pending {
+  using Value = detail::Value<T>;
+
  public:
   /// Gives the result. Any thread may copy and call it, even once the `Pending` or the loop is
   /// gone. Only the first call of `set` or `fail` counts, and only that one returns true.
   class Completer {
    public:
     /// Gives the value. For a `Pending<void>` it takes no argument.
-    bool set(detail::Value<T> value) const {
+    bool set(Value value) const {
       const auto state = token_ ? token_->state.lock() : nullptr;
       if (!state || !state->claim()) return false;
       try {
@@ -154,7 +156,7 @@ class Pending {
 
   /// Gives the result, once. It throws `std::future_error` if every completer has been dropped
   /// without giving one. If it is cancelled, the result is kept for the next `wait`.
-  detail::PendingWait<T> wait() noexcept { return detail::PendingWait<T>(state_); }
+  auto wait() noexcept { return detail::PendingWait<T>(state_); }
 
  private:
   std::shared_ptr<detail::PendingState<T>> state_ = std::make_shared<detail::PendingState<T>>();

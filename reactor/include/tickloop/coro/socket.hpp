@@ -46,14 +46,14 @@ class Socket {
   // peer's finishing is one: once this side has closed the connection, a read throws.
 
   /// All that has arrived, which is at least one byte.
-  detail::Read<detail::TakeSome> read_some() { return {queues(), {}}; }
+  auto read_some() { return detail::Read<detail::TakeSome>(queues(), {}); }
   /// Exactly `count` bytes, which `max_input` must allow.
-  detail::Read<detail::TakeCount> read(std::size_t count) { return {queues(), {count}}; }
+  auto read(std::size_t count) { return detail::Read<detail::TakeCount>(queues(), {count}); }
   /// One line, without its LF or CRLF.
-  detail::Read<detail::TakeLine> read_line() { return {queues(), {}}; }
+  auto read_line() { return detail::Read<detail::TakeLine>(queues(), {}); }
 
   /// Copies what has arrived and fits, and gives the count, which is zero at a clean end.
-  detail::ReadInto read_into(std::span<char> buffer) { return {queues(), buffer}; }
+  auto read_into(std::span<char> buffer) { return detail::ReadInto(queues(), buffer); }
 
   /// Calls `std::optional<T> parser(Input&)` as bytes arrive, until it gives a value. The result is
   /// empty at a clean end. What the parser takes is gone, so one that takes nothing until it has a
@@ -69,7 +69,7 @@ class Socket {
 
   /// Waits until the connection is not full, and then queues all of `bytes`. Throws `SocketError`
   /// if they are refused.
-  detail::Write write(std::string_view bytes) { return {queues(), bytes}; }
+  auto write(std::string_view bytes) { return detail::Write(queues(), bytes); }
   /// These two are `Connection`'s. They never wait, so only `max_output` bounds the queue.
   bool send(std::string_view bytes) noexcept {
     return connection() != nullptr && connection()->send(bytes);
@@ -81,7 +81,7 @@ class Socket {
   /// Waits until the option `heartbeat` says that one is due. Throws `SocketError` once the
   /// connection is closing, for whatever reason. If it is cancelled, a heartbeat that is due stays
   /// so.
-  detail::Heartbeat heartbeat() { return detail::Heartbeat(queues()); }
+  auto heartbeat() { return detail::Heartbeat(queues()); }
 
   /// Half closes: flushes, sends FIN, and keeps reading.
   void shutdown() noexcept {
@@ -89,7 +89,7 @@ class Socket {
   }
   /// Closes gracefully, and waits for the end. Throws `SocketError` unless all output has reached
   /// the kernel. If it is cancelled, the close goes on.
-  detail::Close close() { return detail::Close(queues()); }
+  auto close() { return detail::Close(queues()); }
   /// Drops what is queued, and resets the connection.
   void abort() noexcept {
     if (connection() != nullptr) connection()->abort();
@@ -128,7 +128,7 @@ class [[nodiscard]] Connect final : public Operation<Socket> {
         client_options_(client_options) {}
   ~Connect() { stop(); }
 
-  Outcome poll(Strand& strand);
+  Outcome poll(Fiber& fiber);
   void stop() noexcept;
 
  private:

@@ -18,9 +18,9 @@ using CounterPtr = std::shared_ptr<Counter>;
 class [[nodiscard]] EventWait final : public QueuedOperation<void, CounterPtr> {
  public:
   explicit EventWait(const CounterPtr& event) noexcept : QueuedOperation(event, event->waiters) {}
-  Outcome poll(Strand& strand) noexcept {
-    if (state->count > 0 || waiter.released()) return std::monostate();
-    return waiter.wait(strand);
+  Outcome poll(Fiber& fiber) noexcept {
+    if (state->count > 0 || place.released()) return std::monostate();
+    return place.wait(fiber);
   }
 };
 
@@ -45,7 +45,7 @@ class Event {
   /// Makes later waits wait again.
   void reset() noexcept { state_->count = 0; }
   /// Waits until the event is set. Cancelling it has no effect on the event.
-  detail::EventWait wait() noexcept { return detail::EventWait(state_); }
+  auto wait() noexcept { return detail::EventWait(state_); }
 
  private:
   detail::CounterPtr state_ = std::make_shared<detail::Counter>();
@@ -87,7 +87,7 @@ class Semaphore {
   ~Semaphore() = default;
 
   /// Waits its turn, and gives a `Permit`. If it is cancelled it has taken none.
-  inline detail::Acquire acquire() noexcept;
+  inline auto acquire() noexcept;
 
  private:
   detail::CounterPtr state_ = std::make_shared<detail::Counter>();
@@ -97,12 +97,12 @@ class [[nodiscard]] detail::Acquire final : public QueuedOperation<Semaphore::Pe
  public:
   explicit Acquire(const CounterPtr& semaphore) noexcept
       : QueuedOperation(semaphore, semaphore->waiters) {}
-  Outcome poll(Strand& strand) noexcept {
-    if (state->count == 0 || !waiter.has_turn()) return waiter.wait(strand);
+  Outcome poll(Fiber& fiber) noexcept {
+    if (state->count == 0 || !place.has_turn()) return place.wait(fiber);
     return Semaphore::Permit(state);
   }
 };
 
-inline detail::Acquire Semaphore::acquire() noexcept { return detail::Acquire(state_); }
+inline auto Semaphore::acquire() noexcept { return detail::Acquire(state_); }
 
 }  // namespace tickloop::co

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <system_error>
-#include <tickloop/coro/detail/branch.hpp>
+#include <tickloop/coro/async.hpp>
 #include <tickloop/timer.hpp>
 
 namespace tickloop::co {
@@ -18,15 +18,15 @@ namespace detail {
 class [[nodiscard]] ThisLoop final : public Operation<Loop&> {
  public:
   ThisLoop() noexcept = default;
-  static Outcome poll(Strand& strand) noexcept { return strand.loop(); }
+  static Outcome poll(Fiber& fiber) noexcept { return fiber.loop(); }
 };
 
 class [[nodiscard]] Yield final : public Operation<void> {
  public:
-  Outcome poll(Strand& strand) noexcept {
-    if (turn_ && turn_ != strand.turn_number()) return std::monostate();
-    turn_ = strand.turn_number();
-    strand.wake_next_turn();
+  Outcome poll(Fiber& fiber) noexcept {
+    if (turn_ && turn_ != fiber.turn_number()) return std::monostate();
+    turn_ = fiber.turn_number();
+    fiber.wake_next_turn();
     return std::nullopt;
   }
 
@@ -40,9 +40,9 @@ class [[nodiscard]] Sleep final : public Operation<void> {
   explicit Sleep(Duration delay) noexcept : time_(delay), is_delay_(true) {}
   explicit Sleep(TimePoint deadline) noexcept : time_(deadline.time_since_epoch()) {}
 
-  Outcome poll(Strand& strand) {
+  Outcome poll(Fiber& fiber) {
     if (timer_) return timer_->active() ? Outcome() : std::monostate();
-    timer_.emplace(strand.loop(), [&strand] { strand.wake(); });
+    timer_.emplace(fiber.loop(), [&fiber] { fiber.wake(); });
     is_delay_ ? timer_->start(time_) : timer_->start_at(TimePoint(time_));
     return std::nullopt;
   }
@@ -63,18 +63,18 @@ class [[nodiscard]] Timeout final
  public:
   Timeout(Duration limit, Op&& operation) : sleep_(limit), part_(std::move(operation)) {}
 
-  typename Timeout::Outcome poll(Strand& strand) {
-    if (auto result = part_.poll(strand)) {
+  typename Timeout::Outcome poll(Fiber& fiber) {
+    if (auto result = part_.poll(fiber)) {
       if constexpr (!Throws && std::is_void_v<ResultOf<Op>>) {
         return true;
       } else {
         return typename Timeout::Outcome(std::in_place, std::move(*result));
       }
     }
-    if (!sleep_.poll(strand)) return std::nullopt;
+    if (!sleep_.poll(fiber)) return std::nullopt;
     // A coroutine under us may have been woken in this same step, so we let it have its turn first.
-    if (strand.has_children() && !std::exchange(deferred_, true)) {
-      strand.wake();
+    if (fiber.has_children() && !std::exchange(deferred_, true)) {
+      fiber.wake();
       return std::nullopt;
     }
     if constexpr (Throws)
@@ -97,18 +97,16 @@ class [[nodiscard]] Timeout final
 }  // namespace detail
 
 /// Gives the `Loop&` that runs this coroutine.
-inline detail::ThisLoop this_loop() noexcept { return {}; }
+inline auto this_loop() noexcept { return detail::ThisLoop(); }
 
 /// Lets the loop take a turn, and other coroutines run.
-inline detail::Yield yield() noexcept { return {}; }
+inline auto yield() noexcept { return detail::Yield(); }
 
 /// Waits for `delay`, and never less. Cancelling it stops the timer.
-inline detail::Sleep sleep(AnyDuration delay) noexcept { return detail::Sleep(delay.get()); }
+inline auto sleep(AnyDuration delay) noexcept { return detail::Sleep(delay.get()); }
 
 /// Waits until `deadline`, by the loop's clock.
-inline detail::Sleep sleep_until(AnyTime deadline) noexcept {
-  return detail::Sleep(deadline.get());
-}
+inline auto sleep_until(AnyTime deadline) noexcept { return detail::Sleep(deadline.get()); }
 
 /// Gives the result of `operation`, or cancels it after `limit` and throws `TimedOut`. An operation
 /// that is ready beats its deadline.

@@ -83,4 +83,14 @@ class IntrusiveList {
   Link head_;
 };
 
+/// Work that the library wants to do next, from a loop's ready queue. Unlinking it cancels it.
+class ReadyItem : public ListLink<ReadyItem> {
+ public:
+  /// The item has left the queue when this is called, so it may queue itself again.
+  virtual void on_ready() = 0;
+
+ protected:
+  ~ReadyItem() = default;
+};
+
 }  // namespace tickloop::detail

@@ -9,7 +9,7 @@
 #include <optional>
 #include <stop_token>
 #include <tickloop/detail/intrusive_list.hpp>
-#include <tickloop/mailbox.hpp>
+#include <tickloop/loop.hpp>
 #include <type_traits>
 #include <utility>
 

@@ -1,13 +1,15 @@
-// One open stream of bytes, over TCP or a Unix socket.
+// One open stream of bytes, over TCP or a Unix socket, and the two ways to find it again later.
 #pragma once
 
+#include <compare>
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 #include <tickloop/net/address.hpp>
-#include <tickloop/net/hold.hpp>
 #include <tickloop/time.hpp>
 #include <type_traits>
 #include <typeinfo>
@@ -15,10 +17,84 @@
 
 namespace tickloop {
 
+class Connection;
 class Loop;
 namespace detail {
+struct Anchor;
 class Stream;
+class Usage;
+
+/// How much a hold asks for. The program's own holds ask for all. A coroutine's hold changes with
+/// what the coroutine waits for.
+enum class Grip : std::uint8_t {
+  none,
+  reply,  // The connection is in use.
+  all,    // Its idle timeout is stopped too, and what is sent counts as a reply.
+};
 }  // namespace detail
+
+/// A weak reference, from `Connection::ref`. Any thread may copy, compare, hash and destroy it;
+/// only the loop's thread may follow it. One that is taken in its connection's `on_data` or
+/// `on_end` promises a reply: the connection is in use until it or a copy is followed with `get`,
+/// or all are destroyed. Never throws.
+class ConnectionRef {
+ public:
+  /// Refers to nothing.
+  ConnectionRef() noexcept = default;
+
+  /// The connection, or null once its `on_close` has returned or its owner is destroyed.
+  /// Loop thread only.
+  [[nodiscard]] Connection* get() const noexcept;
+  /// Whether `get` would give a connection. Loop thread only.
+  explicit operator bool() const noexcept;
+
+  /// References are equal if they came from one connection, even after it has closed.
+  friend bool operator==(const ConnectionRef& a, const ConnectionRef& b) noexcept {
+    return a.anchor_ == b.anchor_;
+  }
+  /// An order for maps.
+  friend std::strong_ordering operator<=>(const ConnectionRef& a, const ConnectionRef& b) noexcept {
+    return a.anchor_ <=> b.anchor_;
+  }
+
+ private:
+  friend detail::Usage;
+  friend std::hash<ConnectionRef>;
+
+  std::shared_ptr<detail::Anchor> anchor_;
+};
+
+/// While one exists, a reply is owed: neither the peer's finishing nor `Server::shutdown` closes
+/// the connection, and its idle timeout is stopped. It does not prevent `close`, `abort`, a failure
+/// or the end of a grace. Get one from `Connection::hold`, and destroy it once the reply is sent.
+/// It moves and does not copy. Loop thread only. Never throws.
+///
+///     loop.after(2s, [reply = peer.hold()] { if (reply) reply.get()->send("done\n"); });
+class Hold {
+ public:
+  /// Holds nothing, as after a move.
+  Hold() noexcept = default;
+  Hold(Hold&& other) noexcept = default;
+  /// Takes over the other hold, and lets go of the one that it had.
+  Hold& operator=(Hold&& other) noexcept {
+    Hold taken(std::move(other));
+    std::swap(ref_, taken.ref_);
+    std::swap(grip_, taken.grip_);
+    return *this;
+  }
+  ~Hold();
+
+  /// The connection, or null once its `on_close` has returned or its owner is destroyed.
+  [[nodiscard]] Connection* get() const noexcept { return ref_.get(); }
+  /// Whether `get` would give a connection.
+  explicit operator bool() const noexcept { return static_cast<bool>(ref_); }
+
+ private:
+  friend detail::Usage;
+
+  ConnectionRef ref_;
+  detail::Grip grip_ = detail::Grip::none;
+};
 
 /// Its `Server` or `Client` owns it, and it is valid until its `on_close` returns. To find it from
 /// a later callback, keep a `hold` or its `ref`. No method runs a handler, so a broadcast loop is
@@ -136,3 +212,10 @@ class Connection {
 };
 
 }  // namespace tickloop
+
+template <>
+struct std::hash<tickloop::ConnectionRef> {
+  std::size_t operator()(const tickloop::ConnectionRef& ref) const noexcept {
+    return std::hash<decltype(ref.anchor_)>()(ref.anchor_);
+  }
+};

@@ -3,14 +3,35 @@
 
 #include <chrono>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <tickloop/time.hpp>
 
 namespace tickloop {
 
 namespace detail {
-class FilterSource;
+class LayerFactory;
 }  // namespace detail
+
+/// What the option `tls` points to, so that this header need not know TLS. Make a `tls::Context`.
+class Encryption {
+ protected:
+  explicit Encryption(std::shared_ptr<detail::LayerFactory> factory) noexcept
+      : factory_(std::move(factory)) {}
+  // There is no move, so that a context is never empty.
+  Encryption(const Encryption&) = default;
+  Encryption& operator=(const Encryption&) = default;
+  ~Encryption() = default;
+
+ private:
+  // This is no member, so that it does not become a public name of `tls::Context`.
+  friend const std::shared_ptr<detail::LayerFactory>& factory_of(
+      const Encryption& source) noexcept {
+    return source.factory_;
+  }
+
+  std::shared_ptr<detail::LayerFactory> factory_;
+};
 
 /// Fill in what you need with designated initialisers. No duration may be negative.
 struct ConnectionOptions {
@@ -53,7 +74,7 @@ struct ConnectionOptions {
   AnyDuration timer_slack{};
   /// A `tls::Context`, to encrypt the connections with. The server or client takes its own share,
   /// so the context need only outlive the call.
-  const detail::FilterSource* tls = nullptr;
+  const Encryption* tls = nullptr;
 };
 
 }  // namespace tickloop

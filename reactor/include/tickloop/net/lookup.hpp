@@ -5,7 +5,7 @@
 #pragma once
 
 #include <system_error>
-#include <tickloop/detail/impl_ptr.hpp>
+#include <tickloop/detail/handles.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/address.hpp>
 #include <vector>

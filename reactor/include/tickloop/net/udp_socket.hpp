@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string_view>
 #include <system_error>
-#include <tickloop/detail/impl_ptr.hpp>
+#include <tickloop/detail/handles.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/address.hpp>
 

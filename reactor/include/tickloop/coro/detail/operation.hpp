@@ -3,7 +3,7 @@
 
 #include <functional>
 #include <optional>
-#include <tickloop/coro/detail/strand.hpp>
+#include <tickloop/coro/detail/fiber.hpp>
 #include <type_traits>
 #include <variant>
 
@@ -18,9 +18,9 @@ using Value =
 
 /// The base of everything that can be awaited, coroutines aside. A derived class has
 ///
-///     Outcome poll(Strand& strand);
+///     Outcome poll(Fiber& fiber);
 ///
-/// which takes effect and gives the result, or throws, or else sees to it that the strand is woken
+/// which takes effect and gives the result, or throws, or else sees to it that the fiber is woken
 /// when it is worth asking again. It may also hide the two functions below.
 template <class T>
 class Operation {
@@ -50,7 +50,7 @@ class Awaiter final : Suspension {
   [[nodiscard]] bool await_ready() const noexcept { return false; }
   template <class Promise>
   bool await_suspend(std::coroutine_handle<Promise> frame) noexcept {
-    return frame.promise().strand->suspend_on(*this);
+    return frame.promise().fiber->suspend_on(*this);
   }
   typename Op::Result await_resume() {
     if (failure_) std::rethrow_exception(failure_);
@@ -58,9 +58,9 @@ class Awaiter final : Suspension {
   }
 
  private:
-  bool try_finish(Strand& strand) noexcept override {
+  bool try_finish(Fiber& fiber) noexcept override {
     try {
-      auto outcome = operation_.poll(strand);
+      auto outcome = operation_.poll(fiber);
       if (!outcome) return false;
       outcome_.emplace(std::move(*outcome));
     } catch (...) {
@@ -75,40 +75,40 @@ class Awaiter final : Suspension {
   std::exception_ptr failure_;
 };
 
-class Waiter;
+class Place;
 
 /// The operations that wait for one thing, in the order in which they came.
 class WaitQueue {
  public:
-  [[nodiscard]] bool empty() const noexcept { return waiters_.empty(); }
+  [[nodiscard]] bool empty() const noexcept { return places_.empty(); }
   inline void wake_first() const noexcept;
   /// Empties the queue, and marks each waiter as `released`.
   inline void release_all() noexcept;
 
  private:
-  friend Waiter;
+  friend Place;
 
-  IntrusiveList<Waiter> waiters_;
+  IntrusiveList<Place> places_;
 };
 
 /// An operation's place in a queue. The queue must outlive it.
-class Waiter : public ListLink<Waiter> {
+class Place : public ListLink<Place> {
  public:
-  explicit Waiter(WaitQueue& queue) noexcept : queue_(queue) {}
+  explicit Place(WaitQueue& queue) noexcept : queue_(queue) {}
   /// The other must not have waited yet.
-  Waiter(Waiter&& other) noexcept : queue_(other.queue_) {}
-  ~Waiter() { leave(); }
+  Place(Place&& other) noexcept : queue_(other.queue_) {}
+  ~Place() { leave(); }
 
   /// Whether nobody is ahead of us.
   [[nodiscard]] bool has_turn() const noexcept {
-    return queue_.empty() || queue_.waiters_.first() == this;
+    return queue_.empty() || queue_.places_.first() == this;
   }
-  [[nodiscard]] bool released() const noexcept { return strand_ != nullptr && !linked(); }
+  [[nodiscard]] bool released() const noexcept { return fiber_ != nullptr && !linked(); }
 
   /// Joins the queue, unless we are in it. Returns what a `poll` that must wait returns.
-  std::nullopt_t wait(Strand& strand) noexcept {
-    strand_ = &strand;
-    if (!linked()) queue_.waiters_.push_back(*this);
+  std::nullopt_t wait(Fiber& fiber) noexcept {
+    fiber_ = &fiber;
+    if (!linked()) queue_.places_.push_back(*this);
     return std::nullopt;
   }
   /// Wakes the next waiter if we were first, since we may have been woken for something that we
@@ -124,29 +124,29 @@ class Waiter : public ListLink<Waiter> {
   friend WaitQueue;
 
   WaitQueue& queue_;
-  Strand* strand_ = nullptr;
+  Fiber* fiber_ = nullptr;
 };
 
 inline void WaitQueue::wake_first() const noexcept {
-  if (const Waiter* first = waiters_.first()) first->strand_->wake();
+  if (const Place* first = places_.first()) first->fiber_->wake();
 }
 
 inline void WaitQueue::release_all() noexcept {
-  while (const Waiter* waiter = waiters_.pop_front()) waiter->strand_->wake();
+  while (const Place* place = places_.pop_front()) place->fiber_->wake();
 }
 
 /// An operation that waits in a queue which belongs to `State`, and keeps that state alive.
 template <class T, class StatePtr>
 class QueuedOperation : public Operation<T> {
  public:
-  void stop() noexcept { waiter.leave(); }
+  void stop() noexcept { place.leave(); }
 
  protected:
   QueuedOperation(StatePtr shared, WaitQueue& queue) noexcept
-      : state(std::move(shared)), waiter(queue) {}
+      : state(std::move(shared)), place(queue) {}
 
   StatePtr state;
-  Waiter waiter;
+  Place place;
 };
 
 /// g++ 12 destroys a lambda's captures twice if the lambda is written inside a `co_await`

@@ -52,24 +52,22 @@ class InputParser {
 };
 
 /// True if the parser has a message, or the input has ended cleanly. Otherwise it waits, or throws.
-bool poll_read(const SocketRef& socket, InputParser& parser, Waiter& waiter, Errand& errand,
-               Strand& strand);
+bool poll_read(const SocketRef& socket, InputParser& parser, Place& place, Errand& errand,
+               Fiber& fiber);
 
 template <class T>
 class ReadOperation : public QueuedOperation<T, SocketRef>, protected InputParser {
  public:
   void stop() noexcept {
     errand_.unlink();
-    this->waiter.leave();
+    this->place.leave();
   }
 
  protected:
   explicit ReadOperation(SocketQueues& socket) noexcept
       : ReadOperation::QueuedOperation(SocketRef(socket), socket.readers) {}
 
-  bool try_read(Strand& strand) {
-    return poll_read(this->state, *this, this->waiter, errand_, strand);
-  }
+  bool try_read(Fiber& fiber) { return poll_read(this->state, *this, this->place, errand_, fiber); }
 
  private:
   Errand errand_;
@@ -85,10 +83,10 @@ class [[nodiscard]] Read final : public ReadOperation<Parsed<Parser>> {
   Read(SocketQueues& socket, Parser&& parser)
       : Read::ReadOperation(socket), parser_(std::forward<Parser>(parser)) {}
 
-  std::optional<Parsed<Parser>> poll(Strand& strand) {
+  std::optional<Parsed<Parser>> poll(Fiber& fiber) {
     std::optional<Parsed<Parser>> outcome(std::in_place);
     message_ = &*outcome;
-    if (!this->try_read(strand)) outcome.reset();
+    if (!this->try_read(fiber)) outcome.reset();
     return outcome;
   }
 
@@ -128,7 +126,7 @@ class [[nodiscard]] ReadInto final : public ReadOperation<std::size_t> {
   ReadInto(SocketQueues& socket, std::span<char> buffer) noexcept
       : ReadOperation(socket), buffer_(buffer) {}
 
-  Outcome poll(Strand& strand) { return try_read(strand) ? Outcome(count_) : std::nullopt; }
+  Outcome poll(Fiber& fiber) { return try_read(fiber) ? Outcome(count_) : std::nullopt; }
 
  private:
   bool parse(Input& input) override {
@@ -145,7 +143,7 @@ class [[nodiscard]] Write final : public QueuedOperation<void, SocketRef> {
  public:
   Write(SocketQueues& socket, std::string_view bytes) noexcept
       : QueuedOperation(SocketRef(socket), socket.writers), bytes_(bytes) {}
-  Outcome poll(Strand& strand);
+  Outcome poll(Fiber& fiber);
 
  private:
   std::string_view bytes_;
@@ -155,14 +153,14 @@ class [[nodiscard]] Heartbeat final : public QueuedOperation<void, SocketRef> {
  public:
   explicit Heartbeat(SocketQueues& socket) noexcept
       : QueuedOperation(SocketRef(socket), socket.others) {}
-  Outcome poll(Strand& strand);
+  Outcome poll(Fiber& fiber);
 };
 
 class [[nodiscard]] Close final : public QueuedOperation<void, SocketRef> {
  public:
   explicit Close(SocketQueues& socket) noexcept
       : QueuedOperation(SocketRef(socket), socket.others) {}
-  Outcome poll(Strand& strand);
+  Outcome poll(Fiber& fiber);
 };
 
 }  // namespace tickloop::co::detail

@@ -1,14 +1,14 @@
 // How coroutines are run.
 //
-// A *frame* is one call of a coroutine. A *strand* is a stack of frames, of which only the top one
-// can run. A *job* is a tree of strands: a race, a timeout or a group gives each coroutine in it a
-// strand, as a child of the strand that awaits it.
+// A *frame* is one call of a coroutine. A *fiber* is a stack of frames, of which only the top one
+// can run. A *job* is a tree of fibers: a race, a timeout or a group gives each coroutine in it a
+// fiber, as a child of the fiber that awaits it.
 //
-//     job:  strand [ session -> relay ]  awaits all(...)
-//              |-- strand [ pump ]       awaits read_some()
-//              `-- strand [ pump ]       awaits write()
+//     job:  fiber [ session -> relay ]  awaits all(...)
+//              |-- fiber [ pump ]       awaits read_some()
+//              `-- fiber [ pump ]       awaits write()
 //
-// 1. A strand that waits holds the operation that it waits for. Waking it only puts it in the
+// 1. A fiber that waits holds the operation that it waits for. Waking it only puts it in the
 //    loop's ready queue. When its turn comes the operation is polled, and only a poll can take
 //    effect. If the poll gives a result the coroutine resumes at once, so a cancellation cannot
 //    come in between.
@@ -23,7 +23,7 @@
 #include <cstdint>
 #include <exception>
 #include <tickloop/coro/detail/frame_cache.hpp>
-#include <tickloop/detail/ready_item.hpp>
+#include <tickloop/detail/intrusive_list.hpp>
 #include <tickloop/loop.hpp>
 
 namespace tickloop::co::detail {
@@ -32,7 +32,7 @@ using tickloop::detail::IntrusiveList;
 using tickloop::detail::ListLink;
 
 class JobState;
-class Strand;
+class Fiber;
 
 /// While one of these lives, objects on this thread are being destroyed because of a cancellation
 /// or an exception. A socket that is destroyed then is reset.
@@ -74,7 +74,7 @@ class Errand : public ListLink<Errand> {
   Errand(Errand&& /*other*/) noexcept {}
 
   /// `reading` is the duty that it reads, if it does. It ends when it is unlinked or destroyed.
-  inline void begin(Strand& strand, const Duty* reading = nullptr) noexcept;
+  inline void begin(Fiber& fiber, const Duty* reading = nullptr) noexcept;
 
  private:
   friend JobState;
@@ -95,7 +95,7 @@ struct Frame : Cached {
   std::coroutine_handle<> handle;
   Frame** owner = nullptr;  // The pointer that owns this frame.
   Frame* caller = nullptr;
-  Strand* strand = nullptr;
+  Fiber* fiber = nullptr;
   std::exception_ptr failure;
 };
 
@@ -103,25 +103,25 @@ struct Frame : Cached {
 class Suspension {
  public:
   /// True if it has finished, with a result or an exception.
-  virtual bool try_finish(Strand& strand) noexcept = 0;
+  virtual bool try_finish(Fiber& fiber) noexcept = 0;
 
  protected:
   ~Suspension() = default;
 };
 
-class Strand : private tickloop::detail::ReadyItem, public ListLink<Strand> {
+class Fiber : private tickloop::detail::ReadyItem, public ListLink<Fiber> {
  public:
   // For operations.
 
   /// The loop. It exists whenever an operation is polled.
   [[nodiscard]] inline Loop& loop() const noexcept;
-  /// Has the strand's operation polled again. A needless poll does no harm.
+  /// Has the fiber's operation polled again. A needless poll does no harm.
   void wake() noexcept;
   void wake_next_turn() noexcept;
   [[nodiscard]] std::uint32_t turn_number() const noexcept;
   /// Whether a child is about to begin. If so the poll must return, and it is then made again.
   [[nodiscard]] inline bool is_starting_child() const noexcept;
-  /// Makes this a duty of the strand's job.
+  /// Makes this a duty of the fiber's job.
   inline void take_on(Duty& duty) noexcept;
   /// Whether that is the job's first duty, and it has no errand but perhaps this one.
   [[nodiscard]] inline bool attends_only_to(const Duty& duty, const Errand& errand) const noexcept;
@@ -137,50 +137,50 @@ class Strand : private tickloop::detail::ReadyItem, public ListLink<Strand> {
     resume_at_once_ = top_ != nullptr;
   }
 
-  /// Destroys the frames of this strand and of all below it, the innermost first.
+  /// Destroys the frames of this fiber and of all below it, the innermost first.
   void unwind() noexcept;
 
  protected:
-  Strand() noexcept = default;
-  ~Strand() = default;
+  Fiber() noexcept = default;
+  ~Fiber() = default;
 
-  void attach_to(Strand& parent) noexcept;
-  /// Attaches this strand, and has it run as soon as the poll that calls this has returned.
-  void start_within(Strand& parent) noexcept;
+  void attach_to(Fiber& parent) noexcept;
+  /// Attaches this fiber, and has it run as soon as the poll that calls this has returned.
+  void start_within(Fiber& parent) noexcept;
   void push(Frame& frame) noexcept {
     frame.caller = std::exchange(top_, &frame);
-    frame.strand = this;
+    frame.fiber = this;
   }
-  [[nodiscard]] Strand* parent() const noexcept { return parent_; }
+  [[nodiscard]] Fiber* parent() const noexcept { return parent_; }
 
  private:
   friend Errand;
   friend JobState;
 
-  /// The strand is about to run and has no frame. This pushes the first, or else it has finished.
+  /// The fiber is about to run and has no frame. This pushes the first, or else it has finished.
   virtual void begin() noexcept = 0;
-  /// The last frame has returned. This may delete the strand. Returns the strand to poll next, if
+  /// The last frame has returned. This may delete the fiber. Returns the fiber to poll next, if
   /// any.
-  virtual Strand* on_finished() noexcept = 0;
-  /// The strand has been cancelled, and has no frames left. This may delete it.
+  virtual Fiber* on_finished() noexcept = 0;
+  /// The fiber has been cancelled, and has no frames left. This may delete it.
   virtual void on_unwound() noexcept {}
 
   void on_ready() override;
   void detach() noexcept;
 
   JobState* job_ = nullptr;
-  Strand* parent_ = nullptr;
-  IntrusiveList<Strand> children_;  // The newest is first.
+  Fiber* parent_ = nullptr;
+  IntrusiveList<Fiber> children_;  // The newest is first.
   Frame* top_ = nullptr;
   Suspension* waiting_for_ = nullptr;
   bool resume_at_once_ = false;  // The top frame has changed, by a call or a return.
-  bool starting_ = false;        // The parent is polled again once this strand first suspends.
+  bool starting_ = false;        // The parent is polled again once this fiber first suspends.
 };
 
-/// A strand that owns its first frame, and the function and arguments that make it.
-class OwningStrand : public Strand, public Cached {
+/// A fiber that owns its first frame, and the function and arguments that make it.
+class OwningFiber : public Fiber, public Cached {
  public:
-  virtual ~OwningStrand() = default;
+  virtual ~OwningFiber() = default;
 
  protected:
   /// Calls the function, and moves the frame that it returns into `owner`.
@@ -197,8 +197,8 @@ class OwningStrand : public Strand, public Cached {
   std::exception_ptr failure_;
 };
 
-/// The root of a tree of strands.
-class JobState : public OwningStrand {
+/// The root of a tree of fibers.
+class JobState : public OwningFiber {
  public:
   /// Has the job begin from the loop. If the loop is being destroyed, it never does.
   void launch(Loop& loop) noexcept;
@@ -210,15 +210,15 @@ class JobState : public OwningStrand {
 
  private:
   friend Errand;
-  friend Strand;
+  friend Fiber;
 
   /// The job has returned or thrown. What this throws leaves the loop's `run`.
   virtual void on_ended(const std::exception_ptr& failure) {
     if (failure) std::rethrow_exception(failure);
   }
 
-  Strand* on_finished() noexcept override;
-  void drive(Strand* strand);
+  Fiber* on_finished() noexcept override;
+  void drive(Fiber* fiber);
   void settle() noexcept;
   void report_to_duties() noexcept;
   /// Operations that are always ready must not keep the loop from its other work, so each has a
@@ -228,31 +228,31 @@ class JobState : public OwningStrand {
   tickloop::detail::CoreRef core_;
   IntrusiveList<Duty> duties_;
   IntrusiveList<Errand> errands_;
-  Strand* next_ = nullptr;  // A child that is to begin now.
-  int budget_ = 0;          // A cancellation sets it to zero.
+  Fiber* next_ = nullptr;  // A child that is to begin now.
+  int budget_ = 0;         // A cancellation sets it to zero.
   bool busy_ = false;
   bool ended_ = false;
   bool cancelled_ = false;
 };
 
-inline Loop& Strand::loop() const noexcept { return *job_->core_.loop(); }
+inline Loop& Fiber::loop() const noexcept { return *job_->core_.loop(); }
 
-inline void Strand::take_on(Duty& duty) noexcept { job_->duties_.push_back(duty); }
+inline void Fiber::take_on(Duty& duty) noexcept { job_->duties_.push_back(duty); }
 
-inline bool Strand::attends_only_to(const Duty& duty, const Errand& errand) const noexcept {
+inline bool Fiber::attends_only_to(const Duty& duty, const Errand& errand) const noexcept {
   const Errand* first = job_->errands_.first();
   return job_->duties_.first() == &duty &&
          (first == nullptr || (first == &errand && job_->errands_.after(errand) == nullptr));
 }
 
-inline void Errand::begin(Strand& strand, const Duty* reading) noexcept {
+inline void Errand::begin(Fiber& fiber, const Duty* reading) noexcept {
   reading_ = reading;
-  if (!linked()) strand.job_->errands_.push_back(*this);
+  if (!linked()) fiber.job_->errands_.push_back(*this);
 }
 
-inline bool Strand::is_starting_child() const noexcept { return job_->next_ != nullptr; }
+inline bool Fiber::is_starting_child() const noexcept { return job_->next_ != nullptr; }
 
-inline bool Strand::suspend_on(Suspension& operation) noexcept {
+inline bool Fiber::suspend_on(Suspension& operation) noexcept {
   if (!job_->may_go_on(4)) {
     wake_next_turn();
   } else if (operation.try_finish(*this)) {
@@ -262,7 +262,7 @@ inline bool Strand::suspend_on(Suspension& operation) noexcept {
   return true;
 }
 
-inline void Strand::call(Frame& callee) noexcept {
+inline void Fiber::call(Frame& callee) noexcept {
   push(callee);
   resume_at_once_ = job_->may_go_on(1);
   if (!resume_at_once_) wake_next_turn();

@@ -2,7 +2,7 @@
 #include <tickloop/coro/group.hpp>
 
 #include "loop/core.hpp"
-#include "sys/finally.hpp"
+#include "sys/errors.hpp"
 
 // Only a program that is linked with AddressSanitizer has this.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
@@ -10,8 +10,7 @@ extern "C" [[gnu::weak]] void __asan_init();
 
 namespace tickloop::co::detail {
 
-using tickloop::detail::Core;
-using tickloop::detail::Finally;
+using namespace tickloop::detail;
 
 void Cached::release(void* memory) noexcept {
   ::operator delete(memory);
@@ -35,56 +34,56 @@ void Cached::release(void* memory) noexcept {
   });
 }
 
-void Strand::wake() noexcept {
+void Fiber::wake() noexcept {
   if (Core* core = Core::live(job_->core_)) core->schedule(*this);
 }
 
-void Strand::wake_next_turn() noexcept {
+void Fiber::wake_next_turn() noexcept {
   if (Core* core = Core::live(job_->core_)) core->schedule_for_next_turn(*this);
 }
 
-std::uint32_t Strand::turn_number() const noexcept { return job_->core_->turn_number(); }
+std::uint32_t Fiber::turn_number() const noexcept { return job_->core_->turn_number(); }
 
-void Strand::on_ready() { job_->drive(this); }
+void Fiber::on_ready() { job_->drive(this); }
 
-void Strand::attach_to(Strand& parent) noexcept {
+void Fiber::attach_to(Fiber& parent) noexcept {
   job_ = parent.job_;
   parent_ = &parent;
   parent.children_.push_front(*this);
 }
 
-void Strand::start_within(Strand& parent) noexcept {
+void Fiber::start_within(Fiber& parent) noexcept {
   attach_to(parent);
   starting_ = true;
   job_->next_ = this;
 }
 
-void Strand::detach() noexcept {
+void Fiber::detach() noexcept {
   ReadyItem::unlink();
-  ListLink<Strand>::unlink();
+  ListLink<Fiber>::unlink();
   if (job_->next_ == this) job_->next_ = nullptr;
 }
 
-void Strand::unwind() noexcept {
-  if (!ListLink<Strand>::linked() && job_ != this) return;  // It has ended, or never began.
-  for (Strand* strand = this;;) {
-    if (Strand* child = strand->children_.first()) {
-      strand = child;
-    } else if (Frame* frame = strand->top_) {
-      strand->top_ = frame->caller;
+void Fiber::unwind() noexcept {
+  if (!ListLink<Fiber>::linked() && job_ != this) return;  // It has ended, or never began.
+  for (Fiber* fiber = this;;) {
+    if (Fiber* child = fiber->children_.first()) {
+      fiber = child;
+    } else if (Frame* frame = fiber->top_) {
+      fiber->top_ = frame->caller;
       frame->destroy();
     } else {
-      Strand* parent = strand->parent_;
-      const bool last = strand == this;
-      strand->detach();
-      strand->on_unwound();
+      Fiber* parent = fiber->parent_;
+      const bool last = fiber == this;
+      fiber->detach();
+      fiber->on_unwound();
       if (last) return;
-      strand = parent;
+      fiber = parent;
     }
   }
 }
 
-void OwningStrand::begin() noexcept {
+void OwningFiber::begin() noexcept {
   try {
     make_frame(first_);
     push(*first_);
@@ -93,7 +92,7 @@ void OwningStrand::begin() noexcept {
   }
 }
 
-std::exception_ptr OwningStrand::clean_up(bool cancelled) noexcept {
+std::exception_ptr OwningFiber::clean_up(bool cancelled) noexcept {
   std::exception_ptr failure =
       first_ != nullptr ? first_->failure : std::exchange(failure_, nullptr);
   const AbnormalExit abnormal(cancelled || failure);
@@ -104,39 +103,39 @@ std::exception_ptr OwningStrand::clean_up(bool cancelled) noexcept {
 
 void JobState::launch(Loop& loop) noexcept {
   job_ = this;
-  core_ = tickloop::detail::CoreRef(Core::of(loop));
+  core_ = CoreRef(Core::of(loop));
   wake();
 }
 
-void JobState::drive(Strand* strand) {
+void JobState::drive(Fiber* fiber) {
   busy_ = true;
   budget_ = 1024;
   if (Duty* duty = duties_.first()) duty->on_job_resumed();
   const Finally done([this] { settle(); });
-  while (strand != nullptr && !cancelled_ && core_.loop() != nullptr) {
-    if (strand->top_ == nullptr) strand->begin();
-    if (strand->top_ != nullptr &&
-        (strand->waiting_for_ == nullptr || strand->waiting_for_->try_finish(*strand))) {
-      strand->waiting_for_ = nullptr;
+  while (fiber != nullptr && !cancelled_ && core_.loop() != nullptr) {
+    if (fiber->top_ == nullptr) fiber->begin();
+    if (fiber->top_ != nullptr &&
+        (fiber->waiting_for_ == nullptr || fiber->waiting_for_->try_finish(*fiber))) {
+      fiber->waiting_for_ = nullptr;
       do {
-        strand->resume_at_once_ = false;
-        strand->top_->handle.resume();
-      } while (strand->resume_at_once_);
+        fiber->resume_at_once_ = false;
+        fiber->top_->handle.resume();
+      } while (fiber->resume_at_once_);
     }
 
-    if (strand->top_ == nullptr) {
-      strand->detach();
-      strand = strand->on_finished();
+    if (fiber->top_ == nullptr) {
+      fiber->detach();
+      fiber = fiber->on_finished();
     } else if (next_ != nullptr) {
-      strand = std::exchange(next_, nullptr);
+      fiber = std::exchange(next_, nullptr);
     } else {
-      strand = std::exchange(strand->starting_, false) ? strand->parent_ : nullptr;
+      fiber = std::exchange(fiber->starting_, false) ? fiber->parent_ : nullptr;
     }
   }
   if (ended_) on_ended(clean_up(false));
 }
 
-Strand* JobState::on_finished() noexcept {
+Fiber* JobState::on_finished() noexcept {
   ended_ = true;
   return nullptr;
 }
@@ -181,7 +180,7 @@ void GroupChild::launch(GroupState& group) noexcept {
   wake();
 }
 
-Strand* GroupChild::on_finished() noexcept {
+Fiber* GroupChild::on_finished() noexcept {
   GroupState& group = *group_;
   const std::exception_ptr failure = clean_up(false);
   delete this;

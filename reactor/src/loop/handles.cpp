@@ -1,0 +1,67 @@
+// The small handles, and what all handles share.
+#include <tickloop/before_wait.hpp>
+#include <tickloop/watcher.hpp>
+
+#include "loop/core.hpp"
+#include "loop/handle_impl.hpp"
+
+namespace tickloop {
+
+using namespace detail;
+
+void HandleImpl::collect() noexcept {
+  ++users_;  // The destructors that run here may call back in.
+  free_garbage();
+  --users_;
+  has_garbage_ = false;
+  if (released_) delete this;
+}
+
+ImplPtr::~ImplPtr() {
+  if (object_ != nullptr) std::exchange(object_, nullptr)->release();
+}
+
+Registration::~Registration() {
+  // We let go first, so that the destructor of a capture finds this handle inert.
+  const CoreRef ref = std::move(core_);
+  Core* core = Core::live(ref);
+  if (core == nullptr) return;
+  if (kind_ == Kind::watch) {
+    core->poller().remove(watch_id());
+  } else {
+    core->hooks().remove(key_);
+  }
+}
+
+BeforeWait::BeforeWait(Loop& loop, Task callback) {
+  require_callback(callback);
+  Core& core = Core::of(loop);
+  if (core.loop() == nullptr) return;
+  hook_ = {core, Registration::Kind::hook, core.hooks().add(std::move(callback))};
+  core.wake_outer_loop();
+}
+
+Watcher::Watcher(Loop& loop, int fd, Io interest, Callback<void(Io)> callback) {
+  require_callback(callback);
+  Core& core = Core::of(loop);
+  if (core.loop() == nullptr) return;
+  watch_ = {core, Registration::Kind::watch,
+            core.poller().add(fd, interest, Trigger::level, std::move(callback))};
+}
+
+void Watcher::set(Io interest) {
+  if (Core* core = Core::live(watch_.core())) {
+    core->poller().set(watch_.watch_id(), interest, Trigger::level);
+  }
+}
+
+Io Watcher::interest() const noexcept {
+  Core* core = Core::live(watch_.core());
+  return core != nullptr ? core->poller().interest(watch_.watch_id()) : Io::none;
+}
+
+int Watcher::fd() const noexcept {
+  return loop() != nullptr ? watch_.core()->poller().fd(watch_.watch_id()) : -1;
+}
+
+}  // namespace tickloop
