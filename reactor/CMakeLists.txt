@@ -29,11 +29,9 @@ add_library(tickloop_objects OBJECT
   src/services/signal.cpp
   src/services/timer_thread.cpp
   src/services/worker_pool.cpp
-  src/stream/block_pool.cpp
+  src/stream/buffers.cpp
   src/stream/connection_set.cpp
   src/stream/deadlines.cpp
-  src/stream/input_buffer.cpp
-  src/stream/output_queue.cpp
   src/stream/stream.cpp
   src/stream/stream_dispatch.cpp
   src/stream/stream_ending.cpp
@@ -46,7 +44,6 @@ add_library(tickloop_objects OBJECT
   src/net/udp_socket.cpp)
 add_library(tickloop $<TARGET_OBJECTS:tickloop_objects>
   src/coro/fiber.cpp
-  src/coro/pending.cpp
   src/coro/socket.cpp
   src/coro/socket_state.cpp)
 add_library(tickloop::tickloop ALIAS tickloop)

@@ -1,6 +1,6 @@
 // The input buffer and the output queue, each against a plain string.
-#include "stream/input_buffer.hpp"
-#include "stream/output_queue.hpp"
+#include "stream/buffers.hpp"
+
 #include "support/peer.hpp"
 #include "support/seeds.hpp"
 

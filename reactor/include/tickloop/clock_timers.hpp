@@ -6,7 +6,6 @@
 
 #include <chrono>
 #include <cstdint>
-#include <tickloop/detail/handles.hpp>
 #include <tickloop/loop.hpp>
 
 namespace tickloop {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <csignal>
-#include <tickloop/detail/handles.hpp>
 #include <tickloop/loop.hpp>
 
 namespace tickloop {

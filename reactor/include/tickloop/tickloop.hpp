@@ -2,7 +2,6 @@
 // of their own, because they are slow to compile.
 #pragma once
 
-#include <tickloop/before_wait.hpp>
 #include <tickloop/clock_timers.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/client.hpp>

@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <tickloop/loop.hpp>
-#include <tickloop/time.hpp>
 
 namespace tickloop {
 

@@ -1,7 +1,6 @@
 // Calls back when a descriptor is ready.
 #pragma once
 
-#include <tickloop/detail/handles.hpp>
 #include <tickloop/io.hpp>
 #include <tickloop/loop.hpp>
 

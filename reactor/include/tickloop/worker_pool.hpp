@@ -7,7 +7,6 @@
 
 #include <cstddef>
 #include <tickloop/detail/work_item.hpp>
-#include <tickloop/loop.hpp>
 
 namespace tickloop {
 

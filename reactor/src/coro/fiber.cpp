@@ -1,8 +1,9 @@
-// Running and destroying frames. The header has the rules.
+// Running and destroying frames, and waking them from other threads. The header has the rules.
 #include <tickloop/coro/group.hpp>
+#include <tickloop/coro/pending.hpp>
 
 #include "loop/core.hpp"
-#include "sys/errors.hpp"
+#include "sys/thread.hpp"
 
 // Only a program that is linked with AddressSanitizer has this.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
@@ -195,6 +196,27 @@ Fiber* GroupChild::on_finished() noexcept {
 void GroupChild::on_unwound() noexcept {
   clean_up(true);
   delete this;
+}
+
+void PendingBase::publish(const std::shared_ptr<PendingBase>& self) noexcept {
+  self->published = true;
+  retry_until_memory_allows([&] {
+    self->mailbox.post([weak = std::weak_ptr(self)] {
+      if (const auto pending = weak.lock()) pending->waiters.release_all();
+    });
+  });
+}
+
+CompleterToken::~CompleterToken() {
+  if (const auto pending = state.lock(); pending && !pending->claimed) fail(nullptr);
+}
+
+bool CompleterToken::fail(std::exception_ptr failure) const noexcept {
+  const auto pending = state.lock();
+  if (!pending || !pending->claim()) return false;
+  pending->failure = std::move(failure);
+  PendingBase::publish(pending);
+  return true;
 }
 
 }  // namespace tickloop::co::detail

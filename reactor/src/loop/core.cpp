@@ -76,7 +76,7 @@ void Core::run_timers() {
   if (timers_.run_due(end_of_slice())) finish_step();
 }
 
-void Core::run_tasks() {
+inline void Core::run_tasks() {
   if (owner == nullptr || !tasks_.has_work()) return;
   if (tasks_.run(clock_, end_of_slice(), meter_.stats().tasks_run)) stopping_ = true;
   finish_step();

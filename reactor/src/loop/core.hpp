@@ -9,16 +9,9 @@
 #include <cassert>
 #include <memory>
 #include <thread>
-#include <tickloop/detail/handles.hpp>
-#include <tickloop/loop.hpp>
 
-#include "loop/clock.hpp"
 #include "loop/error_log.hpp"
-#include "loop/inbox.hpp"
 #include "loop/listeners.hpp"
-#include "loop/meter.hpp"
-#include "loop/poller.hpp"
-#include "loop/ready_queue.hpp"
 #include "loop/timer_set.hpp"
 #include "loop/waiter.hpp"
 

@@ -1,5 +1,4 @@
 // The small handles, and what all handles share.
-#include <tickloop/before_wait.hpp>
 #include <tickloop/watcher.hpp>
 
 #include "loop/core.hpp"
@@ -17,9 +16,7 @@ void HandleImpl::collect() noexcept {
   if (released_) delete this;
 }
 
-ImplPtr::~ImplPtr() {
-  if (object_ != nullptr) std::exchange(object_, nullptr)->release();
-}
+void ReleaseImpl::operator()(HandleImpl* object) const noexcept { object->release(); }
 
 Registration::~Registration() {
   // We let go first, so that the destructor of a capture finds this handle inert.

@@ -6,7 +6,6 @@
 #include <bit>
 #include <cstdint>
 #include <tickloop/loop.hpp>
-#include <tickloop/time.hpp>
 #include <utility>
 
 namespace tickloop::detail {

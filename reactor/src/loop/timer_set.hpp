@@ -7,8 +7,6 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
-#include <tickloop/loop.hpp>
-#include <tickloop/time.hpp>
 #include <tickloop/timer.hpp>
 #include <tickloop/timer/wheel.hpp>
 

@@ -2,9 +2,7 @@
 #pragma once
 
 #include <optional>
-#include <tickloop/loop.hpp>
 
-#include "loop/clock.hpp"
 #include "loop/inbox.hpp"
 #include "loop/meter.hpp"
 #include "loop/poller.hpp"

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <random>
-#include <tickloop/net/client.hpp>
 
 #include "net/dialer.hpp"
 #include "stream/connection_set.hpp"

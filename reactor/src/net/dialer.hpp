@@ -8,7 +8,6 @@
 #include <tickloop/timer.hpp>
 #include <tickloop/watcher.hpp>
 
-#include "loop/handle_impl.hpp"
 #include "net/resolver.hpp"
 #include "sys/stream_socket.hpp"
 

@@ -15,19 +15,22 @@ using namespace detail;
 
 namespace {
 
-/// It is linked while it is a periodic wall timer, since those must be found when the clock is set.
-class ClockTimer : public TimerNode, public ListLink<ClockTimer> {
- public:
-  /// The timer has been stopped or started again, and may do anything, even destroy itself.
-  virtual void on_due(const Beat& beat) = 0;
+class ClockQueue;
 
+/// It is linked while it is a periodic wall timer, since those must be found when the clock is set.
+struct ClockTimer final : HandleImpl, TimerNode, ListLink<ClockTimer> {
+  ClockTimer(Core& owner, ClockQueue& home, Task task)
+      : core(owner), queue(home), callback(std::move(task)) {}
+  void on_release() noexcept override;
+
+  CoreRef core;
+  ClockQueue& queue;
+  Task callback;
   Duration period{};  // It is zero for a timer that runs once.
   Duration phase{};
   std::optional<TimePoint> last_run;
+  const Beat* running = nullptr;  // This is set while the callback is on the stack.
   std::uint32_t started_in_turn = 0;
-
- protected:
-  ~ClockTimer() = default;
 };
 
 /// The first reading from `earliest` on that is `phase` plus a whole number of periods.
@@ -49,7 +52,7 @@ class ClockQueue : public LoopListener, private ManualTime::Follower, private Re
 
   [[nodiscard]] TimePoint now() const noexcept { return core_.clock().read(clock_); }
   /// If it throws, the timer is as it was.
-  void start(ClockTimer& timer, TimePoint deadline, Duration period, Duration phase);
+  void start(ClockTimer& timer, TimePoint deadline, Duration period = {}, Duration phase = {});
   bool stop(ClockTimer& timer) noexcept;
 
  private:
@@ -182,113 +185,91 @@ void ClockQueue::on_ready() {
   // We come back for the next timer, or to arm the timerfd, even if this one throws.
   core_.schedule(*this);
   ++core_.meter().stats().timers_run;
-  timer->on_due(beat);
+  const HandleImpl::KeepAlive keep_alive(*timer);
+  timer->running = &beat;
+  const Finally done([timer] { timer->running = nullptr; });
+  timer->callback();
 }
 
-/// Each clock's queue is a service of its own.
+void ClockTimer::on_release() noexcept { queue.stop(*this); }
+
 template <OtherClock Which>
-struct QueueOf final : ClockQueue {
-  explicit QueueOf(Core& core) : ClockQueue(core, Which) {}
-};
+ImplPtr make_timer(Loop& loop, Task callback) {
+  /// Each clock's queue is a service of its own.
+  struct Queue final : ClockQueue {
+    explicit Queue(Core& core) : ClockQueue(core, Which) {}
+  };
+  require_callback(callback);
+  Core& core = Core::of(loop);
+  if (core.loop() == nullptr) return {};
+  return ImplPtr(new ClockTimer(core, core.service<Queue>(), std::move(callback)));
+}
 
-class ClockTimerImpl final : public HandleImpl, public ClockTimer {
- public:
-  ClockTimerImpl(Core& core, ClockQueue& queue, Task callback)
-      : core_(core), queue_(queue), callback_(std::move(callback)) {}
+/// Null if the handle is inert.
+ClockTimer* live(const ImplPtr& impl) noexcept {
+  auto* timer = static_cast<ClockTimer*>(impl.get());
+  return timer != nullptr && Core::live(timer->core) != nullptr ? timer : nullptr;
+}
 
-  template <OtherClock Which>
-  static ImplPtr make(Loop& loop, Task callback) {
-    require_callback(callback);
-    Core& core = Core::of(loop);
-    if (core.loop() == nullptr) return {};
-    return ImplPtr(new ClockTimerImpl(core, core.service<QueueOf<Which>>(), std::move(callback)));
-  }
+bool stop_timer(ClockTimer* timer) noexcept {
+  return timer != nullptr && timer->queue.stop(*timer);
+}
+Loop* loop_of(const ClockTimer* timer) noexcept {
+  return timer != nullptr ? timer->core.loop() : nullptr;
+}
 
-  /// Null if the handle is inert.
-  static ClockTimerImpl* of(const ImplPtr& impl) noexcept {
-    auto* timer = impl ? static_cast<ClockTimerImpl*>(&*impl) : nullptr;
-    return timer != nullptr && Core::live(timer->core_) != nullptr ? timer : nullptr;
-  }
-
-  [[nodiscard]] TimePoint now() const noexcept { return queue_.now(); }
-  void start(TimePoint first, Duration every = {}, Duration offset = {}) {
-    queue_.start(*this, first, every, offset);
-  }
-  bool stop() noexcept { return queue_.stop(*this); }
-
-  static bool stop(const ImplPtr& impl) noexcept { return of(impl) != nullptr && of(impl)->stop(); }
-  static bool is_active(const ImplPtr& impl) noexcept {
-    return of(impl) != nullptr && of(impl)->active();
-  }
-  static Loop* loop(const ImplPtr& impl) noexcept {
-    return of(impl) != nullptr ? of(impl)->core_.loop() : nullptr;
-  }
-  /// The run whose callback is on the stack, or else the next or last one.
-  static Beat run(const ImplPtr& impl) noexcept {
-    const ClockTimerImpl* timer = of(impl);
-    if (timer == nullptr) return {};
-    return timer->running_ != nullptr ? *timer->running_ : Beat{timer->deadline(), 0, {}};
-  }
-
- private:
-  void on_due(const Beat& beat) override {
-    const KeepAlive keep_alive(*this);
-    running_ = &beat;
-    const Finally done([this] { running_ = nullptr; });
-    callback_();
-  }
-  void on_release() noexcept override { stop(); }
-
-  CoreRef core_;
-  ClockQueue& queue_;
-  Task callback_;
-  const Beat* running_ = nullptr;
-};
-
-using Impl = ClockTimerImpl;
+/// The run whose callback is on the stack, or else the next or last one.
+Beat run_of(const ClockTimer* timer) noexcept {
+  if (timer == nullptr) return {};
+  return timer->running != nullptr ? *timer->running : Beat{timer->deadline(), 0, {}};
+}
 
 }  // namespace
 
 WallTimer::WallTimer(Loop& loop, Task callback)
-    : impl_(Impl::make<OtherClock::wall>(loop, std::move(callback))) {}
+    : impl_(make_timer<OtherClock::wall>(loop, std::move(callback))) {}
 
 void WallTimer::start_at(AnyWallTime deadline) {
-  if (Impl* timer = Impl::of(impl_)) timer->start(TimePoint(deadline.since_epoch()));
+  if (ClockTimer* timer = live(impl_))
+    timer->queue.start(*timer, TimePoint(deadline.since_epoch()));
 }
 
 void WallTimer::start_every(AnyDuration period, AnyDuration offset) {
   positive(period, "a period");
-  if (Impl* timer = Impl::of(impl_)) {
-    timer->start(next_matching(timer->now() + Duration(1), period, offset), period, offset);
+  if (ClockTimer* timer = live(impl_)) {
+    const TimePoint first = next_matching(timer->queue.now() + Duration(1), period, offset);
+    timer->queue.start(*timer, first, period, offset);
   }
 }
 
-bool WallTimer::stop() noexcept { return Impl::stop(impl_); }
-bool WallTimer::active() const noexcept { return Impl::is_active(impl_); }
+bool WallTimer::stop() noexcept { return stop_timer(live(impl_)); }
+bool WallTimer::active() const noexcept { return loop() != nullptr && live(impl_)->active(); }
 std::chrono::system_clock::time_point WallTimer::deadline() const noexcept {
-  return to_wall_time(Impl::run(impl_).deadline);
+  return to_wall_time(run_of(live(impl_)).deadline);
 }
-std::uint64_t WallTimer::missed() const noexcept { return Impl::run(impl_).skipped; }
-Loop* WallTimer::loop() const noexcept { return Impl::loop(impl_); }
+std::uint64_t WallTimer::missed() const noexcept { return run_of(live(impl_)).skipped; }
+Loop* WallTimer::loop() const noexcept { return loop_of(live(impl_)); }
 
 BootTimer::BootTimer(Loop& loop, Task callback)
-    : impl_(Impl::make<OtherClock::boot>(loop, std::move(callback))) {}
+    : impl_(make_timer<OtherClock::boot>(loop, std::move(callback))) {}
 
 void BootTimer::start(AnyDuration delay) {
-  if (Impl* timer = Impl::of(impl_)) timer->start(later_by(timer->now(), delay));
+  if (ClockTimer* timer = live(impl_))
+    timer->queue.start(*timer, later_by(timer->queue.now(), delay));
 }
 
 void BootTimer::start_every(AnyDuration period) {
   positive(period, "a period");
-  if (Impl* timer = Impl::of(impl_)) timer->start(later_by(timer->now(), period), period);
+  if (ClockTimer* timer = live(impl_))
+    timer->queue.start(*timer, later_by(timer->queue.now(), period), period);
 }
 
-bool BootTimer::stop() noexcept { return Impl::stop(impl_); }
-bool BootTimer::active() const noexcept { return Impl::is_active(impl_); }
+bool BootTimer::stop() noexcept { return stop_timer(live(impl_)); }
+bool BootTimer::active() const noexcept { return loop() != nullptr && live(impl_)->active(); }
 Duration BootTimer::deadline() const noexcept {
-  return Impl::run(impl_).deadline.time_since_epoch();
+  return run_of(live(impl_)).deadline.time_since_epoch();
 }
-std::uint64_t BootTimer::missed() const noexcept { return Impl::run(impl_).skipped; }
-Loop* BootTimer::loop() const noexcept { return Impl::loop(impl_); }
+std::uint64_t BootTimer::missed() const noexcept { return run_of(live(impl_)).skipped; }
+Loop* BootTimer::loop() const noexcept { return loop_of(live(impl_)); }
 
 }  // namespace tickloop

@@ -9,7 +9,6 @@
 
 #include "loop/core.hpp"
 #include "sys/descriptor.hpp"
-#include "sys/errors.hpp"
 #include "sys/fork.hpp"
 
 namespace tickloop {

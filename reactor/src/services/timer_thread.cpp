@@ -9,7 +9,6 @@
 #include <tickloop/timer_thread.hpp>
 
 #include "loop/timer_set.hpp"
-#include "sys/errors.hpp"
 #include "sys/fork.hpp"
 #include "sys/thread.hpp"
 

@@ -4,7 +4,6 @@
 #include <tickloop/worker_pool.hpp>
 #include <vector>
 
-#include "sys/errors.hpp"
 #include "sys/fork.hpp"
 #include "sys/thread.hpp"
 

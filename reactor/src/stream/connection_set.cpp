@@ -1,7 +1,6 @@
 #include "stream/connection_set.hpp"
 
 #include <limits>
-#include <tickloop/net/connection_options.hpp>
 
 #include "sys/errors.hpp"
 

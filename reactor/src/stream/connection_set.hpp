@@ -179,12 +179,7 @@ template <class Parser>
 inline void Stream::consume(std::string_view fresh, Leftover& left, Parser parser) {
   const Finally done([&] {
     set_.set_delivery(nullptr, nullptr);
-    if (left.lost) end_for_lack_of_memory();
-    if (!input_.empty() && state_.discards_input()) input_.clear(set_.buffers().pool);
-    if (input_.empty() && state_.reoffer() != Reoffer::never) {
-      state_.set_reoffer(Reoffer::never);
-      touch();
-    }
+    if (left.lost || !input_.empty() || state_.reoffer() != Reoffer::never) tidy_input(left);
   });
   input_.consume(set_.buffers().pool, fresh, set_.options().max_input, left, [&](Input& input) {
     set_.set_delivery(this, &input);

@@ -6,7 +6,7 @@
 #include <system_error>
 
 #include "loop/core.hpp"
-#include "stream/output_queue.hpp"
+#include "stream/buffers.hpp"
 #include "sys/stream_socket.hpp"
 
 namespace tickloop::detail {

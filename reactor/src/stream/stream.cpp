@@ -274,8 +274,13 @@ void Stream::settle(TimePoint now) noexcept {
   const bool must_read = layer_needs_input();
   deadlines_.set_in_heartbeat(false);
   usage_.record(now);
+  deadlines_.record(now, core.meter().recent_stall(now, deadlines_.ordinary_delay()));
+  // Mere traffic only moves deadlines later. Skipping the rest for it saves an echo a tenth of its
+  // instructions.
+  const bool timer_is_right =
+      timer_.active() && state_.is_steady() && !must_read && !deadlines_.may_be_earlier();
+  if (timer_is_right && state_.only_reads() && core.poller().interest(watch_) == Io::read) return;
   try {
-    deadlines_.record(now, core.meter().recent_stall(now, deadlines_.ordinary_delay()));
     if (state_.blocked() != deadlines_.blocked()) {
       deadlines_.set_blocked(state_.blocked(), now, state_.blocked() ? socket_.unsent_bytes() : 0);
     }
@@ -283,10 +288,7 @@ void Stream::settle(TimePoint now) noexcept {
     if (const Io interest = state_.interest(must_read);
         state_.alive() && interest != core.poller().interest(watch_))
       core.poller().set(watch_, interest, interest == Io::error ? Trigger::edge : Trigger::level);
-    // Mere traffic only moves deadlines later. Skipping the rest for it saves an echo a tenth of
-    // its instructions.
-    if (!timer_.active() || !state_.is_steady() || must_read || deadlines_.may_be_earlier())
-      set_timer(now);
+    if (!timer_is_right || deadlines_.may_be_earlier()) set_timer(now);
   } catch (const std::system_error& error) {
     state_.end(CloseReason::error, error.code().value());
   } catch (const std::bad_alloc&) {

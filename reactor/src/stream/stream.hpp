@@ -25,15 +25,11 @@
 
 #include <system_error>
 #include <tickloop/detail/intrusive_list.hpp>
-#include <tickloop/net/connection.hpp>
-#include <tickloop/net/handlers.hpp>
 #include <tickloop/timer.hpp>
 
 #include "loop/poller.hpp"
 #include "stream/deadlines.hpp"
-#include "stream/input_buffer.hpp"
 #include "stream/layer.hpp"
-#include "stream/output_queue.hpp"
 #include "stream/stream_state.hpp"
 #include "stream/usage.hpp"
 #include "sys/socket_address.hpp"
@@ -145,7 +141,7 @@ class Stream final : public Connection,
   /// `InputBuffer::consume`, for `on_data` and for any other parser. That may make any call, so
   /// keep the owner alive. One that closes the connection or adds a layer empties its `Input`.
   template <class Parser>
-  inline void consume(std::string_view fresh, Leftover& left, Parser parser);
+  [[gnu::always_inline]] inline void consume(std::string_view fresh, Leftover& left, Parser parser);
   [[nodiscard]] bool has_input() const noexcept { return !input_.empty(); }
   /// Gives up the input that has not been taken, unless the program has discarded it.
   [[nodiscard]] InputBuffer release_input() noexcept;
@@ -213,6 +209,7 @@ class Stream final : public Connection,
   void deliver_drain();
   [[gnu::always_inline]] inline void receive(const Received& received);
   [[gnu::always_inline]] inline void deliver(std::string_view fresh);
+  void tidy_input(Leftover left) noexcept;
   void plan_next_offer(Leftover left) noexcept;
   void deliver_end();
   void check_hang_up() noexcept;

@@ -1,7 +1,6 @@
 // Running a stream's handlers. Each may close the connection, or destroy its owner or the loop,
 // which is why `alive` is asked again before the next.
 #include "stream/connection_set.hpp"
-#include "stream/stream.hpp"
 #include "sys/errors.hpp"
 
 namespace tickloop::detail {
@@ -20,6 +19,7 @@ void Stream::dispatch(Io ready, Cause cause) {
     receive(layer_ ? layer_->read(state_.phase() == Phase::open)
                    : read_plainly(socket_, set_.buffers(), read_size()));
   }
+  if (state_.is_steady() && cause == Cause::event && !(ready & (Io::error | Io::hangup))) return;
   if (state_.owes_end() && alive()) deliver_end();
   if (state_.closes_when_unused()) close_if_unused();
   if (state_.phase() == Phase::closing && state_.is_cut() && has_delivered())
@@ -99,6 +99,14 @@ inline void Stream::deliver(std::string_view fresh) {
   }
   if (!output_.empty() && !set_.options().gather) write_queued();
   if (!input_.empty()) plan_next_offer(left);
+}
+
+void Stream::tidy_input(Leftover left) noexcept {
+  if (left.lost) end_for_lack_of_memory();
+  if (state_.discards_input()) input_.clear(set_.buffers().pool);
+  if (!input_.empty() || state_.reoffer() == Reoffer::never) return;
+  state_.set_reoffer(Reoffer::never);
+  touch();
 }
 
 void Stream::plan_next_offer(Leftover left) noexcept {

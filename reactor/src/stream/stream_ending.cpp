@@ -11,7 +11,6 @@
 #include <exception>
 
 #include "stream/connection_set.hpp"
-#include "stream/stream.hpp"
 
 namespace tickloop::detail {
 

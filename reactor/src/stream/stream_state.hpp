@@ -78,6 +78,11 @@ class StreamState {
     return accepts_output() && in_ == In::open && closer_ == Closer::nobody;
   }
 
+  /// Whether all that a steady connection has to do is wait for input.
+  [[nodiscard]] bool only_reads() const noexcept {
+    return reoffer_ == Reoffer::never && !full() && announced_ && !paused_ && !blocked_;
+  }
+
   /// Whether input may be read and delivered. A closing connection reads in order to discard.
   [[nodiscard]] bool takes_input() const noexcept { return !paused_ || phase_ == Phase::closing; }
   [[nodiscard]] bool wants_input() const noexcept { return in_ == In::open && takes_input(); }

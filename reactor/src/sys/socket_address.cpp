@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 
 #include "sys/errors.hpp"
 #include "sys/fork.hpp"

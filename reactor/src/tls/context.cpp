@@ -7,7 +7,6 @@
 #include "sys/errors.hpp"
 #include "sys/fork.hpp"
 #include "tls/engine.hpp"
-#include "tls/openssl.hpp"
 #include "tls/pem.hpp"
 
 namespace tickloop::tls {

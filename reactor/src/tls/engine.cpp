@@ -8,7 +8,6 @@
 #include <new>
 
 #include "sys/text.hpp"
-#include "tls/openssl.hpp"
 
 namespace tickloop::tls::detail {
 namespace {

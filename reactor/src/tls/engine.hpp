@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <string>
-#include <tickloop/tls.hpp>
 
 #include "stream/layer.hpp"
 #include "tls/openssl.hpp"

@@ -1,7 +1,5 @@
 // TLS as a connection's layer: the handshake, the engine's I/O, and how it all ends.
 #include "stream/stream.hpp"
-#include "tls/engine.hpp"
-#include "tls/openssl.hpp"
 #include "tls/services.hpp"
 
 namespace tickloop::tls {

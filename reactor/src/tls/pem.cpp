@@ -7,7 +7,6 @@
 
 #include "sys/descriptor.hpp"
 #include "sys/text.hpp"
-#include "tls/openssl.hpp"
 
 namespace tickloop::tls::detail {
 namespace {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 namespace tickloop {
@@ -55,26 +56,18 @@ class CoreRef {
 };
 
 class HandleImpl;
+struct ReleaseImpl {
+  void operator()(HandleImpl* object) const noexcept;
+};
 
 /// Owns the insides of a handle such as a `Server`. It becomes null before they are released, so a
 /// capture or a state whose destructor calls the owner finds it inert.
-class ImplPtr {
+class ImplPtr : public std::unique_ptr<HandleImpl, ReleaseImpl> {
  public:
-  ImplPtr() noexcept = default;
-  explicit ImplPtr(HandleImpl* object) noexcept : object_(object) {}
-  ImplPtr(ImplPtr&& other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
-  ImplPtr& operator=(ImplPtr&& other) noexcept {
-    ImplPtr taken(std::move(other));
-    std::swap(object_, taken.object_);
-    return *this;
-  }
-  ~ImplPtr();
-
-  explicit operator bool() const noexcept { return object_ != nullptr; }
-  HandleImpl& operator*() const noexcept { return *object_; }
-
- private:
-  HandleImpl* object_ = nullptr;
+  using unique_ptr::unique_ptr;
+  ImplPtr(ImplPtr&&) noexcept = default;
+  ImplPtr& operator=(ImplPtr&&) noexcept = default;
+  ~ImplPtr() { reset(); }
 };
 
 /// Owns something that a core keeps under a key, and removes it from the core if that is alive.

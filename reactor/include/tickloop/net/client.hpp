@@ -5,7 +5,6 @@
 //   client.connect();
 #pragma once
 
-#include <tickloop/detail/handles.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/connection_options.hpp>
 #include <tickloop/net/handlers.hpp>

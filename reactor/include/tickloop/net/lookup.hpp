@@ -5,7 +5,6 @@
 #pragma once
 
 #include <system_error>
-#include <tickloop/detail/handles.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/address.hpp>
 #include <vector>

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <cstddef>
-#include <tickloop/detail/handles.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/connection_options.hpp>
 #include <tickloop/net/handlers.hpp>

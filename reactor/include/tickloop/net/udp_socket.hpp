@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <string_view>
 #include <system_error>
-#include <tickloop/detail/handles.hpp>
 #include <tickloop/loop.hpp>
 #include <tickloop/net/address.hpp>
 

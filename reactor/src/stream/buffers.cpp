@@ -1,0 +1,158 @@
+#include "stream/buffers.hpp"
+
+#include <bit>
+#include <new>
+#include <utility>
+
+namespace tickloop::detail {
+
+void Block::Deleter::operator()(Block* block) const noexcept {
+  // This is a loop because recursion would overflow the stack on a long chain.
+  while (block != nullptr) {
+    Block* following = block->next.release();
+    block->~Block();
+    ::operator delete(std::exchange(block, following));
+  }
+}
+
+Block::Ptr& BlockPool::free_list(std::size_t capacity) noexcept {
+  return free_lists_[static_cast<std::size_t>(std::countr_zero(capacity / smallest))];
+}
+
+Block::Ptr BlockPool::take(std::size_t size) {
+  const std::size_t capacity = std::bit_ceil(std::max(size, smallest));
+  Block::Ptr block;
+  if (capacity <= largest && free_list(capacity)) {
+    block = std::move(free_list(capacity));
+    free_list(capacity) = std::move(block->next);
+    kept_ -= sizeof(Block) + capacity;
+  } else {
+    block.reset(new (::operator new(sizeof(Block) + capacity)) Block);
+    block->capacity = capacity;
+  }
+  block->bytes = {block->storage(), block->storage()};
+  return block;
+}
+
+void BlockPool::give_back(Block::Ptr block) noexcept {
+  block->shared.reset();
+  const std::size_t size = sizeof(Block) + block->capacity;
+  if (block->capacity > largest || kept_ + size > most_kept) return;
+  kept_ += size;
+  Block::Ptr& list = free_list(block->capacity);
+  block->next = std::move(list);
+  list = std::move(block);
+}
+
+bool InputBuffer::append(BlockPool& pool, std::string_view bytes) noexcept {
+  if (bytes.empty()) return true;
+  if (!block_ || block_->room() < bytes.size()) {
+    // Asking for half as much again as we move leaves room for enough appends to pay for the move.
+    if (!move_to_new_block(pool, size() + std::max(bytes.size(), size() / 2))) return false;
+  }
+  block_->append(bytes);
+  return true;
+}
+
+bool InputBuffer::move_to_new_block(BlockPool& pool, std::size_t capacity) noexcept {
+  try {
+    Block::Ptr block = pool.take(capacity);
+    block->append(view());
+    block->searched = block_ ? block_->searched : 0;
+    clear(pool);
+    block_ = std::move(block);
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+}
+
+void InputBuffer::clear(BlockPool& pool) noexcept {
+  if (block_) pool.give_back(std::move(block_));
+}
+
+/// `input` was made from our first `offered` bytes or, if we are empty, from bytes elsewhere. False
+/// if memory ran out.
+bool InputBuffer::keep_rest(BlockPool& pool, const Input& input, std::size_t offered) noexcept {
+  if (block_) {
+    block_->bytes.remove_prefix(offered - input.size());
+  } else if (!append(pool, input.view())) {
+    return false;
+  }
+  if (size() == 0) {
+    clear(pool);
+    return true;
+  }
+  block_->searched = input.size() - std::min(input.unsearched_, input.size());
+  // A block that grew for one long message is given up once little is left in it.
+  if (block_->capacity / 8 > std::max(size(), BlockPool::largest)) move_to_new_block(pool, size());
+  return true;
+}
+
+bool OutputQueue::append(BlockPool& pool, std::string_view bytes, const SharedBytes* owner,
+                         std::size_t expected) noexcept {
+  try {
+    // A reference takes a block of its own, so one to only a few bytes would cost more than a copy.
+    if (owner == nullptr || bytes.size() <= sizeof(Block) + BlockPool::smallest) {
+      copy_in(pool, bytes, expected);
+    } else {
+      push(pool.take(0));
+      last_->shared = *owner;
+      last_->bytes = bytes;
+      size_ += bytes.size();
+    }
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+}
+
+void OutputQueue::copy_in(BlockPool& pool, std::string_view bytes, std::size_t expected) {
+  while (!bytes.empty()) {
+    if (last_ == nullptr || last_->room() == 0) {
+      // Blocks grow, so that a few bytes take little memory and many small sends take few segments.
+      const std::size_t grown = last_ != nullptr ? 4 * last_->capacity : expected;
+      push(pool.take(std::min(std::max(bytes.size(), grown), BlockPool::largest)));
+    }
+    const std::size_t count = last_->append(bytes);
+    bytes.remove_prefix(count);
+    size_ += count;
+  }
+}
+
+void OutputQueue::push(Block::Ptr block) noexcept {
+  Block::Ptr& end = last_ != nullptr ? last_->next : first_;
+  end = std::move(block);
+  last_ = end.get();
+}
+
+std::span<iovec> OutputQueue::describe(std::span<iovec> segments,
+                                       std::string_view extra) const noexcept {
+  // This is as much as a socket's buffer holds by default, so describing more would be wasted.
+  constexpr std::size_t most_bytes = std::size_t{4} << 20U;
+  std::size_t count = 0;
+  std::size_t total = 0;
+  const auto add = [&](std::string_view bytes) {
+    if (count == segments.size() || total >= most_bytes) return false;
+    segments[count++] = {const_cast<char*>(bytes.data()), bytes.size()};
+    total += bytes.size();
+    return true;
+  };
+  const Block* block = first_.get();
+  while (block != nullptr && add(block->bytes)) block = block->next.get();
+  if (!extra.empty()) add(extra);
+  return segments.first(count);
+}
+
+void OutputQueue::consume(BlockPool& pool, std::size_t count) noexcept {
+  size_ -= count;
+  while (first_ && count >= first_->bytes.size()) {
+    count -= first_->bytes.size();
+    Block::Ptr done = std::exchange(first_, std::move(first_->next));
+    if (!first_) last_ = nullptr;
+    pool.give_back(std::move(done));
+  }
+  if (first_) first_->bytes.remove_prefix(count);
+}
+
+}  // namespace tickloop::detail
