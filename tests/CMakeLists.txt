@@ -22,41 +22,41 @@ function(add_suite name)
 endfunction()
 
 add_suite(timer timer/queue_test.cpp timer/wheel_test.cpp)
-add_suite(reactor
-  reactor/clock_timers_test.cpp
-  reactor/fork_test.cpp
-  reactor/lifetime_test.cpp
-  reactor/model_test.cpp
-  reactor/periodic_test.cpp
-  reactor/slack_test.cpp
-  reactor/timer_test.cpp
-  reactor/turn_test.cpp
-  reactor/wake_test.cpp
-  reactor/watcher_test.cpp)
+add_suite(loop
+  loop/fork_test.cpp
+  loop/lifetime_test.cpp
+  loop/model_test.cpp
+  loop/periodic_test.cpp
+  loop/slack_test.cpp
+  loop/timer_test.cpp
+  loop/turn_test.cpp
+  loop/wake_test.cpp
+  loop/watcher_test.cpp
+  services/clock_timers_test.cpp)
 # These are compiled once, and linked into a plain suite and into the one that runs over TLS.
 function(add_shared_tests name)
   add_library(${name} OBJECT ${ARGN})
   use_test_support(${name})
 endfunction()
-add_shared_tests(stream_cases coro/ending_test.cpp net/destruction_test.cpp net/ending_test.cpp
-  net/liveness_test.cpp net/reading_test.cpp net/writing_test.cpp)
-add_shared_tests(model_cases net/model/connection_test.cpp net/model/ending_test.cpp net/model/link.cpp
-  net/model/replier.cpp)
+add_shared_tests(stream_cases coro/ending_test.cpp stream/destruction_test.cpp stream/ending_test.cpp
+  stream/liveness_test.cpp stream/reading_test.cpp stream/writing_test.cpp sys/custody_test.cpp)
+add_shared_tests(model_cases stream/model/connection_test.cpp stream/model/ending_test.cpp
+  stream/model/forks.cpp stream/model/link.cpp stream/model/replier.cpp)
 
-add_suite(net
+add_suite(sockets
   $<TARGET_OBJECTS:stream_cases>
-  net/address_test.cpp
   net/client_test.cpp
   net/error_log_test.cpp
-  net/gather_test.cpp
-  net/gone_peer_test.cpp
-  net/keepalive_test.cpp
   net/listener_test.cpp
-  net/live_peer_test.cpp
-  net/random_test.cpp
   net/server_test.cpp
-  net/small_stack_test.cpp
-  net/udp_test.cpp)
+  net/udp_test.cpp
+  stream/gather_test.cpp
+  stream/gone_peer_test.cpp
+  stream/keepalive_test.cpp
+  stream/live_peer_test.cpp
+  stream/random_test.cpp
+  stream/small_stack_test.cpp
+  sys/address_test.cpp)
 add_suite(model $<TARGET_OBJECTS:model_cases>)
 add_suite(coro coro/bridge_test.cpp coro/compose_test.cpp coro/job_test.cpp coro/model_test.cpp
   coro/socket_test.cpp)
@@ -68,17 +68,19 @@ gtest_discover_tests(coro_optimised_tests TEST_PREFIX Optimised. DISCOVERY_MODE 
 add_test(NAME CoroutineMisuse COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/coro/misuse ${CMAKE_CXX_COMPILER}
   "$<TARGET_PROPERTY:test_support,INCLUDE_DIRECTORIES>"
   $<IF:$<STREQUAL:${CMAKE_CXX_COMPILER_ID},GNU>,-fmax-errors=0,-ferror-limit=0>)
-add_suite(threads net/programs_test.cpp reactor/threads_test.cpp reactor/timer_thread_test.cpp
-  reactor/worker_pool_test.cpp)
+add_suite(threads loop/threads_test.cpp net/programs_test.cpp services/timer_thread_test.cpp
+  services/worker_pool_test.cpp)
 
 if(TARGET tickloop_tls)
-  add_suite(tls tls/authority.cpp tls/files_test.cpp tls/handshake_test.cpp tls/stream_test.cpp)
+  add_suite(tls tls/authority.cpp tls/files_test.cpp tls/handshake_test.cpp tls/layer_test.cpp
+    tls/stream_test.cpp)
   target_link_libraries(tls_tests PRIVATE tickloop::tls)
 endif()
 
 # A shared library exports no private class, and --wrap reaches only what is linked statically.
 if(NOT BUILD_SHARED_LIBS)
-  add_suite(parts parts/buffers_test.cpp parts/deadlines_test.cpp parts/layer_test.cpp parts/ready_test.cpp)
+  add_suite(parts loop/ready_test.cpp stream/buffers_test.cpp stream/deadlines_test.cpp stream/layer_test.cpp
+    sys/batches_test.cpp)
   target_include_directories(parts_tests PRIVATE ../reactor/src)
 
   add_shared_tests(sweep_cases faults/inject.cpp faults/sweep_test.cpp)
@@ -95,7 +97,7 @@ if(NOT BUILD_SHARED_LIBS)
     list(APPEND suites_with_faults over_tls_tests)
   endif()
   foreach(call accept4 bind connect dup3 epoll_create1 epoll_ctl epoll_wait eventfd eventfd_write fcntl
-               getaddrinfo getpeername getsockname getsockopt ioctl listen recv __recv_chk recvfrom recvmsg
+               getaddrinfo getpeername getsockname getsockopt ioctl listen mmap recv __recv_chk recvfrom recvmsg
                __recvfrom_chk send sendmsg sendto setsockopt shutdown sigaction socket timerfd_create
                timerfd_settime)
     foreach(suite ${suites_with_faults})

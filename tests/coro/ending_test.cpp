@@ -1,7 +1,7 @@
 // How a coroutine's connection ends: its work is finished or visibly cut, and its output delivered.
 #include <tickloop/coro.hpp>
 
-#include "net/ending_fixture.hpp"
+#include "stream/ending_fixture.hpp"
 
 namespace test {
 namespace {

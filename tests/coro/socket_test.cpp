@@ -170,18 +170,6 @@ TEST_F(Sessions, OneThatBeginsAfterTheShutdownIsCancelledAtTheEndOfTheGraceToo) 
   EXPECT_EQ(log, "~1 done");
 }
 
-TEST_F(Sessions, AForkedChildThatDropsItsCopyOfASocketLeavesTheConnectionAlone) {
-  server = co::serve(loop, "0", echo_session);
-  co::Socket socket = co::run(loop, [&] { return co::connect(server.address()); });
-  EXPECT_TRUE(passes_in_child([&] { socket = {}; }));
-  co::run(loop, [&]() -> Async<> {
-    co_await socket.write("hello\n");
-    EXPECT_EQ(co_await socket.read_line(), "hello");
-  });
-  socket = {};
-  EXPECT_TRUE(run_until(loop, [&] { return server.size() == 0; }));
-}
-
 TEST_F(Sessions, HeartbeatsComeWhenDueAndKeepNobodyAlive) {
   Peer peer = serve(
       [](co::Socket socket) -> Async<> {

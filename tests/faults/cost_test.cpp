@@ -1,5 +1,8 @@
 // The promises about allocations and system calls, with and without `gather`.
+#include <sys/resource.h>
+
 #include <climits>
+#include <deque>
 
 #include "faults/inject.hpp"
 #include "support/peer.hpp"
@@ -89,6 +92,27 @@ TEST_P(Cost, PausingAndResumingWithinAStepMakesNoSystemCall) {
   Peer peer = connect();
   EXPECT_EQ(count("epoll_ctl", [&] { say(peer, "hello"); }), 0);
   EXPECT_TRUE(peer.read_until("hello"));
+}
+
+TEST(Memory, AConnectionCostsLessThanTwiceAsMuchAmongManyLoopsAsOnOne) {
+  constexpr std::size_t connections = 4000;
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::max<rlim_t>(limit.rlim_cur, connections + 500);
+  if (::setrlimit(RLIMIT_NOFILE, &limit) != 0) GTEST_SKIP() << "this needs 4,500 descriptors";
+  const auto bytes_over = [](std::size_t count) {
+    std::deque<Loop> loops(count);
+    std::deque<Server> servers;
+    for (Loop& loop : loops) servers.push_back(Server::without_listener(loop, {}));
+    const std::size_t before = live_bytes;
+    for (std::size_t made = 0; made < connections;) {
+      Pair pair;
+      for (Fd* end : {&pair.near, &pair.far}) servers[made++ % count].adopt(end->release());
+    }
+    for (Loop& loop : loops) loop.poll();
+    return live_bytes - before;
+  };
+  EXPECT_LT(bytes_over(64), 2 * bytes_over(1));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Cost, testing::Bool(),

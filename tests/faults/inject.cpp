@@ -1,8 +1,10 @@
 #include "faults/inject.hpp"
 
+#include <malloc.h>
 #include <netdb.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/timerfd.h>
 
 #include <csignal>
@@ -24,6 +26,7 @@ Injected injected;
 thread_local std::string_view looked_up_name;
 std::atomic<long> allocations;
 std::atomic<long> live_allocations;
+std::atomic<std::size_t> live_bytes;
 
 Fault::Fault(std::string_view call, int error, int nth)
     : call_(call), error_(error), countdown_(nth) {
@@ -47,11 +50,13 @@ void* operator new(std::size_t size) {
   if (memory == nullptr) throw std::bad_alloc();
   ++test::allocations;
   ++test::live_allocations;
+  test::live_bytes += ::malloc_usable_size(memory);
   return memory;
 }
 
 void operator delete(void* memory) noexcept {
   if (memory != nullptr) --test::live_allocations;
+  test::live_bytes -= ::malloc_usable_size(memory);
   std::free(memory);
 }
 
@@ -104,6 +109,12 @@ ssize_t __wrap___recv_chk(int a, void* b, size_t c, size_t /*room*/, int d) {
 ssize_t __wrap___recvfrom_chk(int a, void* b, size_t c, size_t /*room*/, int d, sockaddr* e,
                               socklen_t* f) {
   return __wrap_recvfrom(a, b, c, d, e, f);
+}
+
+void* __real_mmap(void* address, size_t size, int access, int flags, int fd, off_t offset);
+void* __wrap_mmap(void* address, size_t size, int access, int flags, int fd, off_t offset) {
+  return test::Fault::strikes("mmap") ? MAP_FAILED
+                                      : __real_mmap(address, size, access, flags, fd, offset);
 }
 
 int __real_epoll_ctl(int set, int operation, int fd, epoll_event* event);

@@ -44,5 +44,6 @@ extern thread_local std::string_view looked_up_name;
 
 extern std::atomic<long> allocations;  // ever made
 extern std::atomic<long> live_allocations;
+extern std::atomic<std::size_t> live_bytes;
 
 }  // namespace test

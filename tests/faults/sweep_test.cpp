@@ -72,6 +72,13 @@ class Program {
     }
   }
 
+  /// From now on, each socket has to ask for custody, and to end as a shared one does.
+  static void fork_a_child() {
+    const pid_t child = ::fork();
+    if (child == 0) ::_exit(0);
+    ::waitpid(child, nullptr, 0);
+  }
+
   void set_up() {
     loop_.emplace(LoopOptions{.manual_clock = true});
     const auto on_open = [this](Connection&) { ++opened; };
@@ -89,6 +96,7 @@ class Program {
                           [this](Connection& peer) {
                             ++opened;
                             received_.clear();
+                            fork_a_child();
                             peer.send(payload_);
                             peer.shutdown();
                           },
@@ -182,6 +190,7 @@ INSTANTIATE_TEST_SUITE_P(
         {"getsockopt", {ENOBUFS}},
         {"ioctl", {EINVAL}},
         {"listen", {EADDRINUSE}},
+        {"mmap", {ENOMEM}},
         {"recv", {EAGAIN, EINTR, ECONNRESET, ETIMEDOUT, EHOSTUNREACH, ENOMEM}},
         {"recvfrom", {EAGAIN, EINTR, ECONNREFUSED, ENOMEM}},
         {"send", {EAGAIN, EINTR, ECONNRESET, EPIPE, ETIMEDOUT, ENOBUFS, ENOMEM}},

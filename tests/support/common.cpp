@@ -1,5 +1,7 @@
 #include "support/common.hpp"
 
+#include <poll.h>
+
 namespace test {
 
 Pair::Pair() {
@@ -34,17 +36,35 @@ testing::AssertionResult contains(std::string_view text, std::string_view part) 
   return testing::AssertionFailure() << '"' << text << "\" lacks \"" << part << '"';
 }
 
-bool passes_in_child(const std::function<void()>& body) {
+bool passes_in_child(const std::function<void()>& body) { return Forked(body).status() == 0; }
+
+Forked::Forked(const std::function<void()>& body) {
   std::fflush(nullptr);
-  const pid_t child = ::fork();
-  if (child == 0) {
-    ::alarm(60);
-    [&]() noexcept { body(); }();
-    std::fflush(nullptr);
-    ::_exit(testing::Test::HasFailure() ? 1 : 0);
-  }
+  pid_ = ::fork();
+  if (pid_ != 0) return;
+  ::alarm(60);
+  [&]() noexcept { body(); }();
+  std::fflush(nullptr);
+  ::_exit(testing::Test::HasFailure() ? 1 : 0);
+}
+
+Forked::~Forked() {
+  // A later child has a copy of this object, and is not the parent.
+  if (pid_ <= 0 || ::waitpid(pid_, nullptr, WNOHANG) != 0) return;
+  signal(SIGKILL);
+  static_cast<void>(status());
+}
+
+int Forked::status() const {
   int status = -1;
-  return ::waitpid(child, &status, 0) == child && status == 0;
+  if (pid_ > 0) ::waitpid(std::exchange(pid_, 0), &status, 0);
+  return status;
+}
+
+void await_byte(int fd) {
+  pollfd entry{fd, POLLIN, 0};
+  char byte = 0;
+  EXPECT_TRUE(::poll(&entry, 1, 30'000) == 1 && ::read(fd, &byte, 1) == 1);
 }
 
 std::shared_ptr<int> on_destruction(std::function<void()> action) {

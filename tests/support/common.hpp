@@ -76,6 +76,24 @@ testing::AssertionResult contains(std::string_view text, std::string_view part);
 /// Runs `body` in a forked child. True if no expectation failed there.
 bool passes_in_child(const std::function<void()>& body);
 
+/// A child that runs `body` while the test goes on. Unless its status is asked for, it is killed.
+class Forked {
+ public:
+  explicit Forked(const std::function<void()>& body);
+  Forked(Forked&& other) noexcept : pid_(std::exchange(other.pid_, 0)) {}
+  ~Forked();
+
+  void signal(int number) const { ::kill(pid_, number); }
+  /// Waits for it to end. The status is zero if no expectation failed there.
+  [[nodiscard]] int status() const;
+
+ private:
+  mutable pid_t pid_ = 0;
+};
+
+/// Waits until `fd` is readable, and takes one byte.
+void await_byte(int fd);
+
 /// Runs a function when it is destroyed: a capture with a destructor that calls back in.
 std::shared_ptr<int> on_destruction(std::function<void()> action);
 

@@ -114,7 +114,9 @@ void Stream::end_as_idle(TimePoint now) noexcept {
 
 void Stream::close_on_destruction(bool cut_short) noexcept {
   if (!begin_close(cut_short)) return;
-  // If the connection may be someone else's, nothing is done unless the loop goes on.
+  // If the connection may be someone else's, nothing is done unless the loop goes on. We then find
+  // out by writing, so that must not wait for room.
+  state_.set_blocked(false);
   disown_socket() ? shutdown() : events_->on_interrupted(*this);
   set_.core().schedule(*this);
 }

@@ -1,7 +1,7 @@
 // The library never cleanly ends a connection that is in use, and does not keep one that is not.
 #include <tickloop/worker_pool.hpp>
 
-#include "net/ending_fixture.hpp"
+#include "stream/ending_fixture.hpp"
 
 namespace test {
 namespace {

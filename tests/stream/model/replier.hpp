@@ -4,7 +4,7 @@
 
 #include <tickloop/coro.hpp>
 
-#include "net/model/link.hpp"
+#include "stream/model/link.hpp"
 
 namespace test::model {
 
@@ -34,6 +34,8 @@ class Replier {
   Server make_server(Loop& loop, const ConnectionOptions& options);
   /// Has a session end by an exception, at once if it is waiting.
   void fail() { failure_.set(); }
+  /// Destroys a session's socket under it. False if there is none.
+  bool drop_socket();
 
   ConnectionRef connection;
   std::size_t requests = 0;  // Those whose replies have been begun.
@@ -64,6 +66,7 @@ class Replier {
   Duration slowest_;
   std::function<void(const std::string&)> interrupt_;
   co::Event failure_;
+  co::Socket* socket_ = nullptr;
 };
 
 }  // namespace test::model

@@ -1,4 +1,4 @@
-#include "net/model/link.hpp"
+#include "stream/model/link.hpp"
 
 #include <linux/sockios.h>
 #include <netinet/in.h>
@@ -77,6 +77,7 @@ std::size_t Link::read(std::size_t most) {
 void Link::half_close() {
   peer_.half_close();
   ++written_;
+  half_closed_ = true;
 }
 
 void Link::reset() {

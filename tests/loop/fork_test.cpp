@@ -1,5 +1,4 @@
 // A fork leaves each process whole, whichever of them goes on with the loop.
-#include <poll.h>
 #include <sys/mman.h>
 
 #include <tickloop/worker_pool.hpp>
@@ -8,33 +7,6 @@
 
 namespace test {
 namespace {
-
-/// A child that runs `body` while the test goes on.
-class Forked {
- public:
-  explicit Forked(const std::function<void()>& body) : pid_(::fork()) {
-    if (pid_ != 0) return;
-    ::alarm(60);
-    body();
-    ::_exit(testing::Test::HasFailure() ? 1 : 0);
-  }
-
-  void signal(int number) const { ::kill(pid_, number); }
-  [[nodiscard]] int status() const {
-    int status = -1;
-    ::waitpid(pid_, &status, 0);
-    return status;
-  }
-
- private:
-  pid_t pid_;
-};
-
-void await_byte(int fd) {
-  pollfd entry{fd, POLLIN, 0};
-  char byte = 0;
-  EXPECT_TRUE(::poll(&entry, 1, 30'000) == 1 && ::read(fd, &byte, 1) == 1);
-}
 
 /// AddressSanitizer takes locks of its own while a thread starts, and a child would inherit them.
 void let_threads_start() { std::this_thread::sleep_for(200ms); }
@@ -107,7 +79,7 @@ TEST_P(Forks, AChildOfACallbackGoesOnAndGatheredBytesAreSentOnce) {
   EXPECT_EQ(peer.received, "once");
 }
 
-TEST_P(Forks, WhoeverRunsTheLoopDecidesHowAConnectionEnds) {
+TEST_P(Forks, WhoeverUsesItDecidesHowAConnectionEnds) {
   enum class Ending : std::uint8_t { child_drops, parent_drops_first, parent_drops_later };
   for (const Ending ending :
        {Ending::child_drops, Ending::parent_drops_first, Ending::parent_drops_later}) {

@@ -39,6 +39,9 @@ class Link {
   void vanish();
   /// The peer reads until the stream ends. Our end must have been closed.
   void read_to_end();
+  /// Closes this process's copy of the peer's socket, with no word to anyone.
+  void leave_peer() const { ::close(peer_.fd()); }
+  [[nodiscard]] std::uint64_t written() const { return written_ - (half_closed_ ? 1 : 0); }
   [[nodiscard]] bool tcp() const { return tcp_; }
 
   // The rest may be called only while our end is open.
@@ -65,6 +68,7 @@ class Link {
   int ours_ = -1;
   std::uint64_t written_ = 0;  // A FIN counts as one byte, as it does for TCP.
   bool write_failed_ = false;
+  bool half_closed_ = false;
   bool was_reset_ = false;
   bool vanished_ = false;
 };
@@ -75,10 +79,15 @@ void play_each_seed() {
   const Port port;  // One listener serves every seed, or a long run would use up the ports.
   port.listen(1);
   for_each_seed(suite_protocol.server != nullptr ? 400 : 2000, [&](Random& random) {
-    Link link(random, port);
-    Scenario scenario(random, link);
-    scenario.play();
-    if (testing::Test::HasFailure()) ADD_FAILURE() << scenario.story();
+    const bool forks = random.one_in(5);
+    const auto play = [&] {
+      Link link(random, port);
+      Scenario scenario(random, link, forks);
+      scenario.play();
+      if (testing::Test::HasFailure()) ADD_FAILURE() << scenario.story();
+    };
+    if (!forks) return play();
+    EXPECT_TRUE(passes_in_child(play));
   });
 }
 

@@ -1,9 +1,9 @@
 // Whole connections on the manual clock, with random options, a random program and a random peer.
 // The peer sends requests, which are lines, and the program sends one stream of `pattern` bytes.
 // TICKLOOP_SEED repeats a failure, and the failure lists what happened.
-#include "net/model/link.hpp"
-#include "net/model/options.hpp"
-#include "net/model/rules.hpp"
+#include "stream/model/forks.hpp"
+#include "stream/model/options.hpp"
+#include "stream/model/rules.hpp"
 
 namespace test::model {
 namespace {
@@ -13,7 +13,8 @@ struct HandlerThrew {};
 /// One connection, from its opening to the end of what its peer reads.
 class Scenario {
  public:
-  Scenario(Random& random, Link& link) : random_(random), link_(link) {}
+  Scenario(Random& random, Link& link, bool forks)
+      : random_(random), link_(link), forks_(random, link, forks, {loop_, server_, ref_}) {}
 
   void play() {
     server_ = Server::without_listener(*loop_, handlers(), for_server(options_));
@@ -43,7 +44,9 @@ class Scenario {
   static constexpr std::string_view request = "more\n";
 
   [[nodiscard]] Duration now() const { return loop_->read_clock().time_since_epoch(); }
-  [[nodiscard]] bool running() const { return !reason_ && !testing::Test::HasFailure(); }
+  [[nodiscard]] bool running() const {
+    return !reason_ && !forks_.is_bystander() && !testing::Test::HasFailure();
+  }
   [[nodiscard]] bool peer_gone() const { return past_.vanished || past_.reset_at != not_yet; }
   [[nodiscard]] Present present() const {
     return {now(),          link_.tcp(),    connection_->queued(),
@@ -116,7 +119,8 @@ class Scenario {
   // The program.
 
   void program_acts() {
-    if (random_.one_in(400)) fork_a_child();
+    forks_.let_bystanders_try();
+    maybe_fork();
     if (random_.one_in(2)) return;
     // Within a run, output is gathered and the connection is settled later. Outside one it is not.
     random_.one_in(3) ? call_something() : call_in_next_turn();
@@ -130,6 +134,7 @@ class Scenario {
   }
 
   void call_something() {
+    maybe_fork();
     if (stalls_ && random_.one_in(6)) {
       stall(random_.one_in(2));
       if (random_.one_in(2)) return call_in_next_turn();
@@ -233,23 +238,20 @@ class Scenario {
     throw HandlerThrew();
   }
 
-  void fork_a_child() {
-    tell("fork");
-    EXPECT_TRUE(passes_in_child([this] {
-      if (random_.one_in(2)) loop_.reset();
-      server_ = {};
-      loop_.reset();
-    }));
+  void maybe_fork() {
+    if (const std::string story = forks_.maybe_fork(); !story.empty()) tell(story);
   }
 
   Handlers handlers() {
     Handlers set;
     set.on_open = [this](Connection& connection) {
       connection_ = &connection;
+      ref_ = connection.ref();
       maybe_throw();
     };
     set.on_data = [this](Connection&, Input& input) { on_data(input); };
     set.on_end = [this](Connection&, Input& input) {
+      if (forks_.is_bystander()) return;
       tell("on_end");
       EXPECT_LT(input.size(), request.size()) << "the end overtakes a request";
       past_.saw_end = true;
@@ -257,12 +259,14 @@ class Scenario {
       if (random_.one_in(2)) close();
     };
     set.on_drain = [this](Connection&) {
+      if (forks_.is_bystander()) return;
       tell("on_drain");
       if (stalls_ && random_.one_in(6)) stall(true);
       if (random_.one_in(2)) send_some();
       maybe_throw();
     };
     set.on_heartbeat = [this](Connection&) {
+      if (forks_.is_bystander()) return;
       tell("on_heartbeat");
       if (!past_.finished) send(1);
       maybe_throw();
@@ -272,6 +276,7 @@ class Scenario {
   }
 
   void on_data(Input& input) {
+    if (forks_.is_bystander()) return;
     EXPECT_FALSE(past_.paused) << "a paused connection delivers input";
     past_.heard_at = now();
     in_on_data_ = true;
@@ -292,6 +297,7 @@ class Scenario {
   }
 
   void on_close(CloseReason reason) {
+    if (forks_.is_bystander()) return;
     const Present state = present();
     tell(fmt::format("on_close: {}, queued {}, unsent {}", reason, state.queued, state.unsent));
     EXPECT_FALSE(reason_) << "on_close runs twice";
@@ -394,6 +400,7 @@ class Scenario {
   bool throws_ = random_.one_in(4);
   int large_one_in_ = pick(random_, {2, 5, 100});
 
+  ConnectionRef ref_;
   History past_;
   Present last_{};
   std::size_t written_ = 0;     // How much the kernel had taken at the last look.
@@ -407,6 +414,7 @@ class Scenario {
   bool end_may_not_fit_ = false;  // Unlike a FIN, close_notify needs room in the kernel.
   bool stream_is_cut_ = false;
   std::string story_;
+  Forks forks_;
 };
 
 TEST(ConnectionModel, KeepsLivePeersDropsGoneOnesAndNeverEndsACutStreamCleanly) {

@@ -1,4 +1,4 @@
-#include "net/model/replier.hpp"
+#include "stream/model/replier.hpp"
 
 namespace test::model {
 
@@ -86,7 +86,16 @@ void Replier::reply_while_paused(Connection& peer, std::size_t left) {
 
 // Sessions.
 
+bool Replier::drop_socket() {
+  if (socket_ == nullptr) return false;
+  *socket_ = {};
+  fail();
+  return true;
+}
+
 co::Async<> Replier::session(co::Socket peer) {
+  socket_ = &peer;
+  const auto forget = on_destruction([this] { socket_ = nullptr; });
   if (peer.connection() != nullptr) connection = peer.connection()->ref();
   const auto first = co_await co::race(serve(peer), failure_.wait());
   if (first.index() == 1) throw co::TimedOut();

@@ -4,8 +4,9 @@
 //
 // Resetting everything would pass that. So half of the scenarios are patient: their limits leave
 // time for all the work, which must then arrive.
-#include "net/model/options.hpp"
-#include "net/model/replier.hpp"
+#include "stream/model/forks.hpp"
+#include "stream/model/options.hpp"
+#include "stream/model/replier.hpp"
 
 namespace test::model {
 namespace {
@@ -22,7 +23,11 @@ enum class Ending : std::uint8_t {
 
 class EndingScenario {
  public:
-  EndingScenario(Random& random, Link& link) : random_(random), link_(link) {}
+  EndingScenario(Random& random, Link& link, bool forks)
+      : random_(random),
+        link_(link),
+        forks_(random, link, forks,
+               {loop_, server_, program_.connection, [this] { return program_.drop_socket(); }}) {}
 
   void play() {
     server_ = program_.make_server(*loop_, for_server(options_));
@@ -34,6 +39,7 @@ class EndingScenario {
     }
     // A request may be in the kernel still when the ending comes.
     if (running() && !ended_ && random_.one_in(2)) peer_writes();
+    if (running()) maybe_fork();
     if (running()) end();
     while (running()) {
       if (!patient_ && ending_ == Ending::shutdown && random_.one_in(3)) peer_writes();
@@ -87,7 +93,16 @@ class EndingScenario {
     link_.quiesce();
   }
 
+  /// A child that drops a socket which it has never used only closes its copy, so a session that is
+  /// to fail stays with the parent.
+  void maybe_fork() {
+    const std::string story = forks_.maybe_fork(ending_ != Ending::session_fails);
+    if (!story.empty()) story_ += story + "\n";
+  }
+
   void on_program_step(const std::string& step) {
+    if (forks_.is_bystander()) return;
+    if (running()) maybe_fork();
     tell(fmt::format("{}: {} of {} sent", step, program_.sent, program_.promised));
     if (random_.one_in(12)) end();
   }
@@ -130,6 +145,8 @@ class EndingScenario {
 
   void pass_time(Duration span) {
     settle();
+    if (running()) forks_.let_bystanders_try();
+    if (running()) maybe_fork();
     if (running() && reads_ && link_.read(3 * Link::gulp) > 0) tell("peer reads");
     settle();
     if (running()) loop_->advance(span);
@@ -173,6 +190,9 @@ class EndingScenario {
   [[nodiscard]] bool sees_the_fin() const { return reads_ && way_ != Way::while_paused; }
 
   void check_what_arrives() {
+    // Destroying a copy that has not been used since a fork leaves the connection to the others.
+    if (ending_ == Ending::server_destroyed || ending_ == Ending::loop_destroyed)
+      forks_.dismiss_bystanders();
     link_.read_to_end();
     const std::string& received = link_.received();
     EXPECT_TRUE(received == pattern(received.size())) << "bytes are changed";
@@ -229,6 +249,7 @@ class EndingScenario {
                    [this](const std::string& step) { on_program_step(step); }};
   std::optional<Loop> loop_{std::in_place, draw_loop_options(random_)};
   Server server_;
+  Forks forks_;
 };
 
 TEST(ConnectionModel, FinishesOrVisiblyCutsEveryReplyHoweverItEnds) {
