@@ -153,6 +153,23 @@ TEST_F(Custody, TheFirstToUseAConnectionKeepsItAndTheOthersCopyFails) {
   EXPECT_EQ(seen_by(peer), "one two<open>");
 }
 
+TEST_F(Custody, AParentThatRunsItsLoopAndThenLeavesDoesNotEndWhatAChildIsWaitingOn) {
+  start({.on_data = echo});
+  Peer peer = connect();
+  const Forked daemon([&] {
+    loop.poll();
+    EXPECT_EQ(::write(baton.near, "x", 1), 1);
+    await_byte(baton.near);
+    say(peer, "hello");
+    EXPECT_EQ(seen_by(peer), "hello<open>");
+  });
+  await_byte(baton.far);
+  loop.poll();
+  server = {};
+  baton.poke();
+  EXPECT_EQ(daemon.status(), 0);
+}
+
 TEST_F(Custody, AChildThatDestroysItsServerLeavesTheWaitingCallersAlone) {
   start({}, {}, {.max_connections = 1});
   Peer first = connect();

@@ -130,7 +130,7 @@ class Core final : public CoreBase, private ForkParticipant {
   void run_timers();
   void run_tasks();
   void finish_step();
-  [[gnu::always_inline]] inline void flush_listeners() noexcept;
+  inline void flush_listeners() noexcept;
   void flush_step() noexcept;
 
   template <class Turns>

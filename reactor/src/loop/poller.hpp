@@ -44,7 +44,7 @@ class Poller {
   [[nodiscard]] bool has_events() const noexcept { return next_ < fetched_; }
   [[nodiscard]] std::size_t events_left() const noexcept { return fetched_ - next_; }
   /// Handles the batch's next event, adding one to `calls` if it reaches a callback.
-  [[gnu::always_inline]] inline void dispatch(std::uint64_t& calls);
+  inline void dispatch(std::uint64_t& calls);
 
   /// Destroys the callbacks and closes the set.
   void close() noexcept;

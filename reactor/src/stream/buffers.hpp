@@ -117,8 +117,8 @@ class InputBuffer {
   /// It sees at most one byte more than `max_input`, which makes that the same limit however the
   /// bytes were split. `left` must be new.
   template <class Parser>
-  [[gnu::always_inline]] void consume(BlockPool& pool, std::string_view fresh,
-                                      std::size_t max_input, Leftover& left, Parser parser) {
+  void consume(BlockPool& pool, std::string_view fresh, std::size_t max_input, Leftover& left,
+               Parser parser) {
     const bool in_place = empty() && fresh.size() <= max_input + 1;
     if (!in_place && !append(pool, fresh)) return static_cast<void>(left.lost = true);
     Input input(in_place ? fresh : view().substr(0, max_input + 1));

@@ -25,18 +25,19 @@ struct Written {
   int error = 0;
 };
 
+// A system call wipes the processor's record of return addresses, so each frame that is open across
+// one costs a misprediction. That is why the plain paths are here, to be inlined.
+
 /// Reads once, and no more than `most` bytes.
-[[gnu::always_inline]] inline Received read_plainly(StreamSocket& socket, IoBuffers& buffers,
-                                                    std::size_t most) noexcept {
+inline Received read_plainly(StreamSocket& socket, IoBuffers& buffers, std::size_t most) noexcept {
   const Transfer got = socket.read({buffers.received.data(), std::min(most, IoBuffers::read_size)});
   const bool heard = !got.would_block && got.error == 0;
   return {{buffers.received.data(), got.bytes}, heard, heard && got.bytes == 0, got.error};
 }
 
 /// Writes the queue and then `extra`, as far as the kernel takes them. It never queues `extra`.
-[[gnu::always_inline]] inline Written write_plainly(StreamSocket& socket, IoBuffers& buffers,
-                                                    OutputQueue& queue,
-                                                    std::string_view extra) noexcept {
+inline Written write_plainly(StreamSocket& socket, IoBuffers& buffers, OutputQueue& queue,
+                             std::string_view extra) noexcept {
   const std::size_t waiting = queue.size();
   const bool one_piece = waiting == 0 || (extra.empty() && queue.front().size() == waiting);
   const Transfer sent = one_piece ? socket.write(waiting == 0 ? extra : queue.front())

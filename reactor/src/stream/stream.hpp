@@ -141,7 +141,7 @@ class Stream final : public Connection,
   /// `InputBuffer::consume`, for `on_data` and for any other parser. That may make any call, so
   /// keep the owner alive. One that closes the connection or adds a layer empties its `Input`.
   template <class Parser>
-  [[gnu::always_inline]] inline void consume(std::string_view fresh, Leftover& left, Parser parser);
+  inline void consume(std::string_view fresh, Leftover& left, Parser parser);
   [[nodiscard]] bool has_input() const noexcept { return !input_.empty(); }
   /// Gives up the input that has not been taken, unless the program has discarded it.
   [[nodiscard]] InputBuffer release_input() noexcept;
@@ -171,16 +171,17 @@ class Stream final : public Connection,
   /// False once there is nothing left to do but run `on_close`, or no loop to run it.
   [[nodiscard]] inline bool alive() const noexcept;
   /// Has the stream flushed and settled at the end of this step. Outside a run, it settles now.
-  [[gnu::always_inline]] inline void touch() noexcept;
+  inline void touch() noexcept;
   [[nodiscard]] bool is_touched() const noexcept { return ListLink<TouchedStreams>::linked(); }
   [[nodiscard]] Connection* unless_closed() noexcept { return fd() >= 0 ? this : nullptr; }
 
   bool begin_close(bool cut_short) noexcept;
-  [[gnu::always_inline]] inline void note_sent() noexcept;
-  /// Inlined, it would make `send` save registers, at 18 more instructions for each reply.
+  inline void note_sent() noexcept;
+  // Inlined, either of these would make `send` save registers, at 13 to 18 more instructions for
+  // each reply.
   [[gnu::noinline]] bool send_last_reply(std::string_view bytes) noexcept;
-  bool submit(std::string_view bytes, const SharedBytes* owner) noexcept;
-  [[gnu::always_inline]] inline std::size_t write(std::string_view extra) noexcept;
+  [[gnu::noinline]] bool submit(std::string_view bytes, const SharedBytes* owner) noexcept;
+  inline std::size_t write(std::string_view extra) noexcept;
   void enqueue(std::string_view bytes, const SharedBytes* owner) noexcept;
   void write_queued() noexcept;
   [[nodiscard]] bool has_output() const noexcept {
@@ -189,7 +190,7 @@ class Stream final : public Connection,
   [[nodiscard]] bool established() const noexcept { return !layer_ || layer_->established(); }
   [[nodiscard]] bool layer_needs_input() const noexcept { return layer_ && layer_->needs_input(); }
   /// Writes what is queued, if the socket may have room, and then any FIN that is due.
-  [[gnu::always_inline]] inline void flush() noexcept;
+  inline void flush() noexcept;
   void finish_if_flushed() noexcept;
   void fail(int error) noexcept;
   void end_within(Duration limit) noexcept;
@@ -204,11 +205,12 @@ class Stream final : public Connection,
   [[nodiscard]] bool owes_drain() const noexcept { return state_.full() && queued() == 0; }
   [[nodiscard]] bool owes_open() const noexcept { return !state_.announced() && established(); }
   void read_for_layer(Io ready) noexcept;
-  [[gnu::always_inline]] inline void note_received(const Received& received) noexcept;
+  inline void note_received(const Received& received) noexcept;
   void deliver_open();
   void deliver_drain();
+  /// Without the attribute, an echo takes 26 more instructions.
   [[gnu::always_inline]] inline void receive(const Received& received);
-  [[gnu::always_inline]] inline void deliver(std::string_view fresh);
+  inline void deliver(std::string_view fresh);
   void tidy_input(Leftover left) noexcept;
   void plan_next_offer(Leftover left) noexcept;
   void deliver_end();
