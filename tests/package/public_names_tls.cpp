@@ -21,7 +21,8 @@ bool use_tls(Connection& connection, std::error_code error) {
   context = tls::Context::client_without_verification(settings);
   context.reload();
   context.add_name("name", settings);
-  const ConnectionOptions options{.tls = &context};
+  const Encryption* encryption = &context;
+  const ConnectionOptions options{.tls = encryption};
   static_assert(std::is_trivially_copyable_v<ConnectionOptions>);
   if (error == tls::make_error_code(tls::Errc::truncated)) return false;
   tls::start(connection, context);
