@@ -170,6 +170,25 @@ TEST_F(Custody, AParentThatRunsItsLoopAndThenLeavesDoesNotEndWhatAChildIsWaiting
   EXPECT_EQ(daemon.status(), 0);
 }
 
+TEST_F(Custody, AChildMayServeWhatItsParentHasPausedAndExitInOnClose) {
+  bool in_child = false;
+  start({.on_data = echo, .on_close = [&](auto&&...) {
+           if (in_child) ::_exit(0);
+         }});
+  Peer peer = connect();
+  const Forked child([&] {
+    in_child = true;
+    run_until(loop, [] { return false; });
+  });
+  connection().pause();
+  peer.write("hello");
+  peer.half_close();
+  EXPECT_EQ(child.status(), 0);
+  EXPECT_EQ(end_seen_by(peer), "<end>");
+  EXPECT_EQ(peer.received, "hello");
+  EXPECT_EQ(reason(), CloseReason::error);
+}
+
 TEST_F(Custody, AChildThatDestroysItsServerLeavesTheWaitingCallersAlone) {
   start({}, {}, {.max_connections = 1});
   Peer first = connect();

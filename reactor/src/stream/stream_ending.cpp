@@ -166,6 +166,7 @@ bool Stream::disown_socket() noexcept {
 void Stream::end_socket() noexcept {
   write_queued();
   layer_ ? layer_->end(is_cut()) : socket_.end(is_cut());
+  socket_.hang_up();  // `on_close` may never return.
 }
 
 void Stream::leave_loop() noexcept {

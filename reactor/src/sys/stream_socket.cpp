@@ -109,15 +109,14 @@ void StreamSocket::end(bool reset) noexcept {
 
 /// Closing acts only on the last copy of a socket. These two calls do the same, and at once.
 void StreamSocket::hang_up() noexcept {
-  const End end = end_;
-  end_ = End::none;
-  if (end == End::none || fd() < 0 || !has_copies()) return;
-  if (tcp_ && (end == End::reset || resets_on_close(fd()) || has_unread_bytes())) {
+  if (end_ == End::none || fd() < 0 || !has_copies()) return;
+  if (tcp_ && (end_ == End::reset || resets_on_close(fd()) || has_unread_bytes())) {
     const sockaddr nowhere{AF_UNSPEC, {}};
     static_cast<void>(::connect(fd(), &nowhere, sizeof(nowhere)));
   } else {
     ::shutdown(fd(), SHUT_RDWR);
   }
+  end_ = End::none;
 }
 
 }  // namespace tickloop::detail

@@ -75,7 +75,7 @@ class StreamSocket : public Socket {
   [[nodiscard]] bool disown(const Epoll& watcher, bool cut) noexcept;
   /// Has `close` end the connection, cleanly or with a reset, whoever else has a copy.
   void end(bool reset) noexcept;
-  /// The part of `close` that the kernel would not do for us at exit.
+  /// The part of `close` that the kernel would not do for us if the process were to exit now.
   void hang_up() noexcept;
   void close() noexcept {
     hang_up();
