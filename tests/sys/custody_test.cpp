@@ -98,6 +98,10 @@ TEST_F(Custody, EveryEndingReachesThePeerAtOnceWhileTheOtherProcessSleeps) {
        "<reset>"},
       {"destruction after a send", 0, [this](Peer&) { connection().send("bye"), server = {}; },
        "<end>"},
+      {"destruction after an abort", 0, [this](Peer&) { connection().abort(), server = {}; },
+       "<reset>"},
+      {"destruction after a close", large, [this](Peer&) { connection().close(), server = {}; },
+       "<reset>"},
       {"destruction after a turn", 0, run_and_destroy, "<end>", false},
       {"the same with output unsent", large, run_and_destroy, "<reset>", false}};
   for (const Row& row : rows) {
@@ -187,6 +191,51 @@ TEST_F(Custody, AChildMayServeWhatItsParentHasPausedAndExitInOnClose) {
   EXPECT_EQ(end_seen_by(peer), "<end>");
   EXPECT_EQ(peer.received, "hello");
   EXPECT_EQ(reason(), CloseReason::error);
+}
+
+TEST_F(Custody, ASendThatIsOnlyGatheredTakesTheConnectionToo) {
+  std::string received;
+  start({.on_data = [&](Connection&, Input& in) { received += in.take_all(); }});
+  const Forked starter([&] {
+    Loop own;
+    co::run(own, [&]() -> co::Async<> {
+      co::Socket socket = co_await co::connect(server.address(), for_client());
+      if (::fork() != 0) ::_exit(0);
+      co_await socket.write("hello");
+    });
+  });
+  EXPECT_EQ(reason(), CloseReason::peer_closed);
+  EXPECT_EQ(received, "hello");
+}
+
+TEST_F(Custody, AParentThatOnlyFinishesItsRunLeavesItsConnectionsToTheChild) {
+  start();
+  Peer peer = connect();
+  std::optional<Forked> daemon;
+  loop.post([&] {
+    daemon.emplace([&] {
+      await_byte(baton.near);
+      EXPECT_TRUE(connection().send("hello"));
+    });
+    loop.post([] {});
+    loop.stop();
+  });
+  loop.run();
+  server = {};
+  baton.poke();
+  EXPECT_EQ(daemon->status(), 0);
+  EXPECT_TRUE(peer.read_until("hello"));
+}
+
+TEST_F(Custody, ADaemonThatHasForkedAHelperStillServesItsBacklogWhenItStopsListening) {
+  start();
+  EXPECT_TRUE(passes_in_child([&] {
+    loop.poll();
+    const Peer caller(server.address());
+    EXPECT_TRUE(passes_in_child([] {}));
+    server.stop_listening();
+    EXPECT_EQ(server.size(), 1U);
+  }));
 }
 
 TEST_F(Custody, AChildThatDestroysItsServerLeavesTheWaitingCallersAlone) {

@@ -186,7 +186,8 @@ TEST_F(TlsLayers, AnUpgradeInsideAParserNeverLeavesPlaintextForTheNextRead) {
 
 TEST_F(TlsLayers, OutputWaitsInTheMiddleOfATicketEvenIfPausedAndNotForEver) {
   const Identity host("host", {.issuer = &root});
-  for (const std::string_view act : {"send", "send while paused", "close", "send in vain"}) {
+  for (const std::string_view act :
+       {"send", "send while paused", "close", "send in vain", "close and be left"}) {
     SCOPED_TRACE(act);
     const Port port;
     port.listen(1);
@@ -207,7 +208,7 @@ TEST_F(TlsLayers, OutputWaitsInTheMiddleOfATicketEvenIfPausedAndNotForEver) {
     settle();
     Connection& near = *client.connection();
     if (act == "send while paused") near.pause();
-    act == "close" ? near.close() : static_cast<void>(near.send("hello"));
+    act.starts_with("close") ? near.close() : static_cast<void>(near.send("hello"));
     loop.advance(9s);
     other.read();
     EXPECT_EQ(other.received + other.ending + log, "") << "it has not waited";
@@ -215,6 +216,11 @@ TEST_F(TlsLayers, OutputWaitsInTheMiddleOfATicketEvenIfPausedAndNotForEver) {
     if (act == "send in vain") {
       loop.advance(1s);
       EXPECT_EQ(log, "Connection timed out");
+      continue;
+    }
+    if (act == "close and be left") {
+      other.peer.half_close();
+      EXPECT_TRUE(run_until(loop, [&] { return !log.empty(); }));
       continue;
     }
     other.send();

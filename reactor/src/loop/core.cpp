@@ -52,6 +52,7 @@ void Core::wait(TimePoint limit) {
   if (is_inherited()) take_over();  // A callback has forked, and we are the child.
   // A batch of events that the time slice cut short is finished before another is fetched.
   if (owner == nullptr || poller_.has_events()) return;
+  if (!stopping_) poller_.epoll().note_wait();
   if (stopping_ || has_work()) return waiter_.poll();
   waiter_.wait(timer_wake(), limit);
 }

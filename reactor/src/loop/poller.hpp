@@ -21,7 +21,7 @@ class Poller {
  public:
   Poller() { renew(); }
 
-  [[nodiscard]] const Epoll& epoll() const noexcept { return epoll_; }
+  [[nodiscard]] Epoll& epoll() noexcept { return epoll_; }
 
   /// Gets a new epoll set under the same number, with every watch in it but no waker. A forked
   /// child must do so before it changes anything, so `add` and `set` see to it.

@@ -44,7 +44,9 @@ int Acceptor::lend() noexcept {
 void Acceptor::finish() noexcept {
   if (finishing_) return;
   if (lent_ || core_.loop() == nullptr) return close();
-  if (listener_ && !listener_->is_served_by(core_->poller().epoll())) return close();
+  // After a fork, the backlog is for the processes that run the loop.
+  if (core_->is_inherited() || (listener_ && !listener_->is_served_by(core_->poller().epoll())))
+    return close();
   finishing_ = true;
   watcher_ = {};
   empty_backlog();

@@ -71,6 +71,7 @@ bool Stream::submit(std::string_view bytes, const SharedBytes* owner) noexcept {
 void Stream::shutdown() noexcept {
   if (!alive()) return;
   if (!state_.is_cut()) state_.begin_flushing();
+  if (const int error = socket_.use(); error != 0) fail(error);
   events_->on_interrupted(*this);
   flush();
   touch();
@@ -97,6 +98,7 @@ void Stream::abort() noexcept {
 }
 
 void Stream::end_with(CloseReason reason) noexcept {
+  if (alive()) static_cast<void>(socket_.use());
   state_.end(reason);
   touch();
 }
@@ -186,6 +188,7 @@ inline std::size_t Stream::write(std::string_view extra) noexcept {
 }
 
 void Stream::enqueue(std::string_view bytes, const SharedBytes* owner) noexcept {
+  if (const int error = socket_.use(); error != 0) return fail(error);
   if (queued() + bytes.size() > set_.options().max_output) {
     return state_.end(CloseReason::output_overflow);
   }

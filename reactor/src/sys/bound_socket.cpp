@@ -127,7 +127,7 @@ int BoundSocket::accept(StreamSocket& socket, Address& peer) const {
 }
 
 bool BoundSocket::is_served_by(const Epoll& watcher) const noexcept {
-  return watcher.has_waited_since_fork() || owned_.custody() <= Custody::shared;
+  return watcher.has_waited_since_fork() || owned_.custody() != Custody::contested;
 }
 
 bool BoundSocket::has_file() const {

@@ -66,7 +66,7 @@ class BoundSocket {
   void listen(int backlog) const;
   /// Returns an `errno` value, or zero.
   [[nodiscard]] int accept(StreamSocket& socket, Address& peer) const;
-  /// Whether the backlog is for the loop that watches it. After a fork, it is for those that run.
+  /// False if a child has taken a loop over, and the one that watches the socket has not gone on.
   [[nodiscard]] bool is_served_by(const Epoll& watcher) const noexcept;
 
   [[nodiscard]] int fd() const noexcept { return fd_; }

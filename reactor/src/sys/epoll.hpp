@@ -43,13 +43,14 @@ class Epoll {
 
   /// Waits up to `milliseconds`, or for ever if that is -1, and returns the number of events.
   std::size_t wait(std::span<Event> events, int milliseconds) {
-    waited_after_ = ForkDetector::count();
     const int count =
         ::epoll_wait(fd(), events.data(), static_cast<int>(events.size()), milliseconds);
     if (count >= 0) return static_cast<std::size_t>(count);
     if (errno != EINTR) throw system_failure(errno, "epoll_wait");
     return 0;
   }
+  /// Says that this process is going on with the set, and not only finishing a run.
+  void note_wait() noexcept { waited_after_ = ForkDetector::count(); }
   [[nodiscard]] bool has_waited_since_fork() const noexcept {
     return waited_after_ == ForkDetector::count();
   }

@@ -54,8 +54,10 @@ class StreamSocket : public Socket {
   }
   Transfer write(std::span<iovec> segments) noexcept;
 
-  // These four return an `errno` value, or zero.
+  // These five return an `errno` value, or zero.
 
+  /// Counts as a use, for a call of the program's that reaches the kernel only later.
+  [[nodiscard]] int use() noexcept { return take_custody() ? 0 : fail(ESTALE); }
   [[nodiscard]] int connect(const Address& peer);
   /// How a connect has gone, once the socket is writable.
   [[nodiscard]] int finish_connect();
@@ -87,7 +89,7 @@ class StreamSocket : public Socket {
 
   template <class Call>
   Transfer transfer(Call call) noexcept {
-    if (!take_custody()) return {.error = fail(ESTALE)};
+    if (const int error = use(); error != 0) return {.error = error};
     const ssize_t result = call();
     if (result >= 0) return {.bytes = static_cast<std::size_t>(result)};
     if (errno == EAGAIN || errno == EINTR) return {.would_block = true};

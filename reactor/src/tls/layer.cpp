@@ -30,6 +30,7 @@ class TlsLayer final : public Layer {
     // already. A peer cannot have finished one in which we have not spoken yet.
     if (!early.empty() && engine_.handshake(early))
       fault = make_error_code(std::errc::protocol_error);
+    alerted_ = fault && wire.size() > taken;
   }
 
   Received read(bool wanted) noexcept override {
@@ -47,10 +48,11 @@ class TlsLayer final : public Layer {
   }
 
   Received read_now(bool wanted) noexcept {
+    const bool must_go_on = wanted || needs_input();
     if (stage == Stage::waiting) stage = Stage::open;  // The next write finds out whether it is.
     if (fault) return send_alert({});
     Received raw = read_plainly(*socket_, buffers_, IoBuffers::read_size);
-    if (raw.ended && (wanted || !established())) raw.error = on_bare_end();
+    if (raw.ended && must_go_on) raw.error = on_bare_end();
     if (raw.bytes.empty()) return raw;
 
     const std::size_t unsent = wire.size();
