@@ -18,7 +18,7 @@ namespace tickloop::detail {
 namespace {
 
 using Cell = std::atomic<std::uint8_t>;
-constexpr std::uint8_t taken = 1;
+constexpr std::uint8_t was_taken = 1;
 constexpr std::uint8_t set_to_reset = 2;
 
 struct Batch {
@@ -109,7 +109,7 @@ Custody Socket::custody() const noexcept {
   const std::lock_guard lock(batches().mutex);
   const Batch* batch = batches().find(batch_);
   if (batch == nullptr) return batch_ == 0 ? Custody::given_up : Custody::contested;
-  if ((batch->cell(fd()) & taken) != 0) return Custody::given_up;
+  if ((batch->cell(fd()) & was_taken) != 0) return Custody::given_up;
   if (batch->maker.forked()) return Custody::inherited;
   return batch->page[0] != 0 ? Custody::contested : Custody::shared;
 }
@@ -118,10 +118,10 @@ bool Socket::claim() noexcept {
   if (batch_ == 0) return false;
   std::unique_lock lock(batches().mutex);
   const Batch* batch = batches().find(batch_);
-  const unsigned before = batch != nullptr ? batch->cell(fd()).fetch_or(taken) : 0;
+  const unsigned before = batch != nullptr ? batch->cell(fd()).fetch_or(was_taken) : 0;
   lock.unlock();
   give_up();
-  if ((before & taken) != 0) return false;
+  if ((before & was_taken) != 0) return false;
   if ((before & set_to_reset) != 0) set_reset_on_close(fd(), false);
   join_newest_batch();
   was_shared_ = true;
@@ -135,7 +135,7 @@ void Socket::reset_unless_used() noexcept {
   const Batch* batch = batches().find(batch_);
   if (batch == nullptr || resets_on_close(fd())) return;
   set_reset_on_close(fd(), true);
-  if ((batch->cell(fd()).fetch_or(set_to_reset) & taken) != 0) set_reset_on_close(fd(), false);
+  if ((batch->cell(fd()).fetch_or(set_to_reset) & was_taken) != 0) set_reset_on_close(fd(), false);
 }
 
 }  // namespace tickloop::detail
