@@ -189,7 +189,9 @@ TEST_F(Liveness, OneConnectionCanHaveItsOwnTimes) {
 TEST_F(Liveness, ExtremeOptionsMeanNever) {
   constexpr auto ever = std::chrono::hours::max();
   constexpr auto all = std::numeric_limits<std::size_t>::max();
-  start({.on_data = echo}, {ever, ever, ever, ever, all, all, all});
+  ConnectionOptions options{ever, ever, ever, ever, all, all, all};
+  options.keepalive = ever;
+  start({.on_data = echo}, options);
   Peer peer = connect(4096);
   say(peer, pattern(8 << 20));
   connection().close();
