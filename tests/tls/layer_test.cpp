@@ -84,7 +84,7 @@ TEST_F(TlsLayers, ACrowdThatThereIsTimeForMostOfMostlyGetsIn) {
     (client = Client(theirs, server.address(), {.on_error = [](auto&) {}}, {.tls = &trust}))
         .connect();
   ASSERT_TRUE(run_until(loop, [&] {
-    theirs.advance(0s);
+    if (loop.stats().turns % 4 == 0) theirs.advance(0s);  // A real round trip takes some turns.
     return opened.size() + server_errors.size() == clients.size();
   }));
   EXPECT_GE(opened.size(), 90U);
@@ -131,7 +131,7 @@ TEST_F(RefusedClients, AreKeptOnlyBrieflyAndOnlySoMany) {
   EXPECT_EQ(open_descriptors(), before + 139);
 }
 
-TEST_F(TlsLayers, AnEndThatLosesOurOutputIsNeverCalledTruncation) {
+TEST_F(TlsLayers, AResetOrAnEndThatLosesOurOutputIsNeverCalledTruncation) {
   for (const std::string_view end :
        {"reset", "reset seen by a send", "reset while paused", "FIN"}) {
     closed.clear();
@@ -140,10 +140,14 @@ TEST_F(TlsLayers, AnEndThatLosesOurOutputIsNeverCalledTruncation) {
     client.shake_hands(loop);
     client.send();
     ASSERT_TRUE(run_until(loop, [&] { return !opened.empty() && opened.back(); }));
-    if (end == "reset while paused") connection().pause();
-    if (end != "reset seen by a send") connection().send(pattern(32 << 20));
+    if (end == "reset while paused") {
+      connection().pause();
+      client.peer.write("\x17");  // With input unread, the connection waits for the resume.
+    }
+    if (end == "reset" || end == "FIN") connection().send(pattern(32 << 20));
     end == "FIN" ? client.peer.half_close() : client.peer.reset();
     if (end == "reset seen by a send") connection().send("late");
+    if (end == "reset while paused") settle(), connection().resume();
     EXPECT_EQ(reason(), CloseReason::error);
     EXPECT_EQ(closed.at(0).error,
               end == "FIN" ? std::errc::broken_pipe : std::errc::connection_reset)
