@@ -298,7 +298,9 @@ class Scenario {
 
   void on_close(CloseReason reason) {
     if (forks_.is_bystander()) return;
-    const Present state = present();
+    Present state = present();
+    // A shared socket has been disconnected by now if input was unread, and no longer shows that.
+    if (forks_.has_forked()) state.unread = std::max(state.unread, past_.written - seen_);
     tell(fmt::format("on_close: {}, queued {}, unsent {}", reason, state.queued, state.unsent));
     EXPECT_FALSE(reason_) << "on_close runs twice";
     reason_ = reason;

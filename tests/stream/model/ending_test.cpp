@@ -93,10 +93,12 @@ class EndingScenario {
     link_.quiesce();
   }
 
-  /// A child that drops a socket which it has never used only closes its copy, so a session that is
-  /// to fail stays with the parent.
+  /// A child that drops a socket which it has never used only closes its copy. So a session goes on
+  /// in a child only if an ending that uses the socket is still to come.
   void maybe_fork() {
-    const std::string story = forks_.maybe_fork(ending_ != Ending::session_fails);
+    const bool may_only_drop =
+        program_.is_session() && (ended_ || ending_ == Ending::session_fails);
+    const std::string story = forks_.maybe_fork(!may_only_drop);
     if (!story.empty()) story_ += story + "\n";
   }
 

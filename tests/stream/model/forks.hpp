@@ -29,6 +29,7 @@ class Forks {
   void let_bystanders_try();
   /// Has every bystander drop its copy.
   void dismiss_bystanders();
+  [[nodiscard]] bool has_forked() const { return !bystanders_.empty(); }
   /// A bystander's handlers must not check anything, nor act as the peer.
   [[nodiscard]] bool is_bystander() const { return is_bystander_; }
 
