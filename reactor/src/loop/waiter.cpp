@@ -43,6 +43,8 @@ TimePoint Waiter::wake_for(TimePoint deadline) const noexcept {
 void Waiter::poll() {
   poller_.fetch(0);
   // A poll takes no time to speak of, and whichever step has work to do reads the clock at its end.
+  // But it may have taken the alarm's only event, and then the clock must show that as past.
+  if (alarm_) clock_.refresh();
   meter_.polled(clock_.cached());
 }
 

@@ -10,7 +10,8 @@
 namespace tickloop::detail {
 
 /// The timerfd that ends a wait in timerfd mode. It is one-shot and watched edge-triggered, so it
-/// is never read and never disarmed.
+/// is never read and never disarmed. Only the clock shows that it has rung, so that must be read
+/// after every fetch.
 class Alarm {
  public:
   Alarm() { renew(); }
