@@ -22,6 +22,7 @@ add_library(tickloop_objects OBJECT
   src/loop/loop.cpp
   src/loop/manual_time.cpp
   src/loop/poller.cpp
+  src/loop/timeouts.cpp
   src/loop/timer.cpp
   src/loop/timer_set.cpp
   src/loop/waiter.cpp

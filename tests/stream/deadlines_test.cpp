@@ -40,8 +40,8 @@ class Timeouts : public testing::TestWithParam<Row> {
 
   Verdict on_timer(TimePoint now) {
     kernel.unanswered_for = now - std::min(now, vanished_at);
-    if (deadlines.needs_probe(now, situation)) deadlines.probed(now, situation, kernel);
-    return deadlines.judge(now, situation, stall);
+    if (deadlines.needs_probe(now, situation)) deadlines.probed(now, situation, kernel, stall);
+    return deadlines.judge(now, now, situation, stall);
   }
 
   Deadlines deadlines{TimePoint(), GetParam().options, true};

@@ -37,6 +37,7 @@ void Core::turn(TimePoint wait_limit) {
     case Step::tasks:
       run_tasks();
       step_ = Step::begin;
+      if (timeouts_.has_work()) run_timeouts();
   }
 }
 
@@ -83,6 +84,22 @@ inline void Core::run_tasks() {
   finish_step();
 }
 
+void Core::run_timeouts() {
+  constexpr int timeouts_per_turn = 1024;
+  const TimePoint now = clock_.cached();
+  timeouts_.look(
+      now, !has_results() && timer_wake() > now && !is_inherited() && !poller_.epoll().is_ready());
+  const TimePoint until = end_of_slice();
+  for (int left = timeouts_per_turn; left > 0; --left) {
+    ReadyItem* timeout = timeouts_.take_due();
+    if (timeout == nullptr) break;
+    timeout->on_ready();
+    ready_.run(clock_, until);  // What one timeout leads to may be the result that the next awaits.
+    if (until != TimePoint::max() && clock_.read() >= until) break;
+  }
+  finish_step();
+}
+
 /// Runs what the step's callbacks have made ready, and writes what they have gathered.
 void Core::finish_step() {
   hooks_owed_ = true;
@@ -108,10 +125,12 @@ TimePoint Core::end_of_slice() const noexcept {
   return later_by(clock_.cached(), time_slice_);
 }
 
-/// Whether there is work that the epoll set does not show, timers aside.
-bool Core::has_work() const noexcept {
+/// Whether anything is waiting that the epoll set does not show, timers and timeouts aside.
+inline bool Core::has_results() const noexcept {
   return poller_.has_events() || !ready_.empty() || tasks_.has_work() || hooks_.has_new();
 }
+
+bool Core::has_work() const noexcept { return has_results() || timeouts_.has_work(); }
 
 // The ways to run turns.
 
@@ -212,6 +231,7 @@ void Core::close() noexcept {
   step_listeners_.clear();
   owner = nullptr;  // From here on, the captures that are destroyed find every handle inert.
   ready_.clear();
+  timeouts_.clear();
   while (LoopListener* listener = listeners_.pop_front()) listener->on_close();
   inbox_->close();
   tasks_.clear();

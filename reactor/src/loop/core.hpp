@@ -12,6 +12,7 @@
 
 #include "loop/error_log.hpp"
 #include "loop/listeners.hpp"
+#include "loop/timeouts.hpp"
 #include "loop/timer_set.hpp"
 #include "loop/waiter.hpp"
 
@@ -70,6 +71,12 @@ class Core final : public CoreBase, private ForkParticipant {
     ready_.push_for_next_turn(item);
     if (!running_) wake_outer_loop();
   }
+  /// For a timeout that is due. See `Timeouts::hold`.
+  void look_before(ReadyItem& timeout) noexcept {
+    timeouts_.hold(timeout);
+    if (!running_) wake_outer_loop();
+  }
+  [[nodiscard]] TimePoint seen_until() const noexcept { return timeouts_.seen_until(); }
   /// Calls the listener once, at the end of this step. The loop must be running.
   void call_at_step_end(StepListener& listener) noexcept {
     if (!listener.linked()) step_listeners_.push_back(listener);
@@ -129,6 +136,7 @@ class Core final : public CoreBase, private ForkParticipant {
   void handle_io();
   void run_timers();
   void run_tasks();
+  void run_timeouts();
   void finish_step();
   inline void flush_listeners() noexcept;
   void flush_step() noexcept;
@@ -152,6 +160,7 @@ class Core final : public CoreBase, private ForkParticipant {
     return deadline <= timers_.owed_until() ? deadline : waiter_.wake_for(deadline);
   }
   [[nodiscard]] TimePoint end_of_slice() const noexcept;
+  [[nodiscard]] inline bool has_results() const noexcept;
   [[nodiscard]] bool has_work() const noexcept;
   [[nodiscard]] bool must_return() const noexcept {
     return (stopping_ && !tasks_.owes_tasks()) || owner == nullptr;
@@ -183,6 +192,7 @@ class Core final : public CoreBase, private ForkParticipant {
   Meter meter_;
   Poller poller_;
   Waiter waiter_;
+  Timeouts timeouts_{poller_, tasks_, ready_, meter_};
   IntrusiveList<LoopListener> listeners_;
   std::vector<std::pair<const char*, std::shared_ptr<void>>> services_;
   ErrorLog errors_;

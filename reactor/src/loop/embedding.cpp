@@ -31,8 +31,7 @@ void Core::hand_over_to_outer_loop() {
 
 void Core::take_back_from_outer_loop() noexcept {
   timers_.before_each_start({});
-  // The time between runs is no stall, since the outer loop was watching our descriptor.
-  if (!clock_.manual()) meter_.skip_to(clock_.cached());
+  if (!clock_.manual()) meter_.was_embedded(timer_wake(), clock_.cached());
 }
 
 }  // namespace tickloop::detail

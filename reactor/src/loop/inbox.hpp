@@ -69,8 +69,12 @@ class TaskQueue {
 
   [[nodiscard]] bool has_work() const noexcept { return has_batch() || inbox_.has_mail(); }
 
+  /// These two count the tasks since the loop was made.
+  [[nodiscard]] std::uint64_t posted() const noexcept { return inbox_.posted(); }
+  [[nodiscard]] std::uint64_t begun() const noexcept { return begun_; }
+
   /// Notes that the tasks which have been posted so far must run before the loop stops.
-  void owe_all_posted() noexcept { owed_ = inbox_.posted(); }
+  void owe_all_posted() noexcept { owed_ = posted(); }
   [[nodiscard]] bool owes_tasks() const noexcept { return begun_ < owed_; }
 
   /// Runs a bounded number of the tasks that were posted before this call, and stops early once
@@ -104,7 +108,7 @@ class TaskQueue {
   Inbox& inbox_;
   Inbox::Mail batch_;
   std::size_t next_ = 0;
-  std::uint64_t begun_ = 0;  // These two count from the making of the loop.
+  std::uint64_t begun_ = 0;
   std::uint64_t owed_ = 0;
 };
 

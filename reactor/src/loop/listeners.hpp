@@ -63,7 +63,7 @@ class ReadyQueue {
 
   void begin_turn() noexcept {
     budget_ = items_per_turn;
-    while (ReadyItem* item = next_turn_.pop_front()) now_.push_back(*item);
+    now_.take_all(next_turn_);
   }
 
   /// Runs items, those that they push included, until the budget is spent or `until` has passed.

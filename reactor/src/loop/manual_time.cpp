@@ -59,7 +59,7 @@ void ManualTime::settle_instant(TimePoint end) {
     if (!core_.hooks_owed_ && !core_.has_work()) return;
     // A callback may have stalled. Past the end, only the timers that were due by then are owed.
     const TimePoint now = clock_.read();
-    if (now > end && core_.timer_wake() > end) return;
+    if (now > end && core_.timer_wake() > end && !core_.timeouts_.has_work()) return;
     turns = std::exchange(instant, now) == now ? turns + 1 : 0;
     if (turns == max_turns) {
       throw std::logic_error(

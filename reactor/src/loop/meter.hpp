@@ -80,6 +80,14 @@ class Meter {
     skip_to(now);
   }
 
+  /// An outer loop has waited in our place until `now`, and was to wake us by `wake`.
+  void was_embedded(TimePoint wake, TimePoint now) noexcept {
+    if (now > wake) remember({now, now - std::max(wake, polled_at_)});
+    if (now - polled_at_ >= between_runs_.length || !is_recent(between_runs_, now))
+      between_runs_ = {now, now - polled_at_};
+    skip_to(now);
+  }
+
   /// The time up to `now` was spent neither working nor stalled.
   void skip_to(TimePoint now) noexcept { busy_since_ = polled_at_ = now; }
 
@@ -91,6 +99,18 @@ class Meter {
       if (stalls_[index].length > least && is_recent(stalls_[index], now)) return stalls_[index];
     }
     return {};
+  }
+
+  /// The longest recent time in which results may have piled up. Unlike a stall, that includes an
+  /// outer loop's wait, since we cannot tell how promptly it woke us.
+  [[nodiscard]] Stall longest_absence(TimePoint now) const noexcept {
+    Stall longest{now, now - polled_at_};
+    const auto include = [&](Stall stall) {
+      if (stall.length > longest.length && is_recent(stall, now)) longest = stall;
+    };
+    include(between_runs_);
+    std::for_each_n(stalls_.begin(), stall_count_, include);
+    return longest;
   }
 
  private:
@@ -114,6 +134,7 @@ class Meter {
   // Each is later and shorter than the one before. The longest alone would hide those after it.
   std::array<Stall, 8> stalls_{};
   std::size_t stall_count_ = 0;
+  Stall between_runs_;
 };
 
 }  // namespace tickloop::detail

@@ -19,6 +19,9 @@ using WatchId = std::uint32_t;
 /// generation, so an event that was fetched before cannot reach whoever gets the place next.
 class Poller {
  public:
+  /// If more than this are ready, the kernel gives them to us in turn.
+  static constexpr std::size_t batch_size = 1024;
+
   Poller() { renew(); }
 
   [[nodiscard]] Epoll& epoll() noexcept { return epoll_; }
@@ -43,6 +46,9 @@ class Poller {
   }
   [[nodiscard]] bool has_events() const noexcept { return next_ < fetched_; }
   [[nodiscard]] std::size_t events_left() const noexcept { return fetched_ - next_; }
+  [[nodiscard]] bool batch_was_full() const noexcept { return fetched_ == batch_size; }
+  /// No more descriptors than this can be ready at once, the two wakers included.
+  [[nodiscard]] std::size_t most_events() const noexcept { return watches_.size() + 2; }
   /// Handles the batch's next event, adding one to `calls` if it reaches a callback.
   inline void dispatch(std::uint64_t& calls);
 
@@ -72,8 +78,7 @@ class Poller {
   std::vector<bool> watched_;  // The index is the descriptor.
   std::size_t next_ = 0;
   std::size_t fetched_ = 0;
-  // If more than this are ready, the kernel gives them to us in turn.
-  std::array<Epoll::Event, 1024> batch_{};
+  std::array<Epoll::Event, batch_size> batch_{};
 };
 
 inline void Poller::dispatch(std::uint64_t& calls) {

@@ -86,23 +86,27 @@ void Dialer::advance(TrialRef trial, Action action) {
 
 void Dialer::start(TrialRef trial) {
   const Address address = trial->candidate.address;
-  trial->timeout = Timer(*core_.loop(), [this, trial] {
-    advance(trial, [&] { throw connect_failure(ETIMEDOUT, trial->candidate.address); });
-  });
-  if (options_.connect_timeout != AnyDuration()) trial->timeout.start(options_.connect_timeout);
   if (!candidates_.empty()) next_timer_.start(options_.attempt_delay);
 
   if (address.family() == Address::Family::name) {
     trial->lookup.emplace(*core_.get(), address, [this, trial](const Resolution& result) {
       advance(trial, [&] { on_resolved(trial, result); });
     });
-    return;
+    return start_timeout(trial);
   }
   StreamSocket socket(address);
   owner_->prepare_socket(socket.fd(), address);
   if (owner_ == nullptr || core_.loop() == nullptr) return;
   trial->socket = std::move(socket);
+  start_timeout(trial);
   connect(trial);
+}
+
+void Dialer::start_timeout(TrialRef trial) {
+  if (options_.connect_timeout == AnyDuration()) return;
+  trial->timeout.start(*core_.loop(), options_.connect_timeout, [this, trial] {
+    advance(trial, [&] { throw connect_failure(ETIMEDOUT, trial->candidate.address); });
+  });
 }
 
 void Dialer::on_resolved(TrialRef trial, const Resolution& result) {

@@ -4,6 +4,7 @@
 #include <deque>
 #include <list>
 #include <optional>
+#include <tickloop/detail/time_limit.hpp>
 #include <tickloop/net/client.hpp>
 #include <tickloop/timer.hpp>
 #include <tickloop/watcher.hpp>
@@ -48,7 +49,7 @@ class Dialer final : public HandleImpl, private ReadyItem {
   struct Trial {
     Candidate candidate;
     std::size_t rank = 0;  // Trials are numbered in the order in which they start.
-    Timer timeout;
+    TimeLimit timeout;
     std::optional<ResolveRequest> lookup;
     StreamSocket socket;
     Watcher watcher;
@@ -62,6 +63,7 @@ class Dialer final : public HandleImpl, private ReadyItem {
   template <class Action>
   void advance(TrialRef trial, Action action);
   void start(TrialRef trial);
+  void start_timeout(TrialRef trial);
   void connect(TrialRef trial);
   void on_resolved(TrialRef trial, const Resolution& result);
   void on_writable(TrialRef trial);

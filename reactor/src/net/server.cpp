@@ -1,6 +1,7 @@
 // A server is an acceptor and a set of connections.
 
 #include <deque>
+#include <tickloop/detail/time_limit.hpp>
 #include <tickloop/net/server.hpp>
 
 #include "net/acceptor.hpp"
@@ -18,9 +19,7 @@ namespace {
 class ServerImpl final : public SessionSet, private Acceptor::Owner, private ReadyItem {
  public:
   ServerImpl(Loop& loop, Handlers handlers, const ConnectionOptions& options)
-      : SessionSet(loop, std::move(handlers), options, true),
-        acceptor_(loop, *this, *this),
-        grace_timer_(loop, [this] { end_grace(); }) {}
+      : SessionSet(loop, std::move(handlers), options, true), acceptor_(loop, *this, *this) {}
 
   void listen(const Address& wanted, const ServerOptions& options) {
     if (options.backlog < 0) throw std::invalid_argument("backlog must not be negative");
@@ -70,7 +69,8 @@ class ServerImpl final : public SessionSet, private Acceptor::Owner, private Rea
 
   void shutdown(Duration grace, Task done) {
     const TimePoint end = core().deadline_after(grace);
-    if (!grace_timer_.active() || end < grace_timer_.deadline()) grace_timer_.start_at(end);
+    if (has_loop() && (!grace_.active() || end < grace_.deadline()))
+      grace_.start_at(*core().loop(), end, [this] { end_grace(); });
     if (done) done_.push_back(std::move(done));
     shut_down_ = true;
     acceptor_.is_shared() ? acceptor_.close() : acceptor_.finish();
@@ -126,7 +126,7 @@ class ServerImpl final : public SessionSet, private Acceptor::Owner, private Rea
     // A stream that had not opened by the end of the grace has begun its session since.
     if (grace_is_over_) cancel_sessions();
     if (!shut_down_ || !has_loop() || !is_empty()) return;
-    grace_timer_.stop();
+    grace_.stop();
     if (done_.empty()) return;
     const Task done = std::move(done_.front());
     done_.pop_front();
@@ -139,14 +139,14 @@ class ServerImpl final : public SessionSet, private Acceptor::Owner, private Rea
     // The streams go first, while the sessions' holds still show which of them are in use.
     ConnectionSet::on_release();
     cancel_sessions();
-    grace_timer_.stop();
+    grace_.stop();
     shut_down_ = false;  // Nothing is left to wind up, so no `done` runs.
     ReadyItem::unlink();
   }
 
   Address address_;
   Acceptor acceptor_;
-  Timer grace_timer_;
+  TimeLimit grace_;
   Stream* newest_ = nullptr;
   std::deque<Task> done_;  // What the calls of `shutdown` are waiting to run.
   std::size_t max_connections_ = 0;

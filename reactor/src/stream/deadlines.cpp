@@ -41,7 +41,9 @@ void Deadlines::record(TimePoint now, Stall recent) noexcept {
   }
   if (progressed_lately_) progressed(now);
   if (restarted_lately_) excuse_until(now);
-  heard_lately_ = sent_lately_ = restarted_lately_ = progressed_lately_ = false;
+  // The heartbeat has gone out only now, however long its handler or the rest of its step took.
+  if (beat_lately_ && beat_asks_ && !lingering_) excuse_until(now - heartbeat_);
+  heard_lately_ = sent_lately_ = restarted_lately_ = progressed_lately_ = beat_lately_ = false;
 }
 
 void Deadlines::progressed(TimePoint now) noexcept {
@@ -161,9 +163,14 @@ bool Deadlines::needs_probe(TimePoint now, const Situation& situation) const noe
          now >= suspect_at(situation);
 }
 
-void Deadlines::probed(TimePoint now, const Situation& situation, const KernelOutput& kernel) {
+void Deadlines::probed(TimePoint now, const Situation& situation, const KernelOutput& kernel,
+                       Stall recent) {
   if (!pending_ && may_be_pending(situation) && kernel.unsent > 0) {
     pending_ = std::make_unique<PendingOutput>(PendingOutput{now, now, kernel.unsent});
+    // We cannot see the progress that came before this first probe, so if a stall has made it late,
+    // the peer keeps the time that it would have had left.
+    const Duration interval = probe_interval(situation);
+    if (lingering_ || recent.length > interval / 2) excuse_until(now - interval);
   }
   unprobed_ = 0;
   vanished_ = unconfirmed_ && kernel.unanswered_for >= situation.options.keepalive.get();
@@ -191,24 +198,38 @@ void Deadlines::probe_pending(TimePoint now, const KernelOutput& kernel) noexcep
       std::min(now, later_by(later_by(pending.progress_at, idle_timeout_), idle_timeout_)));
 }
 
-void Deadlines::allow_for_late_heartbeat(TimePoint now) noexcept {
-  const TimePoint due = heartbeat_at();
+bool Deadlines::next_beat_asks() const noexcept {
   const bool first_of_this_silence = last_beat_at_ <= last_heard_at_;
-  const bool meant_to_come_first = due < unless_off(waiting_since_, idle_timeout_);
-  if (due <= now && first_of_this_silence && meant_to_come_first) excuse_until(now - heartbeat_);
+  return first_of_this_silence && heartbeat_at() < unless_off(waiting_since_, idle_timeout_);
 }
 
-Deadlines::Verdict Deadlines::judge(TimePoint now, const Situation& situation,
+void Deadlines::allow_for_late_heartbeat(TimePoint now) noexcept {
+  if (heartbeat_at() <= now && next_beat_asks()) excuse_until(now - heartbeat_);
+}
+
+TimePoint Deadlines::first_timeout_after(TimePoint seen,
+                                         const Situation& situation) const noexcept {
+  TimePoint first = TimePoint::max();
+  for (const TimePoint time : {out_of_time_at(situation), send_timeout_at(situation),
+                               idle_at(situation), fin_overdue_at(situation)}) {
+    if (time > seen) first = std::min(first, time);
+  }
+  return first;
+}
+
+Deadlines::Verdict Deadlines::judge(TimePoint now, TimePoint seen, const Situation& situation,
                                     Stall recent) noexcept {
-  if (now >= out_of_time_at(situation)) return Verdict::out_of_time;
-  if (now >= send_timeout_at(situation)) return Verdict::send_timeout;
+  if (seen >= out_of_time_at(situation)) return Verdict::out_of_time;
+  if (seen >= send_timeout_at(situation)) return Verdict::send_timeout;
   if (now >= idle_at(situation) && reply_owed_) {
     excuse_stall(recent);  // The stall may have held our reply up. This is allowed once.
     reply_owed_ = false;
   }
-  if (now >= idle_at(situation)) return Verdict::idle;
+  if (seen >= idle_at(situation)) return Verdict::idle;
   if (vanished_) return Verdict::vanished;
-  if (!situation.healthy || now < heartbeat_at()) return Verdict::nothing;
+  if (!situation.healthy || now < heartbeat_at() || now >= first_timeout_after(seen, situation))
+    return Verdict::nothing;
+  beat_asks_ = next_beat_asks();
   last_beat_at_ = now;
   return Verdict::heartbeat;
 }

@@ -69,7 +69,8 @@ class Deadlines {
   }
   /// What the peer has sent was not for the program, so the peer is not waiting for a reply.
   void owe_no_reply() noexcept { reply_owed_ = false; }
-  void set_in_heartbeat(bool running) noexcept { in_heartbeat_ = running; }
+  void begin_heartbeat() noexcept { in_heartbeat_ = beat_lately_ = true; }
+  void end_heartbeat() noexcept { in_heartbeat_ = false; }
   [[nodiscard]] bool in_heartbeat() const noexcept { return in_heartbeat_; }
   /// The peer's silence so far does not count against it.
   void restart() noexcept { restarted_lately_ = true; }
@@ -116,12 +117,22 @@ class Deadlines {
   /// Whether `judge` needs to be told what the kernel holds, which costs system calls.
   [[nodiscard]] bool needs_probe(TimePoint now, const Situation& situation) const noexcept;
   /// Takes the kernel's answer into account. Throws `std::bad_alloc`.
-  void probed(TimePoint now, const Situation& situation, const KernelOutput& kernel);
+  void probed(TimePoint now, const Situation& situation, const KernelOutput& kernel, Stall recent);
   /// If our own stall has made the first heartbeat of this silence late, the peer still gets its
   /// usual time to answer. Later heartbeats earn it nothing, or they would keep a dead peer alive.
   void allow_for_late_heartbeat(TimePoint now) noexcept;
-  /// The most urgent thing that is due. A heartbeat is reported once.
-  Verdict judge(TimePoint now, const Situation& situation, Stall recent) noexcept;
+  /// The most urgent thing that is due. A heartbeat is reported once, and a timeout only if it was
+  /// due by `seen`, which is how far the loop has dealt with what was waiting.
+  Verdict judge(TimePoint now, TimePoint seen, const Situation& situation, Stall recent) noexcept;
+  /// The first timeout that falls due after `seen`.
+  [[nodiscard]] TimePoint first_timeout_after(TimePoint seen,
+                                              const Situation& situation) const noexcept;
+  /// Whether the stream is waiting for the loop's look, as `Timeouts` describes.
+  [[nodiscard]] bool awaits_look() const noexcept { return awaits_look_; }
+  void set_awaits_look(bool awaits) noexcept {
+    awaits_look_ = awaits;
+    changed_ = true;
+  }
   /// From when a close need not wait for the peer's FIN, if the peer has all of our output.
   [[nodiscard]] TimePoint fin_overdue_at(const Situation& situation) const noexcept;
 
@@ -141,6 +152,7 @@ class Deadlines {
     if (recent.length > ordinary_delay() && !lingering_) excuse_until(recent.end);
   }
   void progressed(TimePoint now) noexcept;
+  [[nodiscard]] bool next_beat_asks() const noexcept;
   void probe_pending(TimePoint now, const KernelOutput& kernel) noexcept;
   [[nodiscard]] bool may_be_pending(const Situation& situation) const noexcept;
   [[nodiscard]] bool sends_excuse_peer(TimePoint now, const Situation& situation) const noexcept;
@@ -166,7 +178,10 @@ class Deadlines {
   bool sent_lately_ : 1 = false;
   bool progressed_lately_ : 1 = false;
   bool restarted_lately_ : 1 = false;
+  bool beat_lately_ : 1 = false;
   bool in_heartbeat_ : 1 = false;
+  bool beat_asks_ : 1 = false;  // The peer is owed its time to answer the last heartbeat.
+  bool awaits_look_ : 1 = false;
   bool reply_owed_ : 1 = false;  // The peer has spoken last, so it may be waiting for us.
   bool lingering_ : 1 = false;
   bool keeps_alive_ : 1;          // The option `keepalive` applies.

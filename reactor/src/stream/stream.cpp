@@ -127,7 +127,7 @@ InputBuffer Stream::release_input() noexcept {
 }
 
 void Stream::count_sends_as_heartbeat() noexcept {
-  deadlines_.set_in_heartbeat(true);
+  deadlines_.begin_heartbeat();
   touch();
 }
 
@@ -261,13 +261,16 @@ void Stream::set_timer(TimePoint now) {
   Core& core = set_.core();
   const Deadlines::Situation present = situation();
   TimePoint deadline = deadlines_.next(now, present);
-  if (layer_) deadline = std::min(deadline, layer_->deadline());
   deadlines_.on_timer_set(present, state_.is_steady() && !layer_needs_input());
+  const TimePoint seen = core.seen_until();
+  TimePoint other = layer_ ? layer_->deadline() : TimePoint::max();
   if (state_.closes_when_unused()) {
-    if (may_close(now)) return core.schedule(*this);
-    deadline = std::min(deadline, next_look(now));
+    if (may_close(seen)) return dispatch_soon();
+    other = std::min(other, ask_again_at(now));
   }
-  deadline = with_slack(deadline, set_.options().timer_slack);
+  if ((seen < other && other <= now) || deadlines_.first_timeout_after(seen, present) <= now)
+    return await_look();
+  deadline = with_slack(std::min(deadline, other), set_.options().timer_slack);
   if (deadline >= (timer_.active() ? timer_.deadline() : TimePoint::max())) return;
   core.timers().schedule(timer_, deadline);
 }
@@ -275,7 +278,7 @@ void Stream::set_timer(TimePoint now) {
 void Stream::settle(TimePoint now) noexcept {
   Core& core = set_.core();
   const bool must_read = layer_needs_input();
-  deadlines_.set_in_heartbeat(false);
+  deadlines_.end_heartbeat();
   usage_.record(now);
   deadlines_.record(now, core.meter().recent_stall(now, deadlines_.ordinary_delay()));
   // Mere traffic only moves deadlines later. Skipping the rest for it saves an echo a tenth of its
@@ -298,7 +301,23 @@ void Stream::settle(TimePoint now) noexcept {
     end_for_lack_of_memory();
   }
   if (owes_open() || owes_drain() || state_.needs_dispatch() || (must_read && layer_->has_work()))
-    core.schedule(*this);
+    dispatch_soon();
+}
+
+// One link serves for the ready queue and for the loop's look. Other work comes first, and the
+// `settle` after it asks for the look again.
+
+void Stream::await_look() noexcept {
+  deadlines_.set_awaits_look(deadlines_.awaits_look() || !ReadyItem::linked());
+  set_.core().look_before(*this);
+}
+
+void Stream::dispatch_soon() noexcept {
+  if (deadlines_.awaits_look()) {
+    deadlines_.set_awaits_look(false);
+    ReadyItem::unlink();
+  }
+  set_.core().schedule(*this);
 }
 
 }  // namespace tickloop::detail

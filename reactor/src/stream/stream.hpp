@@ -20,7 +20,7 @@
 // A step is one part of the loop's turn: its hooks, its I/O, its timers or its tasks.
 //
 // The timer is lazy. Traffic moves deadlines later without touching it, and when it runs it works
-// out what is really due.
+// out what is really due. A timeout then waits for the loop's look, as loop/timeouts.hpp describes.
 #pragma once
 
 #include <system_error>
@@ -197,8 +197,10 @@ class Stream final : public Connection,
   void end_for_lack_of_memory() noexcept { state_.end(CloseReason::error, ENOMEM); }
 
   void set_timer(TimePoint now);
+  void await_look() noexcept;
+  void dispatch_soon() noexcept;
 
-  void on_ready() override { dispatch(Io::none, Cause::call); }
+  void on_ready() override;
   void dispatch(Io ready, Cause cause);
   void on_writable() noexcept;
   [[nodiscard]] inline std::size_t read_size() const noexcept;
@@ -220,12 +222,12 @@ class Stream final : public Connection,
   void deliver_close();
 
   [[nodiscard]] bool owes_reply() const noexcept;
-  [[nodiscard]] bool in_use(TimePoint now) const noexcept;
-  [[nodiscard]] TimePoint exchange_ends(TimePoint now) const noexcept;
+  [[nodiscard]] bool in_use(TimePoint time) const noexcept;
+  [[nodiscard]] TimePoint exchange_ends() const noexcept;
   [[nodiscard]] bool has_untaken_input() const noexcept;
-  [[nodiscard]] bool may_close(TimePoint now) const noexcept;
-  [[nodiscard]] TimePoint next_look(TimePoint now) const noexcept;
-  void close_if_unused() noexcept;
+  [[nodiscard]] bool may_close(TimePoint time) const noexcept;
+  [[nodiscard]] TimePoint ask_again_at(TimePoint now) const noexcept;
+  void close_if_unused(TimePoint time) noexcept;
   void end_as_idle(TimePoint now) noexcept;
   [[nodiscard]] bool is_cut() const noexcept { return queued() > 0 || state_.is_cut(); }
   [[nodiscard]] bool disown_socket() noexcept;

@@ -5,6 +5,12 @@
 
 namespace tickloop::detail {
 
+void Stream::on_ready() {
+  const bool after_look = deadlines_.awaits_look();
+  if (after_look) deadlines_.set_awaits_look(false);
+  dispatch(Io::none, after_look ? Cause::timer : Cause::call);
+}
+
 void Stream::dispatch(Io ready, Cause cause) {
   const HandleImpl::KeepAlive keep_alive(set_);
   touch();
@@ -21,7 +27,7 @@ void Stream::dispatch(Io ready, Cause cause) {
   }
   if (state_.is_steady() && cause == Cause::event && !(ready & (Io::error | Io::hangup))) return;
   if (state_.owes_end() && alive()) deliver_end();
-  if (state_.closes_when_unused()) close_if_unused();
+  if (state_.closes_when_unused()) close_if_unused(set_.core().seen_until());
   if (state_.phase() == Phase::closing && state_.is_cut() && has_delivered())
     state_.end_as_closed();
   if (cause == Cause::timer && alive()) check_deadlines();
@@ -148,27 +154,29 @@ void Stream::check_deadlines() {
   write_queued();
   // We read the clock afresh, since an earlier timer of this step may have stalled.
   const TimePoint now = set_.core().read_clock();
-  if (layer_ && now >= layer_->deadline()) return state_.end(CloseReason::error, ETIMEDOUT);
+  const TimePoint seen = set_.core().seen_until();
+  if (layer_ && seen >= layer_->deadline()) return state_.end(CloseReason::error, ETIMEDOUT);
   const Stall stall = set_.core().meter().recent_stall(now, deadlines_.ordinary_delay());
   deadlines_.record(now, stall);
-  if (now >= deadlines_.fin_overdue_at(situation()) && has_delivered())
+  if (seen >= deadlines_.fin_overdue_at(situation()) && has_delivered())
     return state_.end_as_closed();
   if (deadlines_.needs_probe(now, situation())) {
-    deadlines_.probed(now, situation(), socket_.kernel_output());
+    deadlines_.probed(now, situation(), socket_.kernel_output(), stall);
   }
   if (state_.healthy() && events_->uses_heartbeats()) deadlines_.allow_for_late_heartbeat(now);
 
-  Deadlines::Verdict verdict = deadlines_.judge(now, situation(), stall);
+  Deadlines::Verdict verdict = deadlines_.judge(now, seen, situation(), stall);
+  // The look has not read from a connection that is full.
   if (verdict == Deadlines::Verdict::idle && socket_.has_unread_bytes()) {
     deadlines_.excuse_until(now);
-    verdict = deadlines_.judge(now, situation(), stall);
+    verdict = deadlines_.judge(now, seen, situation(), stall);
   }
   switch (verdict) {
     case Deadlines::Verdict::nothing:
       return;
     case Deadlines::Verdict::heartbeat: {
-      deadlines_.set_in_heartbeat(true);
-      const Finally done([this] { deadlines_.set_in_heartbeat(false); });
+      deadlines_.begin_heartbeat();
+      const Finally done([this] { deadlines_.end_heartbeat(); });
       return events_->on_heartbeat(*this);
     }
     case Deadlines::Verdict::idle:

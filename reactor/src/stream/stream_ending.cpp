@@ -19,20 +19,21 @@ bool Stream::owes_reply() const noexcept {
          state_.reoffer() != Reoffer::never || (state_.full() && events_->uses_drains());
 }
 
-bool Stream::in_use(TimePoint now) const noexcept {
-  return owes_reply() || state_.full() || set_.is_delivering_to(*this) ||
-         now < exchange_ends(now) || has_untaken_input();
+bool Stream::in_use(TimePoint time) const noexcept {
+  return owes_reply() || state_.full() || set_.is_delivering_to(*this) || time < exchange_ends() ||
+         has_untaken_input();
 }
 
 /// Until when the exchange looks unfinished. This is a net for work that we cannot see, such as a
 /// pump on a worker.
-TimePoint Stream::exchange_ends(TimePoint now) const noexcept {
+TimePoint Stream::exchange_ends() const noexcept {
   if (usage_.unanswered() && state_.in() != In::open) {
     // A program with an `on_end` has promised to close. One without it may be a sink.
     return state_.closes_for_peer() ? TimePoint::min() : TimePoint::max();
   }
   if (!usage_.unanswered() && !usage_.unprompted()) return TimePoint::min();
   if (usage_.unprompted() && queued() > 0) return TimePoint::max();
+  const TimePoint now = set_.core().now();
   return usage_.patience_ends(now, set_.core().meter().recent_stall(now, Usage::patience / 2));
 }
 
@@ -46,17 +47,18 @@ bool Stream::has_untaken_input() const noexcept {
 
 void Stream::close_for_peer() noexcept {
   state_.close_for_peer(!input_.empty());
-  close_if_unused();
+  close_if_unused(set_.core().now());
 }
 
 void Stream::close_for_shutdown() noexcept {
   state_.close_for_shutdown();
-  close_if_unused();
+  close_if_unused(set_.core().now());
   touch();
 }
 
-void Stream::close_if_unused() noexcept {
-  if (!alive() || !state_.closes_when_unused() || !may_close(set_.core().now())) return;
+/// Once it has had to wait, the end of that wait is a timeout, so `time` is `Core::seen_until`.
+void Stream::close_if_unused(TimePoint time) noexcept {
+  if (!alive() || !state_.closes_when_unused() || !may_close(time)) return;
   const TimePoint now = set_.core().read_clock();
   // In a shutdown, the server's grace takes the place of `linger`.
   state_.closes_for_peer() ? deadlines_.linger_from(now) : deadlines_.close_at(now);
@@ -64,17 +66,17 @@ void Stream::close_if_unused() noexcept {
   shutdown();
 }
 
-bool Stream::may_close(TimePoint now) const noexcept {
+bool Stream::may_close(TimePoint time) const noexcept {
   const bool nothing_can_move = state_.in() == In::ended && state_.out() != Out::open;
-  return nothing_can_move || !in_use(now);
+  return nothing_can_move || !in_use(time);
 }
 
 /// When to ask `may_close` again, which has just said no. Most changes touch the stream, so this is
 /// only for the two that do not.
-TimePoint Stream::next_look(TimePoint now) const noexcept {
+TimePoint Stream::ask_again_at(TimePoint now) const noexcept {
   if (usage_.claimed()) return later_by(now, Usage::patience);
-  const TimePoint end = exchange_ends(now);
-  return end > now ? end : TimePoint::max();
+  const TimePoint end = exchange_ends();
+  return end > set_.core().seen_until() ? end : TimePoint::max();
 }
 
 void Stream::on_hold_loosened(Grip former) noexcept {
@@ -92,7 +94,7 @@ void Stream::on_hold_destroyed() noexcept {
 // Running out of time.
 
 void Stream::end_for_lack_of_time() noexcept {
-  close_if_unused();
+  close_if_unused(set_.core().now());
   if (state_.closes_when_unused()) {
     state_.mark_cut();
     return end_with(CloseReason::linger_timeout);
@@ -118,7 +120,7 @@ void Stream::close_on_destruction(bool cut_short) noexcept {
   // out by writing, so that must not wait for room.
   state_.set_blocked(false);
   disown_socket() ? shutdown() : events_->on_interrupted(*this);
-  set_.core().schedule(*this);
+  dispatch_soon();
 }
 
 bool Stream::has_delivered() const noexcept {

@@ -1,6 +1,7 @@
 // An epoll set, and the descriptors that only exist to end its waits.
 #pragma once
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
@@ -48,6 +49,11 @@ class Epoll {
     if (count >= 0) return static_cast<std::size_t>(count);
     if (errno != EINTR) throw system_failure(errno, "epoll_wait");
     return 0;
+  }
+  /// Whether `wait` may have events. This takes none of them.
+  [[nodiscard]] bool is_ready() const noexcept {
+    pollfd entry{fd(), POLLIN, 0};
+    return ::poll(&entry, 1, 0) != 0;
   }
   /// Says that this process is going on with the set, and not only finishing a run.
   void note_wait() noexcept { waited_after_ = ForkDetector::count(); }

@@ -95,6 +95,7 @@ class TlsLayer final : public Layer {
       total = {total.to_kernel + once.to_kernel, 0, once.blocked, once.error};
       if (wire.empty()) taken = 0;
     }
+    if (!established() && total.to_kernel > 0) allow_for_our_delay();
     total.of_extra = offered - extra.size();
     total.blocked =
         !wire.empty() || (!needs_input() && (finishing || !queue_->empty() || !extra.empty()));
@@ -120,8 +121,17 @@ class TlsLayer final : public Layer {
   /// The peer has `handshake_timeout` to let us send, however many messages it draws that out over.
   void start_waiting(Stage why) noexcept {
     stage = why;
-    const Duration timeout = engine_.profiles().main->settings.handshake_timeout;
-    input_due = std::min(input_due, unless_off(core_.read_clock(), timeout));
+    input_due = std::min(input_due, unless_off(core_.read_clock(), timeout()));
+  }
+  /// The peer could not answer what we were late to say. We speak at most three times in a
+  /// handshake, so this cannot keep one going.
+  void allow_for_our_delay() noexcept {
+    const TimePoint now = core_.read_clock();
+    if (now >= input_due || core_.meter().longest_absence(now).length > timeout() / 8)
+      input_due = unless_off(now, timeout());
+  }
+  [[nodiscard]] Duration timeout() const noexcept {
+    return engine_.profiles().main->settings.handshake_timeout;
   }
   void stop_waiting() noexcept {
     stage = Stage::open;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <list>
-#include <tickloop/timer.hpp>
+#include <tickloop/detail/time_limit.hpp>
 #include <tickloop/watcher.hpp>
 
 #include "tls/engine.hpp"
@@ -68,8 +68,8 @@ class Drains final : public LoopListener {
       const Transfer got = drain->socket.read(buffers_->received);
       if (got.bytes == 0 && !got.would_block) drains_.erase(drain);
     });
-    drain->limit = Timer(*core_.loop(), [this, drain] { drains_.erase(drain); });
-    drain->limit.start(std::chrono::seconds(2));
+    drain->limit.start(*core_.loop(), std::chrono::seconds(2),
+                       [this, drain] { drains_.erase(drain); });
     drain->socket = std::move(socket);
     drains_.splice(drains_.end(), one);
   } catch (const std::exception&) {
@@ -80,7 +80,7 @@ class Drains final : public LoopListener {
   struct Drain {
     StreamSocket socket;
     Watcher watcher;
-    Timer limit;
+    TimeLimit limit;
   };
 
   void on_close() noexcept override { drains_.clear(); }

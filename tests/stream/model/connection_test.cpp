@@ -88,7 +88,9 @@ class Scenario {
     tell("peer reads " + std::to_string(count));
     const std::size_t after = link_.unsent();
     if (after < before) past_.took_at = now();
-    past_.owes_acknowledgement = connection_->queued() == 0 && link_.unacknowledged() > 0;
+    // The library begins to watch a backlog at the end of the step in which that began.
+    const bool is_watched = connection_->queued() > 0 && last_.queued > 0;
+    past_.owes_acknowledgement = !is_watched && link_.unacknowledged() > 0;
     if (after == 0 && connection_->queued() == 0) past_.took_at = long_ago;
     if (before > 0 || connection_->queued() > 0) past_.moved_at = now();
   }

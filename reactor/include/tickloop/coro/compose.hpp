@@ -1,16 +1,18 @@
 // Waiting for several operations or coroutines at once.
 #pragma once
 
-#include <tickloop/coro/async.hpp>
+#include <tickloop/coro/timing.hpp>
 #include <tuple>
 
 namespace tickloop::co {
 namespace detail {
 
-template <class T, class... Ops>
+template <class T, class... Parts>
 class Composition : public Operation<T> {
  public:
-  explicit Composition(Ops&&... operations) : parts(std::move(operations)...) {}
+  template <class... Ops>
+  explicit Composition(std::in_place_t /*tag*/, Ops&&... operations)
+      : parts(std::forward<Ops>(operations)...) {}
 
   void stop() noexcept {
     std::apply([](auto&... part) { (part.stop(), ...); }, parts);
@@ -26,14 +28,19 @@ class Composition : public Operation<T> {
     return [&]<std::size_t... Index>(std::index_sequence<Index...>) {
       return (visit(std::integral_constant<std::size_t, Index>()) || ...);
     }
-    (std::index_sequence_for<Ops...>());
+    (std::index_sequence_for<Parts...>());
   }
 
-  std::tuple<Part<Ops>...> parts;
+  std::tuple<Parts...> parts;
 };
 
+/// A sleep in a race is a timeout for the others.
+template <class Op>
+using Racer = std::conditional_t<std::is_same_v<Op, Sleep>, Limit, Part<Op>>;
+
 template <class... Ops>
-class [[nodiscard]] Race final : public Composition<std::variant<Value<ResultOf<Ops>>...>, Ops...> {
+class [[nodiscard]] Race final
+    : public Composition<std::variant<Value<ResultOf<Ops>>...>, Racer<Ops>...> {
  public:
   using Race::Composition::Composition;
 
@@ -54,7 +61,8 @@ class [[nodiscard]] Race final : public Composition<std::variant<Value<ResultOf<
 };
 
 template <class... Ops>
-class [[nodiscard]] All final : public Composition<std::tuple<Value<ResultOf<Ops>>...>, Ops...> {
+class [[nodiscard]] All final
+    : public Composition<std::tuple<Value<ResultOf<Ops>>...>, Part<Ops>...> {
  public:
   using All::Composition::Composition;
 
@@ -94,7 +102,7 @@ class [[nodiscard]] All final : public Composition<std::tuple<Value<ResultOf<Ops
 template <class... Ops>
 requires(sizeof...(Ops) > 0) auto race(Ops&&... operations) {
   static_assert((detail::check_awaitable<Ops>() && ...));
-  return detail::Race<Ops...>(std::forward<Ops>(operations)...);
+  return detail::Race<Ops...>(std::in_place, std::forward<Ops>(operations)...);
 }
 
 /// Runs the operations side by side, and gives a `std::tuple` of their results. The first exception
@@ -102,7 +110,7 @@ requires(sizeof...(Ops) > 0) auto race(Ops&&... operations) {
 template <class... Ops>
 auto all(Ops&&... operations) {
   static_assert((detail::check_awaitable<Ops>() && ...));
-  return detail::All<Ops...>(std::forward<Ops>(operations)...);
+  return detail::All<Ops...>(std::in_place, std::forward<Ops>(operations)...);
 }
 
 }  // namespace tickloop::co

@@ -3,7 +3,7 @@
 
 #include <system_error>
 #include <tickloop/coro/async.hpp>
-#include <tickloop/timer.hpp>
+#include <tickloop/detail/time_limit.hpp>
 
 namespace tickloop::co {
 
@@ -34,24 +34,49 @@ class [[nodiscard]] Yield final : public Operation<void> {
   std::optional<std::uint32_t> turn_;
 };
 
-/// It starts its timer when it is first polled.
+/// When a sleep or a limit ends.
+struct Wakeup {
+  Duration time;
+  bool is_delay;
+};
+
+/// It starts its timer when it is first polled, and so does the next.
 class [[nodiscard]] Sleep final : public Operation<void> {
  public:
-  explicit Sleep(Duration delay) noexcept : time_(delay), is_delay_(true) {}
-  explicit Sleep(TimePoint deadline) noexcept : time_(deadline.time_since_epoch()) {}
+  explicit Sleep(Wakeup when) noexcept : when_(when) {}
 
   Outcome poll(Fiber& fiber) {
     if (timer_) return timer_->active() ? Outcome() : std::monostate();
     timer_.emplace(fiber.loop(), [&fiber] { fiber.wake(); });
-    is_delay_ ? timer_->start(time_) : timer_->start_at(TimePoint(time_));
+    when_.is_delay ? timer_->start(when_.time) : timer_->start_at(TimePoint(when_.time));
     return std::nullopt;
   }
   void stop() noexcept { timer_.reset(); }
+  [[nodiscard]] Wakeup when() const noexcept { return when_; }
 
  private:
-  Duration time_;
-  bool is_delay_ = false;
+  Wakeup when_;
   std::optional<Timer> timer_;
+};
+
+/// A sleep whose end gives other operations up, and so lets any that is ready finish first.
+class Limit final : public Operation<void> {
+ public:
+  explicit Limit(const Sleep& sleep) noexcept : when_(sleep.when()) {}
+
+  Outcome poll(Fiber& fiber) {
+    if (std::exchange(started_, true)) return limit_.active() ? Outcome() : std::monostate();
+    const auto wake = [&fiber] { fiber.wake(); };
+    when_.is_delay ? limit_.start(fiber.loop(), when_.time, wake)
+                   : limit_.start_at(fiber.loop(), TimePoint(when_.time), wake);
+    return std::nullopt;
+  }
+  void stop() noexcept { limit_.stop(); }
+
+ private:
+  Wakeup when_;
+  bool started_ = false;
+  tickloop::detail::TimeLimit limit_;
 };
 
 template <class T>
@@ -61,7 +86,8 @@ template <class Op, bool Throws>
 class [[nodiscard]] Timeout final
     : public Operation<std::conditional_t<Throws, ResultOf<Op>, Maybe<ResultOf<Op>>>> {
  public:
-  Timeout(Duration limit, Op&& operation) : sleep_(limit), part_(std::move(operation)) {}
+  Timeout(Duration limit, Op&& operation)
+      : limit_(Sleep({limit, true})), part_(std::move(operation)) {}
 
   typename Timeout::Outcome poll(Fiber& fiber) {
     if (auto result = part_.poll(fiber)) {
@@ -71,27 +97,21 @@ class [[nodiscard]] Timeout final
         return typename Timeout::Outcome(std::in_place, std::move(*result));
       }
     }
-    if (!sleep_.poll(fiber)) return std::nullopt;
-    // A coroutine under us may have been woken in this same step, so we let it have its turn first.
-    if (fiber.has_children() && !std::exchange(deferred_, true)) {
-      fiber.wake();
-      return std::nullopt;
-    }
+    if (!limit_.poll(fiber)) return std::nullopt;
     if constexpr (Throws)
       throw TimedOut();
     else
       return typename Timeout::Outcome(std::in_place);
   }
   void stop() noexcept {
-    sleep_.stop();
+    limit_.stop();
     part_.stop();
   }
   [[nodiscard]] bool has_taken_effect() const noexcept { return part_.has_taken_effect(); }
 
  private:
-  Sleep sleep_;
+  Limit limit_;
   Part<Op> part_;
-  bool deferred_ = false;
 };
 
 }  // namespace detail
@@ -103,10 +123,12 @@ inline auto this_loop() noexcept { return detail::ThisLoop(); }
 inline auto yield() noexcept { return detail::Yield(); }
 
 /// Waits for `delay`, and never less. Cancelling it stops the timer.
-inline auto sleep(AnyDuration delay) noexcept { return detail::Sleep(delay.get()); }
+inline auto sleep(AnyDuration delay) noexcept { return detail::Sleep({delay.get(), true}); }
 
 /// Waits until `deadline`, by the loop's clock.
-inline auto sleep_until(AnyTime deadline) noexcept { return detail::Sleep(deadline.get()); }
+inline auto sleep_until(AnyTime deadline) noexcept {
+  return detail::Sleep({deadline.get().time_since_epoch(), false});
+}
 
 /// Gives the result of `operation`, or cancels it after `limit` and throws `TimedOut`. An operation
 /// that is ready beats its deadline.

@@ -73,6 +73,14 @@ class IntrusiveList {
     link->unlink();
     return element(link);
   }
+  /// Moves all of the other list to the end of this one.
+  void take_all(IntrusiveList& other) noexcept {
+    while (!other.empty()) {
+      Link& link = *other.head_.next_;
+      link.unlink();
+      push_back(link);
+    }
+  }
   void clear() noexcept {
     while (!empty()) head_.next_->unlink();
   }

@@ -125,7 +125,6 @@ class Fiber : private tickloop::detail::ReadyItem, public ListLink<Fiber> {
   inline void take_on(Duty& duty) noexcept;
   /// Whether that is the job's first duty, and it has no errand but perhaps this one.
   [[nodiscard]] inline bool attends_only_to(const Duty& duty, const Errand& errand) const noexcept;
-  [[nodiscard]] bool has_children() const noexcept { return !children_.empty(); }
 
   // For frames that are suspending.
 
