@@ -107,7 +107,8 @@ class TimerThread::Worker : public std::enable_shared_from_this<Worker> {
       const bool enough_memory = collect(due);
       if (const auto wake = wheel_.next_wake(); !due[0] && wake > read_clock()) {
         asleep_until_ = *wake;
-        changed_.wait_until(lock, *wake);
+        // A time that is far ahead may not fit in `time_t`, and the wait would then end at once.
+        changed_.wait_until(lock, std::min(*wake, read_clock() + std::chrono::days(365)));
       } else if (!due[0] && !wake) {
         asleep_until_ = TimePoint::max();
         changed_.wait(lock);

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
+#include <limits>
 #include <span>
 #include <tickloop/io.hpp>
 
@@ -90,13 +91,21 @@ inline void ring_eventfd(int fd) noexcept {
   while (::eventfd_write(fd, 1) < 0 && errno == EAGAIN) ::eventfd_read(fd, &count);
 }
 
+/// The whole seconds of a time that is not negative. Where `time_t` has 32 bits, one that does not
+/// fit would otherwise wrap around into the past.
+template <class Seconds = std::time_t>
+Seconds whole_seconds(std::int64_t nanoseconds) noexcept {
+  return static_cast<Seconds>(
+      std::min<std::int64_t>(nanoseconds / std::nano::den, std::numeric_limits<Seconds>::max()));
+}
+
 /// Sets a timerfd to ring once, at `deadline` on its own clock. Returns what the system call does.
 inline int set_timerfd(int fd, TimePoint deadline, int flags = 0) noexcept {
   // A zero it_value would disarm the timerfd, so the earliest deadline we ask for is 1 ns.
   const std::int64_t nanoseconds = std::max<std::int64_t>(deadline.time_since_epoch().count(), 1);
   itimerspec setting{};
-  setting.it_value.tv_sec = nanoseconds / std::nano::den;
-  setting.it_value.tv_nsec = nanoseconds % std::nano::den;
+  setting.it_value.tv_sec = whole_seconds(nanoseconds);
+  setting.it_value.tv_nsec = static_cast<long>(nanoseconds % std::nano::den);
   return ::timerfd_settime(fd, TFD_TIMER_ABSTIME | flags, &setting, nullptr);
 }
 
