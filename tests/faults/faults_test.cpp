@@ -64,9 +64,6 @@ TEST_F(Faults, EachFailureOfAnOutageIsReportedAndItConnectsInTheEnd) {
 
 TEST_F(Faults, ALookUpThatHangsBlocksNeitherTheLoopNorADestructor) {
   start();
-  const auto threads = [] {
-    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
-  };
   std::promise<void> release;
   std::atomic<int> finished = 0;
   injected.look_up = [&finished, released = release.get_future().share()] {

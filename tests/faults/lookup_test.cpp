@@ -24,9 +24,6 @@ class Lookups : public ServerTest {
   }
   ~Lookups() override {
     hanging = false;
-    const auto threads = [] {
-      return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
-    };
     EXPECT_TRUE(run_until(loop, [&] { return threads() == 1; })) << "idle threads must end";
     injected = {};
   }
@@ -80,12 +77,54 @@ TEST_F(Lookups, AtMostSixteenRunAtOnceAndACancelledOneThatWaitsIsNeverMade) {
   EXPECT_EQ(calls, 30);
 }
 
-TEST_F(Lookups, AClientThatReconnectsWhileTheResolverHangsAddsNoCall) {
+TEST_F(Lookups, ARetryAfterATimeoutMakesANewCall) {
   start();
-  Client client(loop, named("slow"), {}, {}, {.connect_timeout = 1s, .reconnect = true});
+  injected.look_up = [this] {
+    for (const int call = ++calls; call == 1 && hanging;) std::this_thread::sleep_for(1ms);
+    return 0;
+  };
+  Client client(loop, named("once"), {.on_error = [](auto&) {}}, {}, {.reconnect = true});
   client.connect();
-  loop.advance(1h);
-  EXPECT_EQ(calls, 1);
+  loop.advance(11s);
+  EXPECT_TRUE(run_until(loop, [&] { return client.connection() != nullptr; }));
+  EXPECT_EQ(calls, 2);
+}
+
+TEST_F(Lookups, RetriesOfANameThatAlwaysHangsLeaveThreadsForOthers) {
+  for (int retry = 1; retry <= 40; ++retry) {
+    const Lookup given_up = look_up("slow:1");
+    ASSERT_TRUE(run_until(loop, [&] { return under_way == std::min(retry, 12); }));
+  }
+  const Lookup other = look_up("good:1");
+  EXPECT_TRUE(run_until(loop, [&] { return answers.size() == 1; }));
+  EXPECT_EQ(calls, 13);
+}
+
+TEST_F(Lookups, ARetryTakesAnOlderCallsAddressesButNotItsFailure) {
+  for (const int outcome : {0, EAI_AGAIN}) {
+    std::array<std::atomic<bool>, 2> may_end{};
+    calls = 0;
+    answers.clear();
+    injected.look_up = [&] {
+      const auto call = static_cast<std::size_t>(calls++);
+      while (!may_end.at(call)) std::this_thread::sleep_for(1ms);
+      return call == 0 ? outcome : 0;
+    };
+    Lookup lookup;
+    for (const int call : {1, 2}) {
+      lookup = {};
+      lookup = look_up("late:1");
+      ASSERT_TRUE(run_until(loop, [&] { return calls == call; }));
+    }
+    const auto with_both = threads();
+    may_end[0] = true;
+    EXPECT_TRUE(run_until(loop, [&] { return threads() == with_both - 1; }));
+    loop.poll();
+    EXPECT_EQ(answers.size(), outcome == 0 ? 1U : 0U);
+    may_end[1] = true;
+    EXPECT_TRUE(run_until(loop, [&] { return threads() == with_both - 2 && !answers.empty(); }));
+    EXPECT_EQ(answers, std::vector<std::string>{"127.0.0.1:1"});
+  }
 }
 
 TEST_F(Lookups, AHungNameKeepsNoClientFromItsNextAddress) {

@@ -18,6 +18,11 @@ std::size_t open_descriptors() {
       std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}));
 }
 
+std::size_t threads() {
+  return static_cast<std::size_t>(
+      std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}));
+}
+
 bool run_until(Loop& loop, const std::function<bool()>& done) {
   for (const TimePoint end = real_time() + patience; !done();) {
     if (real_time() > end) return false;

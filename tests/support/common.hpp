@@ -55,6 +55,7 @@ struct Pair {
 };
 
 std::size_t open_descriptors();
+std::size_t threads();
 
 /// Runs the loop until `done`, in real time: a manual clock does not move. False if patience ran
 /// out.

@@ -116,6 +116,7 @@ class Mailbox {
 
  private:
   friend Loop;
+  friend detail::Core;
   explicit Mailbox(std::shared_ptr<detail::Inbox> inbox) noexcept : inbox_(std::move(inbox)) {}
 
   std::shared_ptr<detail::Inbox> inbox_;

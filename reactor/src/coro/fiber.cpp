@@ -45,6 +45,8 @@ void Fiber::wake_next_turn() noexcept {
 
 std::uint32_t Fiber::turn_number() const noexcept { return job_->core_->turn_number(); }
 
+void Fiber::end_run() noexcept { job_->core_->stop_this_run(); }
+
 void Fiber::on_ready() { job_->drive(this); }
 
 void Fiber::attach_to(Fiber& parent) noexcept {
@@ -110,9 +112,14 @@ void JobState::launch(Loop& loop) noexcept {
 
 void JobState::drive(Fiber* fiber) {
   busy_ = true;
-  budget_ = 1024;
+  budget_ = full_budget;
   if (Duty* duty = duties_.first()) duty->on_job_resumed();
-  const Finally done([this] { settle(); });
+  const Finally done([this] {
+    // Jobs that wake each other share the turn's budget, in which three operations count as an
+    // item.
+    if (!cancelled_) core_->charge_ready_queue((full_budget - budget_) / (3 * cost_of_operation));
+    settle();
+  });
   while (fiber != nullptr && !cancelled_ && core_.loop() != nullptr) {
     if (fiber->top_ == nullptr) fiber->begin();
     if (fiber->top_ != nullptr &&
@@ -143,7 +150,7 @@ Fiber* JobState::on_finished() noexcept {
 
 void JobState::release() noexcept {
   cancelled_ = true;
-  budget_ = 0;
+  budget_ = -overdraft;
   if (!busy_) settle();
 }
 
@@ -200,6 +207,8 @@ void GroupChild::on_unwound() noexcept {
 
 void PendingBase::publish(const std::shared_ptr<PendingBase>& self) noexcept {
   self->published = true;
+  // The loop's own thread must not wait for memory, which only it could free.
+  if (Core::is_running_here(self->mailbox)) return self->waiters.release_all();
   retry_until_memory_allows([&] {
     self->mailbox.post([weak = std::weak_ptr(self)] {
       if (const auto pending = weak.lock()) pending->waiters.release_all();

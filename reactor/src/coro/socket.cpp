@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "coro/socket_state.hpp"
+#include "loop/manual_time.hpp"
 #include "sys/errors.hpp"
 
 namespace tickloop::co {
@@ -33,6 +34,10 @@ void SocketRef::destroy() noexcept { delete operator->(); }
 bool poll_read(const SocketRef& socket, InputParser& parser, Place& place, Errand& errand,
                Fiber& fiber) {
   socket->use_from(fiber);
+  if (fiber.must_pause()) {
+    place.wait(fiber);
+    return false;
+  }
   const bool done = place.has_turn() && socket->try_read(parser);
   // Beside other work, as in a proxy, there is no telling when an answer begins or ends.
   socket->set_answering(done && fiber.attends_only_to(*socket.operator->(), errand));
@@ -44,7 +49,7 @@ bool poll_read(const SocketRef& socket, InputParser& parser, Place& place, Erran
 
 Write::Outcome Write::poll(Fiber& fiber) {
   state->use_from(fiber);
-  if (place.has_turn() && state->try_write(bytes_)) return std::monostate();
+  if (place.has_turn() && !fiber.must_pause() && state->try_write(bytes_)) return std::monostate();
   return place.wait(fiber);
 }
 
@@ -136,7 +141,7 @@ void Connect::stop() noexcept { delete std::exchange(connector_, nullptr); }
 
 void run_job(Loop& loop, Job job) {
   const CoreRef core(Core::of(loop));
-  loop.run();
+  core->clock().manual() ? core->service<ManualTime>().run() : loop.run();
   job.cancel();
   // Sockets that are dropped from here on are not waited for, or other jobs could keep us for ever.
   std::vector<ConnectionRef> dropped;

@@ -80,7 +80,10 @@ void Core::run_timers() {
 
 inline void Core::run_tasks() {
   if (owner == nullptr || !tasks_.has_work()) return;
-  if (tasks_.run(clock_, end_of_slice(), meter_.stats().tasks_run)) stopping_ = true;
+  if (tasks_.run(clock_, end_of_slice(), meter_.stats().tasks_run)) {
+    stopping_ = true;
+    stop_may_lapse_ = false;
+  }
   finish_step();
 }
 
@@ -138,7 +141,7 @@ void Core::enter() {
   if (running_) throw std::logic_error("the loop is running already: a callback may not run it");
   if (is_inherited()) take_over();
   running_ = true;
-  runner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  inbox_->set_runner(std::this_thread::get_id());
   inbox_->awake();
   meter_.begin_busy_spell(clock_.refresh());
   if (embedded_) take_back_from_outer_loop();
@@ -146,7 +149,7 @@ void Core::enter() {
 
 void Core::leave() {
   running_ = false;
-  runner_.store({}, std::memory_order_relaxed);
+  inbox_->set_runner({});
   meter_.end_busy_spell(clock_.cached());
   if (embedded_) hand_over_to_outer_loop();
 }
@@ -182,9 +185,16 @@ bool Core::run_one_turn(TimePoint wait_limit) {
 void Core::stop() noexcept {
   if (runs_on_this_thread()) {
     if (!std::exchange(stopping_, true)) tasks_.owe_all_posted();
+    stop_may_lapse_ = false;
   } else {
     inbox_->request_stop();  // The request queues behind the tasks that this thread has posted.
   }
+}
+
+void Core::stop_this_run() noexcept {
+  if (stopping_) return;
+  stop();
+  stop_may_lapse_ = true;
 }
 
 // Forks and `exit`.
@@ -196,7 +206,7 @@ void Core::before_fork() noexcept {
 
 void Core::after_fork(bool in_child) noexcept {
   // The thread that was running the loop is not in the child.
-  if (in_child && runs_on_another_thread()) runner_.store({}, std::memory_order_relaxed);
+  if (in_child && runs_on_another_thread()) inbox_->set_runner({});
 }
 
 void Core::before_exit() noexcept {
@@ -221,7 +231,7 @@ Core::Core(Loop& loop, const LoopOptions& options)
       clock_(options.manual_clock),
       timers_(clock_),
       time_slice_(not_negative(options.time_slice, "time_slice")),
-      inbox_(std::make_shared<Inbox>()),
+      inbox_(std::make_shared<Inbox>(options.manual_clock)),
       tasks_(*inbox_),
       meter_(clock_.cached()),
       waiter_(options, clock_, poller_, *inbox_, meter_) {}

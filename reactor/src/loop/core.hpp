@@ -5,7 +5,6 @@
 // exists.
 #pragma once
 
-#include <atomic>
 #include <cassert>
 #include <memory>
 #include <thread>
@@ -31,6 +30,12 @@ class Core final : public CoreBase, private ForkParticipant {
     return ref.get();
   }
 
+  /// These two are for any thread.
+  static Inbox& inbox_of(const Mailbox& mailbox) noexcept { return *mailbox.inbox_; }
+  static bool is_running_here(const Mailbox& mailbox) noexcept {
+    return inbox_of(mailbox).runner() == std::this_thread::get_id();
+  }
+
   /// In a debug build, this ends the program if the loop is running on another thread.
   void assert_loop_thread() const noexcept {
     assert(!runs_on_another_thread() && "only stop, post and mailbox are for other threads");
@@ -46,6 +51,8 @@ class Core final : public CoreBase, private ForkParticipant {
   bool run_one_turn(TimePoint wait_limit);
 
   void stop() noexcept;
+  /// The same from a callback, except that the stop lapses if an exception ends the run first.
+  void stop_this_run() noexcept;
   [[nodiscard]] bool running() const noexcept { return running_; }
   /// A number that changes with each turn.
   [[nodiscard]] std::uint32_t turn_number() const noexcept { return turn_number_; }
@@ -71,6 +78,7 @@ class Core final : public CoreBase, private ForkParticipant {
     ready_.push_for_next_turn(item);
     if (!running_) wake_outer_loop();
   }
+  void charge_ready_queue(int items) noexcept { ready_.charge(items); }
   /// For a timeout that is due. See `Timeouts::hold`.
   void look_before(ReadyItem& timeout) noexcept {
     timeouts_.hold(timeout);
@@ -166,15 +174,16 @@ class Core final : public CoreBase, private ForkParticipant {
     return (stopping_ && !tasks_.owes_tasks()) || owner == nullptr;
   }
   [[nodiscard]] bool runs_on_this_thread() const noexcept {
-    return runner_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+    return inbox_->runner() == std::this_thread::get_id();
   }
   [[nodiscard]] bool runs_on_another_thread() const noexcept {
-    const std::thread::id runner = runner_.load(std::memory_order_relaxed);
+    const std::thread::id runner = inbox_->runner();
     return runner != std::thread::id() && runner != std::this_thread::get_id();
   }
 
   bool running_ = false;
   bool stopping_ = false;
+  bool stop_may_lapse_ = false;
   bool embedded_ = false;
   bool hooks_owed_ = false;  // A callback has run since the hooks did.
   Step step_ = Step::begin;
@@ -183,7 +192,6 @@ class Core final : public CoreBase, private ForkParticipant {
   TimerSet timers_;
 
   Duration time_slice_;
-  std::atomic<std::thread::id> runner_;
   std::shared_ptr<Inbox> inbox_;
   TaskQueue tasks_;
   ReadyQueue ready_;
@@ -210,11 +218,12 @@ bool Core::run(Turns turns) {
   } catch (...) {
     flush_step();
     hooks_owed_ = true;
+    if (std::exchange(stop_may_lapse_, false)) stopping_ = false;
     leave();
     throw;
   }
   const bool stopped = must_return();
-  stopping_ = false;
+  stopping_ = stop_may_lapse_ = false;
   leave();
   return !stopped;
 }

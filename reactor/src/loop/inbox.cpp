@@ -2,7 +2,7 @@
 
 namespace tickloop::detail {
 
-Inbox::Inbox() { renew(); }
+Inbox::Inbox(bool manual_clock) : manual_clock_(manual_clock) { renew(); }
 
 void Inbox::renew() {
   Descriptor fresh = make_eventfd();
@@ -29,6 +29,26 @@ void Inbox::request_stop() noexcept {
   if (!event_) return;
   mail_.stop = true;
   announce();
+}
+
+Inbox::Expectation Inbox::expect_mail(TimePoint asked_at) {
+  if (!manual_clock_) return {};
+  // A thread that has not answered in this time is taken to hang.
+  auto until = std::make_shared<const TimePoint>(asked_at + std::chrono::milliseconds(500));
+  const std::lock_guard lock(mutex_);
+  if (expected_.size() == expected_.capacity())
+    std::erase_if(expected_, [](const auto& each) { return each.expired(); });
+  expected_.emplace_back(until);
+  return until;
+}
+
+bool Inbox::expects_mail() noexcept {
+  const std::lock_guard lock(mutex_);
+  for (; !expected_.empty(); expected_.pop_back()) {
+    const Expectation until = expected_.back().lock();
+    if (until && std::chrono::steady_clock::now() < *until) return true;
+  }
+  return false;
 }
 
 void Inbox::announce() noexcept {

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
+#include <thread>
 #include <tickloop/callback.hpp>
 #include <utility>
 #include <vector>
@@ -25,13 +27,28 @@ class Inbox {
     bool stop = false;
   };
 
-  Inbox();
+  /// It is null on the real clock.
+  using Expectation = std::shared_ptr<const TimePoint>;
+
+  explicit Inbox(bool manual_clock);
 
   // Any thread.
   bool post(Task& task);
   void request_stop() noexcept;
+  /// The thread that is running the loop, if one is.
+  [[nodiscard]] std::thread::id runner() const noexcept {
+    return runner_.load(std::memory_order_relaxed);
+  }
+  /// Says that mail is to come, for as long as the result exists and until the real time that it
+  /// holds. The manual clock stands still meanwhile, or a timeout would beat even an instant
+  /// answer.
+  [[nodiscard]] Expectation expect_mail(TimePoint asked_at);
+  [[nodiscard]] bool expects_mail() noexcept;
 
   // The loop's thread.
+  void set_runner(std::thread::id runner) noexcept {
+    runner_.store(runner, std::memory_order_relaxed);
+  }
   [[nodiscard]] int fd() const noexcept { return event_.get(); }
   [[nodiscard]] bool has_mail() const noexcept { return has_mail_.load(); }
   /// Asks senders for a wake-up from now on. False if there is mail already.
@@ -58,6 +75,9 @@ class Inbox {
   Mail mail_;
   Descriptor event_;  // It is empty once the inbox is closed.
   std::uint64_t posted_ = 0;
+  std::vector<std::weak_ptr<const TimePoint>> expected_;
+  std::atomic<std::thread::id> runner_;
+  bool manual_clock_;
   std::atomic<bool> has_mail_ = false;
   std::atomic<bool> asleep_ = false;
 };

@@ -66,6 +66,9 @@ class ReadyQueue {
     now_.take_all(next_turn_);
   }
 
+  /// The running item has done the work of this many more.
+  void charge(int items) noexcept { budget_ -= items; }
+
   /// Runs items, those that they push included, until the budget is spent or `until` has passed.
   void run(const Clock& clock, TimePoint until) {
     while (can_run()) {

@@ -39,16 +39,26 @@ ManualTime& ManualTime::of(const Loop& loop, const char* call) {
 bool ManualTime::advance(Duration duration) {
   const TimePoint end = std::min(later_by(clock_.read(), duration), Clock::end_of_time);
   return core_.run([&] {
-    for (settle_instant(end); !core_.must_return() && clock_.read() < end; settle_instant(end)) {
-      if (wait_for_answer()) continue;
-      core_.meter_.polled(clock_.read());
-      clock_.move_to(std::min(end, next_deadline()));
-      core_.meter_.skip_to(clock_.refresh());
-      on_clock_moved();
-    }
+    for (settle_instant(end); !core_.must_return() && clock_.read() < end; settle_instant(end))
+      move_on(end);
     if (core_.stopping_) core_.finish_run();
   });
 }
+
+void ManualTime::run() {
+  core_.run([&] {
+    while (!core_.must_return()) {
+      core_.turn(TimePoint::min());
+      if (!is_settled() || core_.must_return()) continue;
+      // With no deadline to move to, only a descriptor or another thread can bring more work.
+      next_deadline() < Clock::end_of_time ? move_on(Clock::end_of_time)
+                                           : core_.turn(TimePoint::max());
+    }
+    core_.finish_run();
+  });
+}
+
+bool ManualTime::is_settled() const noexcept { return !core_.hooks_owed_ && !core_.has_work(); }
 
 /// Runs turns until nothing is left to do at the clock's present reading.
 void ManualTime::settle_instant(TimePoint end) {
@@ -56,7 +66,7 @@ void ManualTime::settle_instant(TimePoint end) {
   TimePoint instant = clock_.read();
   for (int turns = 0; !core_.must_return();) {
     core_.turn(TimePoint::min());
-    if (!core_.hooks_owed_ && !core_.has_work()) return;
+    if (is_settled()) return;
     // A callback may have stalled. Past the end, only the timers that were due by then are owed.
     const TimePoint now = clock_.read();
     if (now > end && core_.timer_wake() > end && !core_.timeouts_.has_work()) return;
@@ -69,11 +79,14 @@ void ManualTime::settle_instant(TimePoint end) {
   }
 }
 
-/// Sleeps for a moment, and returns true, if another thread's answer is still worth waiting for.
-bool ManualTime::wait_for_answer() const {
-  if (answers_expected_ == 0 || std::chrono::steady_clock::now() >= patience_ends_) return false;
-  std::this_thread::sleep_for(std::chrono::microseconds(100));
-  return true;
+/// Moves the clock to the next deadline, or sleeps for a moment if another thread owes us mail.
+void ManualTime::move_on(TimePoint end) {
+  if (core_.inbox_->expects_mail())
+    return std::this_thread::sleep_for(std::chrono::microseconds(100));
+  core_.meter_.polled(clock_.read());
+  clock_.move_to(std::min(end, next_deadline()));
+  core_.meter_.skip_to(clock_.refresh());
+  on_clock_moved();
 }
 
 /// The steady time at which a timer of any clock is next due.

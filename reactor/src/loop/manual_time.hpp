@@ -23,13 +23,8 @@ class ManualTime {
 
   void add_follower(Follower& follower) noexcept { followers_.push_back(follower); }
 
-  /// Another thread owes us an answer. The clock stands still for it until the real time
-  /// `patience_ends`, or a timeout would beat even an instant answer. Pair this with `got_answer`.
-  void expect_answer(TimePoint patience_ends) noexcept {
-    ++answers_expected_;
-    patience_ends_ = std::max(patience_ends_, patience_ends);
-  }
-  void got_answer() noexcept { --answers_expected_; }
+  /// As `Loop::run`, but the clock moves on to each deadline.
+  void run();
 
  private:
   friend Loop;
@@ -37,15 +32,14 @@ class ManualTime {
   static ManualTime& of(const Loop& loop, const char* call);
   bool advance(Duration duration);
   void settle_instant(TimePoint end);
-  [[nodiscard]] bool wait_for_answer() const;
+  [[nodiscard]] bool is_settled() const noexcept;
+  void move_on(TimePoint end);
   [[nodiscard]] TimePoint next_deadline() const noexcept;
   void on_clock_moved() noexcept;
 
   Core& core_;
   Clock& clock_;
   IntrusiveList<Follower> followers_;
-  std::size_t answers_expected_ = 0;
-  TimePoint patience_ends_;
 };
 
 }  // namespace tickloop::detail

@@ -8,10 +8,13 @@
 
 namespace tickloop::detail {
 
-/// One call of getaddrinfo, under way or waiting for a thread.
+/// A name that getaddrinfo is being asked for. It is linked while a call waits for a thread.
 struct Query : ListLink<Query> {
-  Address name;  // Its port is zero.
-  TimePoint asked_at = std::chrono::steady_clock::now();
+  Address name;          // Its port is zero.
+  TimePoint asked_at;    // This is for the newest call.
+  int calls = 0;         // Those that are under way.
+  unsigned newest = 0;   // Calls are numbered as they begin.
+  bool trusted = false;  // The newest call is still to answer, and nobody has given up on it.
   std::list<std::shared_ptr<ResolveRequest::Asker>> askers;
 };
 
@@ -42,15 +45,18 @@ class Resolver final : ForkParticipant {
  public:
   using Asker = ResolveRequest::Asker;
 
-  /// Returns when the name was first asked for. Throws `std::system_error` if no thread can start.
+  /// Returns when the name's newest call was asked for. Throws `std::system_error` if no thread can
+  /// start.
   TimePoint add(const Address& name, const std::shared_ptr<Asker>& asker) {
     std::list<std::shared_ptr<Asker>> entry{asker};
     const std::lock_guard lock(mutex_);
     auto found = queries_.find(name);
-    if (found == queries_.end()) {
+    if (found == queries_.end() || needs_another_call(found->second)) {
       add_thread();
       found = queries_.try_emplace(name).first;
       found->second.name = name;
+      found->second.asked_at = std::chrono::steady_clock::now();
+      found->second.trusted = true;
       waiting_.push_back(found->second);
     }
     Query& query = found->second;
@@ -66,11 +72,24 @@ class Resolver final : ForkParticipant {
     Query* query = std::exchange(asker.query, nullptr);
     if (query == nullptr || asker.fork.forked()) return;
     query->askers.erase(asker.position);
-    if (query->askers.empty() && query->linked()) queries_.erase(Address(query->name));
+    if (!query->linked()) query->trusted = false;
+    forget_if_unwanted(*query);
   }
 
  private:
   static constexpr int most_threads = 16;
+
+  /// A name that always hangs must leave threads for the others.
+  [[nodiscard]] bool needs_another_call(const Query& query) const noexcept {
+    return !query.trusted && threads_ < most_threads * 3 / 4;
+  }
+
+  void forget_if_unwanted(Query& query) noexcept {
+    if (!query.askers.empty()) return;
+    query.unlink();
+    query.trusted = false;
+    if (query.calls == 0) queries_.erase(Address(query.name));
+  }
 
   void add_thread() {
     if (threads_ == most_threads) return;
@@ -86,13 +105,19 @@ class Resolver final : ForkParticipant {
     std::unique_lock lock(mutex_);
     while (Query* query = waiting_.pop_front()) {
       const Address name = query->name;
+      const unsigned number = ++query->newest;
+      ++query->calls;
       lock.unlock();
       std::shared_ptr<const Resolution> result;
       retry_until_memory_allows([&] { result = look_up(name); });
       lock.lock();
-      auto askers = std::move(query->askers);
+      --query->calls;
+      // The failure of a call that was given up on says nothing of the one that has followed it.
+      const bool superseded = query->linked() || (number != query->newest && query->trusted);
+      std::list<std::shared_ptr<Asker>> askers;
+      if (!result->error || !superseded) askers.swap(query->askers);
       for (const auto& asker : askers) asker->query = nullptr;
-      queries_.erase(name);
+      forget_if_unwanted(*query);
       lock.unlock();
       for (; !askers.empty(); askers.pop_front()) {
         retry_until_memory_allows([&] { Asker::answer(askers.front(), result); });
@@ -132,13 +157,15 @@ class Resolver final : ForkParticipant {
 }  // namespace
 
 ResolveRequest::ResolveRequest(Core& core, Address address, Callback<void(Resolution)> done)
-    : core_(core),
-      manual_time_(core.clock().manual() ? &core.service<ManualTime>() : nullptr),
-      address_(std::move(address)),
-      done_(std::move(done)) {
+    : core_(core), address_(std::move(address)), done_(std::move(done)) {
   if (core.loop() == nullptr) return;
   core.add_listener(*this);
-  start();
+  try {
+    start();
+  } catch (const std::bad_alloc&) {
+    stop_waiting();
+    throw;
+  }
 }
 
 ResolveRequest::~ResolveRequest() { stop_waiting(); }
@@ -152,12 +179,10 @@ void ResolveRequest::start() {
   asker->request = this;
   asker->inbox = core_->inbox();
   try {
-    // A resolver that has not answered in this much real time is taken to hang.
-    constexpr std::chrono::milliseconds patience{500};
     const TimePoint asked_at = immortal<Resolver>().add(address_.with_port(0), asker);
     stop_waiting();
-    if (manual_time_ != nullptr) manual_time_->expect_answer(asked_at + patience);
     asker_ = std::move(asker);
+    expected_ = core_->inbox()->expect_mail(asked_at);
   } catch (const std::system_error& error) {
     answer_ = std::make_shared<Resolution>(Resolution{{}, error});
     stop_waiting();
@@ -170,7 +195,7 @@ void ResolveRequest::stop_waiting() noexcept {
   if (!asker) return;
   asker->request = nullptr;
   immortal<Resolver>().remove(*asker);
-  if (manual_time_ != nullptr) manual_time_->got_answer();
+  expected_.reset();
 }
 
 void ResolveRequest::on_takeover() {

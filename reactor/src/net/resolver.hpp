@@ -2,7 +2,9 @@
 //
 // getaddrinfo blocks and cannot be interrupted, so it runs on detached threads, and no destructor
 // waits for it. All who want one name at a time share one call, and a process makes at most 16
-// calls at once. A thread ends as soon as no name is waiting.
+// calls at once. A call that someone has given up on may hang for good, so the next to ask makes
+// another, and whichever finds the name first answers them all. A thread ends as soon as no name is
+// waiting.
 #pragma once
 
 #include <memory>
@@ -10,8 +12,8 @@
 #include <tickloop/detail/intrusive_list.hpp>
 #include <tickloop/net/lookup.hpp>
 
+#include "loop/core.hpp"
 #include "loop/handle_impl.hpp"
-#include "loop/manual_time.hpp"
 
 namespace tickloop::detail {
 
@@ -37,10 +39,10 @@ class ResolveRequest final : public HandleImpl, private ReadyItem, private LoopL
   void on_release() noexcept override {}  // `done` runs from the stack, so nothing has to wait.
 
   CoreRef core_;
-  ManualTime* manual_time_;  // It is null on the real clock.
   Address address_;
   Callback<void(Resolution)> done_;
   std::shared_ptr<Asker> asker_;  // It is null unless a thread owes us the answer.
+  Inbox::Expectation expected_;
   std::shared_ptr<const Resolution> answer_;
 };
 

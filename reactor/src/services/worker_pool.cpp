@@ -4,6 +4,7 @@
 #include <tickloop/worker_pool.hpp>
 #include <vector>
 
+#include "loop/core.hpp"
 #include "sys/fork.hpp"
 #include "sys/thread.hpp"
 
@@ -33,7 +34,7 @@ class WorkQueue final : public std::enable_shared_from_this<WorkQueue>, private 
       ++unfinished_;
       changed_.notify_one();
     } catch (const std::system_error&) {
-      post_completion(item->mailbox, item->completion, std::current_exception());
+      post_failure(*item, std::current_exception());
     }
   }
 
@@ -87,7 +88,7 @@ class WorkQueue final : public std::enable_shared_from_this<WorkQueue>, private 
       --unfinished_;
       lock.unlock();
       // It stays in the list until it has been reported, so that a fork cannot lose it.
-      retry_until_memory_allows([&] { post_completion(item->mailbox, item->completion, nullptr); });
+      retry_until_memory_allows([&] { post_completion(*item); });
       lock.lock();
       item->unlink();
       item->self.reset();
@@ -97,12 +98,19 @@ class WorkQueue final : public std::enable_shared_from_this<WorkQueue>, private 
     }
   }
 
-  void post_completion(const Mailbox& mailbox, const std::weak_ptr<WorkCompletion>& weak,
-                       const std::exception_ptr& failure) {
-    mailbox.post([self = shared_from_this(), weak, failure] {
+  /// The failure is stored here, so that delivering it needs no memory on the loop.
+  void post_failure(const WorkItem& item, const std::exception_ptr& failure) {
+    const std::shared_ptr<WorkCompletion> completion = item.completion.lock();
+    if (!completion || completion->finished) return;
+    completion->fail(failure);
+    post_completion(item);
+  }
+
+  void post_completion(const WorkItem& item) {
+    item.mailbox.post([self = shared_from_this(), weak = item.completion] {
       const std::shared_ptr<WorkCompletion> completion = weak.lock();
       if (completion && !self->closed_ && !completion->finished.exchange(true))
-        completion->finish(failure);
+        completion->finish();
     });
   }
 
@@ -120,7 +128,7 @@ class WorkQueue final : public std::enable_shared_from_this<WorkQueue>, private 
         new (&item->stop) std::stop_source(std::nostopstate);
         retry_until_memory_allows([&] {
           const auto failure = system_failure(ECANCELED, "work", "that was unfinished at a fork");
-          post_completion(item->mailbox, item->completion, std::make_exception_ptr(failure));
+          post_failure(*item, std::make_exception_ptr(failure));
         });
       }
     }
@@ -148,6 +156,8 @@ Work WorkerPool::enqueue(Loop& loop, std::shared_ptr<detail::WorkItem> item,
                          std::shared_ptr<detail::WorkCompletion> completion) {
   item->mailbox = loop.mailbox();
   item->completion = completion;
+  completion->expected =
+      Core::inbox_of(item->mailbox).expect_mail(std::chrono::steady_clock::now());
   Work work;
   work.queue_ = queue_;
   work.item_ = item;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <stdexcept>
 #include <tickloop/coro/detail/operation.hpp>
+#include <tuple>
 #include <vector>
 
 namespace tickloop::co {
@@ -67,9 +68,11 @@ class [[nodiscard]] Send final : public QueuedOperation<bool, ChannelPtr<T>> {
       : Send::QueuedOperation(channel, channel->senders), message_(std::move(message)) {}
 
   std::optional<bool> poll(Fiber& fiber) {
-    if (this->state->closed) return false;
-    if (this->state->full() || !this->place.has_turn()) return this->place.wait(fiber);
-    this->state->push(message_);
+    ChannelState<T>& channel = *this->state;
+    const bool ready = channel.closed || (!channel.full() && this->place.has_turn());
+    if (!ready || this->pauses(fiber)) return this->place.wait(fiber);
+    if (channel.closed) return false;
+    channel.push(message_);
     return true;
   }
 
@@ -85,8 +88,9 @@ class [[nodiscard]] Receive final : public QueuedOperation<std::optional<T>, Cha
 
   std::optional<std::optional<T>> poll(Fiber& fiber) {
     ChannelState<T>& channel = *this->state;
-    if (channel.empty() && channel.closed) return std::make_optional<std::optional<T>>();
-    if (channel.empty() || !this->place.has_turn()) return this->place.wait(fiber);
+    const bool ready = channel.empty() ? channel.closed : this->place.has_turn();
+    if (!ready || this->pauses(fiber)) return this->place.wait(fiber);
+    if (channel.empty()) return std::make_optional<std::optional<T>>();
     return std::make_optional(channel.pop());
   }
 };
@@ -108,7 +112,24 @@ class Channel {
 
   /// Waits for room, and gives true once the message is in, or false if the channel is closed. If
   /// it is cancelled, the message is destroyed unsent.
-  auto send(T message) { return detail::Send<T>(state_, std::move(message)); }
+  auto send(const T& message) { return emplace(message); }
+  auto send(T&& message) {
+    static_assert(!detail::is_unsafe_temporary<T>,
+                  "g++ 12 would destroy this message's members twice: write emplace(a, b) for "
+                  "send(Message{a, b}), or give the message a name and write send(message) or "
+                  "emplace(std::move(message))");
+    return emplace(std::move(message));
+  }
+  /// The same for a message that it makes from the arguments.
+  template <class... Args>
+  auto emplace(Args&&... args) {
+    if constexpr (std::is_constructible_v<T, Args...>) {
+      return detail::Send<T>(
+          state_, std::make_from_tuple<T>(std::forward_as_tuple(std::forward<Args>(args)...)));
+    } else {
+      return detail::Send<T>(state_, T{std::forward<Args>(args)...});  // clang 14 needs the braces.
+    }
+  }
   /// Sends without waiting, also from a callback. False if the channel is full or closed, or other
   /// senders are waiting, and then the message has not been moved from.
   bool try_send(const T& message) { return try_send(T(message)); }

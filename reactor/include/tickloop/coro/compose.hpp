@@ -47,9 +47,11 @@ class [[nodiscard]] Race final
   auto poll(Fiber& fiber) {
     typename Race::Outcome outcome;
     const auto try_part = [&](auto index) {
-      if (auto result = std::get<index>(this->parts).poll(fiber))
+      auto& part = std::get<index>(this->parts);
+      if (auto result = part.poll(fiber))
         outcome.emplace(std::in_place_index<index>, std::move(*result));
-      return outcome || fiber.is_starting_child();
+      // A part that is paused will win in the next turn, so those after it must not begin.
+      return outcome || fiber.is_starting_child() || (part.is_paused() && fiber.must_pause());
     };
     // A part that has taken effect is asked first, so that one to its left does not do so too.
     const auto try_if_done = [&](auto index) {

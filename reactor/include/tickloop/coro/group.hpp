@@ -37,7 +37,7 @@ class [[nodiscard]] Join final : public QueuedOperation<void, GroupState*> {
  public:
   explicit Join(GroupState& group) noexcept : QueuedOperation(&group, group.joiners) {}
   Outcome poll(Fiber& fiber) noexcept {
-    if (state->children.empty()) return std::monostate();
+    if (state->children.empty() && !pauses(fiber)) return std::monostate();
     return place.wait(fiber);
   }
 };

@@ -93,6 +93,15 @@ template <class F, class... Args>
 
 namespace detail {
 
+class [[nodiscard]] EndRun final : public Operation<void> {
+ public:
+  EndRun() noexcept = default;
+  static Outcome poll(Fiber& fiber) noexcept {
+    fiber.end_run();
+    return std::monostate();
+  }
+};
+
 // g++ 12 warns that the frame holds the program's lambda, as if that could clash between files.
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic push
@@ -113,8 +122,7 @@ struct RunState {
       failure = std::current_exception();
     }
     // If the coroutine has destroyed the loop, this never resumes.
-    Loop& loop = co_await this_loop();
-    loop.stop();
+    co_await EndRun();
   }
 
   std::optional<Value<T>> result;
@@ -133,7 +141,7 @@ void run_job(Loop& loop, Job job);
 /// what it threw. If the loop is stopped first, the coroutine is cancelled, and this throws
 /// `std::runtime_error`. Either way, it first waits until the sockets from `connect` that have been
 /// dropped have delivered their output or failed, or the loop is stopped again. It also throws
-/// whatever `Loop::run` does.
+/// whatever `Loop::run` does. It moves a manual clock, as `Loop::advance` does.
 template <class F, class... Args>
 auto run(Loop& loop, F&& f, Args&&... args) ->
     typename decltype(detail::spawned_result<F, Args...>())::type {

@@ -42,18 +42,23 @@ template <class T>
 class [[nodiscard]] PendingWait final
     : public QueuedOperation<T, std::shared_ptr<PendingState<T>>> {
  public:
+  /// `pending` is null for a `Pending` that is inert, and then nothing joins the queue.
   explicit PendingWait(const std::shared_ptr<PendingState<T>>& pending) noexcept
-      : PendingWait::QueuedOperation(pending, pending->waiters) {}
+      : PendingWait::QueuedOperation(pending, pending ? pending->waiters : no_waiters) {}
 
   std::optional<Value<T>> poll(Fiber& fiber) {
+    if (!this->state) throw std::future_error(std::future_errc::no_state);
     PendingState<T>& pending = *this->state;
-    if (!pending.published) return this->place.wait(fiber);
+    if (!pending.published || this->pauses(fiber)) return this->place.wait(fiber);
     if (pending.failure) std::rethrow_exception(pending.failure);
     if (pending.taken) throw std::future_error(std::future_errc::future_already_retrieved);
     if (!pending.value) throw std::future_error(std::future_errc::broken_promise);
     pending.taken = true;
     return std::move(pending.value);
   }
+
+ private:
+  static inline WaitQueue no_waiters;
 };
 
 template <class F>
@@ -104,7 +109,8 @@ inline constexpr bool borrows<std::span<T, Size>> = true;
 }  // namespace detail
 
 /// One result that something other than a coroutine will give: hand it a `completer`, and `wait`.
-/// It moves and does not copy.
+/// It moves and does not copy. After a move it is inert: `wait` throws `std::future_error`, and a
+/// new completer does nothing.
 template <class T = void>
 class Pending {
   using Value = detail::Value<T>;
@@ -168,15 +174,18 @@ class Pending {
 /// or asks it to stop, and does not wait for it. That is why `f` may capture nothing, and the
 /// arguments are copied. The pool must outlive it.
 template <class F, class... Args>
-auto offload(WorkerPool& pool, F f, Args... args) {
+auto offload(WorkerPool& pool, F f, Args&&... args) {
   static_assert(std::is_empty_v<F> || std::is_function_v<std::remove_pointer_t<F>>,
                 "the work may outlive its caller, so it may capture nothing: pass what it needs as "
                 "arguments");
-  static_assert(!(detail::borrows<Args> || ...),
+  static_assert(!(detail::borrows<std::decay_t<Args>> || ...),
                 "the work may outlive its caller, so it cannot borrow: pass a std::string, a copy "
                 "or a std::shared_ptr");
-  auto work = [f, ... args = std::move(args)](std::stop_token stop) mutable {
-    if constexpr (std::is_invocable_v<F&, std::stop_token, Args...>) {
+  static_assert(!(detail::is_unsafe_temporary<Args> || ...),
+                "g++ 12 would destroy this argument's members twice: give it a name and pass that "
+                "without std::move, or pass a std::unique_ptr");
+  auto work = [f, ... args = std::forward<Args>(args)](std::stop_token stop) mutable {
+    if constexpr (std::is_invocable_v<F&, std::stop_token, std::decay_t<Args>...>) {
       return f(std::move(stop), std::move(args)...);
     } else {
       return f(std::move(args)...);

@@ -19,9 +19,13 @@ class [[nodiscard]] EventWait final : public QueuedOperation<void, CounterPtr> {
  public:
   explicit EventWait(const CounterPtr& event) noexcept : QueuedOperation(event, event->waiters) {}
   Outcome poll(Fiber& fiber) noexcept {
-    if (state->count > 0 || place.released()) return std::monostate();
-    return place.wait(fiber);
+    was_set_ = was_set_ || state->count > 0 || place.released();
+    if (!was_set_ || pauses(fiber)) return place.wait(fiber);
+    return std::monostate();
   }
+
+ private:
+  bool was_set_ = false;
 };
 
 class Acquire;
@@ -98,7 +102,7 @@ class [[nodiscard]] detail::Acquire final : public QueuedOperation<Semaphore::Pe
   explicit Acquire(const CounterPtr& semaphore) noexcept
       : QueuedOperation(semaphore, semaphore->waiters) {}
   Outcome poll(Fiber& fiber) noexcept {
-    if (state->count == 0 || !place.has_turn()) return place.wait(fiber);
+    if (state->count == 0 || !place.has_turn() || pauses(fiber)) return place.wait(fiber);
     return Semaphore::Permit(state);
   }
 };

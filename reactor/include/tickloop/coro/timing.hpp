@@ -18,7 +18,9 @@ namespace detail {
 class [[nodiscard]] ThisLoop final : public Operation<Loop&> {
  public:
   ThisLoop() noexcept = default;
-  static Outcome poll(Fiber& fiber) noexcept { return fiber.loop(); }
+  static Outcome poll(Fiber& fiber) noexcept {
+    return fiber.must_pause() ? Outcome() : fiber.loop();
+  }
 };
 
 class [[nodiscard]] Yield final : public Operation<void> {
@@ -65,7 +67,8 @@ class Limit final : public Operation<void> {
   explicit Limit(const Sleep& sleep) noexcept : when_(sleep.when()) {}
 
   Outcome poll(Fiber& fiber) {
-    if (std::exchange(started_, true)) return limit_.active() ? Outcome() : std::monostate();
+    if (std::exchange(started_, true))
+      return limit_.active() || fiber.must_pause() ? Outcome() : std::monostate();
     const auto wake = [&fiber] { fiber.wake(); };
     when_.is_delay ? limit_.start(fiber.loop(), when_.time, wake)
                    : limit_.start_at(fiber.loop(), TimePoint(when_.time), wake);
@@ -108,6 +111,7 @@ class [[nodiscard]] Timeout final
     part_.stop();
   }
   [[nodiscard]] bool has_taken_effect() const noexcept { return part_.has_taken_effect(); }
+  [[nodiscard]] bool is_paused() const noexcept { return part_.is_paused(); }
 
  private:
   Limit limit_;

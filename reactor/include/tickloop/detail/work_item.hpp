@@ -20,9 +20,13 @@ namespace tickloop::detail {
 class WorkCompletion {
  public:
   virtual ~WorkCompletion() = default;
-  /// Runs `done` with the result, or with `failure` if the work could not be run.
-  virtual void finish(const std::exception_ptr& failure) = 0;
+  /// The work could not be run, so this is its result. Throws `std::bad_alloc`.
+  virtual void fail(const std::exception_ptr& failure) = 0;
+  /// Runs `done` with the result.
+  virtual void finish() = 0;
 
+  std::shared_ptr<const TimePoint>
+      expected;  // A manual clock waits for the result while this exists.
   std::atomic<bool> finished = false;
 };
 
@@ -90,12 +94,13 @@ class WorkCompletionOf final : public WorkCompletion {
   WorkCompletionOf(std::future<Result> result, Done done)
       : result_(std::move(result)), done_(std::move(done)) {}
 
-  void finish(const std::exception_ptr& failure) override {
-    if (failure) {
-      std::promise<Result> failed;
-      failed.set_exception(failure);
-      result_ = failed.get_future();
-    }
+  void fail(const std::exception_ptr& failure) override {
+    std::promise<Result> failed;
+    failed.set_exception(failure);
+    result_ = failed.get_future();
+  }
+  void finish() override {
+    expected.reset();
     Done done = std::move(*done_);
     done_.reset();
     done(std::move(result_));

@@ -17,6 +17,10 @@
 //    stack.
 // 3. A job is never destroyed while one of its frames is running or being destroyed. A cancellation
 //    from within is noted, and carried out by `drive`.
+// 4. A job that has spent its budget still polls each operation, so one that has to wait begins to
+//    at its `co_await`, and misses nothing. One that is ready keeps its place in its queue, and
+//    takes effect in the next turn. Only coroutines that await nothing at all can go on from there,
+//    until they have spent an overdraft too.
 #pragma once
 
 #include <coroutine>
@@ -119,6 +123,11 @@ class Fiber : private tickloop::detail::ReadyItem, public ListLink<Fiber> {
   void wake() noexcept;
   void wake_next_turn() noexcept;
   [[nodiscard]] std::uint32_t turn_number() const noexcept;
+  /// Stops the loop's current run, and never the next one.
+  void end_run() noexcept;
+  /// For a poll that could take effect. True if the job has spent its budget, so that it must not.
+  /// The poll is then made again in the next turn.
+  [[nodiscard]] inline bool must_pause() noexcept;
   /// Whether a child is about to begin. If so the poll must return, and it is then made again.
   [[nodiscard]] inline bool is_starting_child() const noexcept;
   /// Makes this a duty of the fiber's job.
@@ -222,13 +231,19 @@ class JobState : public OwningFiber {
   void report_to_duties() noexcept;
   /// Operations that are always ready must not keep the loop from its other work, so each has a
   /// cost.
-  bool may_go_on(int cost) noexcept { return (budget_ -= cost) > 0 && core_.loop() != nullptr; }
+  bool may_go_on(int cost) noexcept {
+    return (budget_ -= cost) > -overdraft && core_.loop() != nullptr;
+  }
+
+  static constexpr int full_budget = 1024;
+  static constexpr int overdraft = 3072;
+  static constexpr int cost_of_operation = 4;  // A call costs one.
 
   tickloop::detail::CoreRef core_;
   IntrusiveList<Duty> duties_;
   IntrusiveList<Errand> errands_;
   Fiber* next_ = nullptr;  // A child that is to begin now.
-  int budget_ = 0;         // A cancellation sets it to zero.
+  int budget_ = 0;         // A cancellation spends it, with the overdraft.
   bool busy_ = false;
   bool ended_ = false;
   bool cancelled_ = false;
@@ -251,8 +266,14 @@ inline void Errand::begin(Fiber& fiber, const Duty* reading) noexcept {
 
 inline bool Fiber::is_starting_child() const noexcept { return job_->next_ != nullptr; }
 
+inline bool Fiber::must_pause() noexcept {
+  if (job_->budget_ > 0) return false;
+  wake_next_turn();
+  return true;
+}
+
 inline bool Fiber::suspend_on(Suspension& operation) noexcept {
-  if (!job_->may_go_on(4)) {
+  if (!job_->may_go_on(JobState::cost_of_operation)) {
     wake_next_turn();
   } else if (operation.try_finish(*this)) {
     return false;

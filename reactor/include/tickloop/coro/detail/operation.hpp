@@ -21,7 +21,7 @@ using Value =
 ///     Outcome poll(Fiber& fiber);
 ///
 /// which takes effect and gives the result, or throws, or else sees to it that the fiber is woken
-/// when it is worth asking again. It may also hide the two functions below.
+/// when it is worth asking again. It may also hide the three functions below.
 template <class T>
 class Operation {
  public:
@@ -37,6 +37,8 @@ class Operation {
   void stop() noexcept {}
   /// Whether it has taken effect already, as a coroutine that has returned has. It must then win.
   [[nodiscard]] bool has_taken_effect() const noexcept { return false; }
+  /// Whether its last poll would have given a result, but for `Fiber::must_pause`.
+  [[nodiscard]] bool is_paused() const noexcept { return false; }
 
  protected:
   ~Operation() = default;
@@ -140,13 +142,20 @@ template <class T, class StatePtr>
 class QueuedOperation : public Operation<T> {
  public:
   void stop() noexcept { place.leave(); }
+  [[nodiscard]] bool is_paused() const noexcept { return paused_; }
 
  protected:
   QueuedOperation(StatePtr shared, WaitQueue& queue) noexcept
       : state(std::move(shared)), place(queue) {}
 
+  /// For a poll that has found its result ready.
+  bool pauses(Fiber& fiber) noexcept { return paused_ = fiber.must_pause(); }
+
   StatePtr state;
   Place place;
+
+ private:
+  bool paused_ = false;
 };
 
 /// g++ 12 destroys a lambda's captures twice if the lambda is written inside a `co_await`
@@ -159,5 +168,15 @@ constexpr void refuse_unsafe_temporary() noexcept {
                 "lambda a name and pass that");
 #endif
 }
+
+/// Whether g++ 12 would destroy the members of a temporary `T` twice, for the same reason. No
+/// function can tell such a temporary from a variable that is moved, so both must be refused.
+template <class T>
+inline constexpr bool is_unsafe_temporary =
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 13
+    std::is_aggregate_v<T> && !std::is_trivially_destructible_v<T>;
+#else
+    false;
+#endif
 
 }  // namespace tickloop::co::detail
