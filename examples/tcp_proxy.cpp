@@ -26,20 +26,24 @@ co::Async<> attempt(const Proxy& proxy, std::size_t index, co::Channel<co::Socke
   }
 }
 
-/// Tries the next target as soon as one has failed, or alongside it after 250 ms of silence.
-co::Async<co::Socket> connect_any(const Proxy& proxy) {
-  Loop& loop = co_await co::this_loop();
-  co::Channel<co::Socket> outcomes(proxy.targets.size());
-  std::vector<co::Job> attempts;
-  for (std::size_t failed = 0; failed < proxy.targets.size();) {
-    if (const std::size_t next = attempts.size(); next < proxy.targets.size()) {
-      attempts.push_back(co::spawn(loop, attempt, std::cref(proxy), next, std::ref(outcomes)));
-    }
+/// Tries the next target as soon as one has failed, or alongside it after 250 ms of silence. The
+/// attempts are a group, so one that runs out of memory ends only this session.
+co::Async<co::Socket> connect_any(const Proxy& proxy, co::Channel<co::Socket>& outcomes,
+                                  co::Group& attempts) {
+  for (std::size_t next = 0, failed = 0; failed < proxy.targets.size();) {
+    if (next < proxy.targets.size())
+      attempts.spawn(attempt, std::cref(proxy), next++, std::ref(outcomes));
     auto outcome = co_await co::within(250ms, outcomes.receive());
     if (outcome && (*outcome)->connection() != nullptr) co_return std::move(**outcome);
     if (outcome) ++failed;
   }
   throw co::SocketError(CloseReason::error, {make_error_code(std::errc::host_unreachable)});
+}
+
+co::Async<co::Socket> connect_target(const Proxy& proxy) {
+  co::Channel<co::Socket> outcomes(proxy.targets.size());
+  co_return co_await co::with_group(
+      [&](co::Group& attempts) { return connect_any(proxy, outcomes, attempts); });
 }
 
 /// The empty `write` waits for room. Meanwhile nobody reads, and that holds the sender back.
@@ -66,7 +70,7 @@ co::Async<> watch(co::Socket& socket) {
 }
 
 co::Async<> relay(Proxy& proxy, co::Socket& client) {
-  co::Socket target = co_await connect_any(proxy);
+  co::Socket target = co_await connect_target(proxy);
   co_await co::all(pump(proxy, client, target), pump(proxy, target, client), watch(target));
 }
 

@@ -28,9 +28,9 @@ class Timeouts : public testing::TestWithParam<Row> {
   void play(char event, TimePoint now) {
     if (event == 'h') deadlines.heard();
     if (event == 's' || event == 'k' || event == 'b') deadlines.sent();
-    if (event == 'k' || event == 'b') deadlines.wrote(kernel.unsent = 1 << 20);
-    if (event == 'b') deadlines.set_blocked(true, now, kernel.unsent);
-    if (event == 'p') kernel.unsent -= 1000;
+    if (event == 'k' || event == 'b') deadlines.wrote(kernel.unsent.emplace(1 << 20));
+    if (event == 'b') deadlines.set_blocked(true, now, *kernel.unsent);
+    if (event == 'p') *kernel.unsent -= 1000;
     if (event == 'v') vanished_at = now;
     if (event == 'z') stall = {now, 5s};
     if (event == 'c') deadlines.linger_from(now);

@@ -86,21 +86,16 @@ class Connector final : public ListLink<Connector> {
       : owner_(Core::of(fiber.loop()).service<Connected>()), operation_(&operation) {
     ClientOptions options = operation.client_options_;
     options.reconnect = false;
-    client_ = Client(fiber.loop(), operation.address_,
-                     {.on_open =
-                          [this, &fiber](Connection& connection) {
-                            Connect& waiting = hand_over(fiber);
-                            const SocketRef state = SocketState::attach(connection);
-                            waiting.socket_.emplace(state->make_socket());
-                            state->use_from(fiber);
-                          },
-                      .on_close = [this](auto&&...) { delete this; },
-                      .on_error =
-                          [this, &fiber](const std::system_error& error) {
-                            hand_over(fiber).error_ = error;
-                            delete this;
-                          }},
-                     for_coroutines(operation.connection_options_), options);
+    client_ = Client(
+        fiber.loop(), operation.address_,
+        {.on_open = [this, &fiber](Connection& connection) { take_socket(connection, fiber); },
+         .on_close = [this](auto&&...) { delete this; },
+         .on_error =
+             [this, &fiber](const std::system_error& error) {
+               hand_over(fiber).error_ = error;
+               delete this;
+             }},
+        for_coroutines(operation.connection_options_), options);
     client_.connect();
     errand_.begin(fiber);
   }
@@ -108,6 +103,18 @@ class Connector final : public ListLink<Connector> {
   [[nodiscard]] Connection* connection() const noexcept { return client_.connection(); }
 
  private:
+  void take_socket(Connection& connection, Fiber& fiber) noexcept {
+    Connect& waiting = hand_over(fiber);
+    try {
+      const SocketRef state = SocketState::attach(connection);
+      waiting.socket_.emplace(state->make_socket());
+      state->use_from(fiber);
+    } catch (const std::bad_alloc&) {
+      connection.abort();
+      waiting.error_ = Core::of(fiber.loop()).errors().no_memory();
+    }
+  }
+
   Connect& hand_over(Fiber& fiber) noexcept {
     owner_.connectors.push_back(*this);
     errand_.unlink();
@@ -190,14 +197,21 @@ class SessionJob final : public JobState, private Session {
     try {
       if (failure) std::rethrow_exception(failure);
     } catch (const ConnectFailed& error) {
-      if (set_ == nullptr || !set_->has_loop()) return;
-      const HandleImpl::KeepAlive keep_alive(*set_);
-      set_->report(error);
+      report(error);
+    } catch (const std::bad_alloc&) {
+      // Ending the session has freed its memory, and the others can go on.
+      if (set_ != nullptr) report(set_->core().errors().no_memory());
     } catch (const SocketError&) {
       // A peer's fault ends only its own session.
     } catch (const TimedOut&) {
       // So does its slowness.
     }
+  }
+
+  void report(const std::system_error& error) const {
+    if (set_ == nullptr || !set_->has_loop()) return;
+    const HandleImpl::KeepAlive keep_alive(*set_);
+    set_->report(error);
   }
 
   void cancel_session() noexcept override { leave(); }
@@ -218,9 +232,15 @@ class SessionJob final : public JobState, private Session {
 
 Handlers session_handlers(std::shared_ptr<SessionMaker> maker, ErrorHandler on_error) {
   auto start_session = [maker = std::move(maker)](Connection& connection) {
-    SocketRef state = SocketState::attach(connection);
-    Socket socket = state->make_socket();
-    (new SessionJob(maker, std::move(socket), std::move(state)))->start(*connection.loop());
+    try {
+      SocketRef state = SocketState::attach(connection);
+      Socket socket = state->make_socket();
+      (new SessionJob(maker, std::move(socket), std::move(state)))->start(*connection.loop());
+    } catch (const std::bad_alloc&) {
+      connection.abort();
+      const ConnectionSet& set = static_cast<Stream&>(connection).owner();
+      set.report(set.core().errors().no_memory());
+    }
   };
   return {.on_open = std::move(start_session), .on_error = std::move(on_error)};
 }

@@ -22,12 +22,7 @@ std::errc code_for(CloseReason reason) noexcept {
 }  // namespace
 
 SocketRef SocketState::attach(Connection& connection) {
-  try {
-    return SocketRef(*new SocketState(static_cast<Stream&>(connection)));
-  } catch (const std::bad_alloc&) {
-    connection.abort();
-    throw;
-  }
+  return SocketRef(*new SocketState(static_cast<Stream&>(connection)));
 }
 
 SocketState::SocketState(Stream& stream)
@@ -77,7 +72,7 @@ void SocketState::on_close(Stream& stream, CloseReason reason, std::error_code e
   wake_everyone();
   stream.owner().events().on_close(stream, reason, error);
   // A client's upload must not fail in silence. For a server, a caller that leaves is nothing new.
-  if (lost_upload) core_->report(failure(), {});
+  if (lost_upload) core_->report(core_->errors().describe([this] { return failure(); }), {});
 }
 
 /// Only a session that is working on an answer stops the idle timeout. One that waits for the peer

@@ -22,6 +22,9 @@ inline std::chrono::system_clock::time_point to_wall_time(TimePoint reading) noe
   return Wall::time_point(std::chrono::floor<Wall::duration>(reading.time_since_epoch()));
 }
 
+/// How long the loop waits before it tries again, once it has run out of memory or descriptors.
+constexpr std::chrono::milliseconds shortage_delay{100};
+
 class Clock {
  public:
   /// The manual clock stops here, so that a timer whose deadline saturated never runs.

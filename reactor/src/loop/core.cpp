@@ -75,6 +75,7 @@ void Core::handle_io() {
 }
 
 void Core::run_timers() {
+  if (ready_.retry_at() <= clock_.cached()) ready_.begin_retries();
   if (timers_.run_due(end_of_slice())) finish_step();
 }
 

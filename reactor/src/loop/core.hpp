@@ -59,6 +59,10 @@ class Core final : public CoreBase, private ForkParticipant {
 
   TimePoint now() noexcept { return running_ ? clock_.cached() : clock_.refresh(); }
   TimePoint read_clock() noexcept { return running_ ? clock_.read() : clock_.refresh(); }
+  /// When the timers or the retries next need a turn.
+  [[nodiscard]] TimePoint next_deadline() const noexcept {
+    return std::min(timers_.next_wake(), ready_.retry_at());
+  }
   /// The deadline of a timer that is being started with this delay, from a fresh reading of the
   /// clock.
   TimePoint deadline_after(Duration delay) noexcept {
@@ -78,6 +82,8 @@ class Core final : public CoreBase, private ForkParticipant {
     ready_.push_for_next_turn(item);
     if (!running_) wake_outer_loop();
   }
+  /// Has the item run once `shortage_delay` has passed. The loop must be running.
+  void schedule_retry(ReadyItem& item) noexcept { ready_.push_for_retry(item, clock_.cached()); }
   void charge_ready_queue(int items) noexcept { ready_.charge(items); }
   /// For a timeout that is due. See `Timeouts::hold`.
   void look_before(ReadyItem& timeout) noexcept {
@@ -161,9 +167,7 @@ class Core final : public CoreBase, private ForkParticipant {
   void after_fork(bool in_child) noexcept override;
   void before_exit() noexcept override;
 
-  [[nodiscard]] TimePoint timer_wake() const noexcept {
-    return wake_for(timers_.next_wake().value_or(TimePoint::max()));
-  }
+  [[nodiscard]] TimePoint timer_wake() const noexcept { return wake_for(next_deadline()); }
   [[nodiscard]] TimePoint wake_for(TimePoint deadline) const noexcept {
     return deadline <= timers_.owed_until() ? deadline : waiter_.wake_for(deadline);
   }

@@ -61,6 +61,17 @@ class ReadyQueue {
     if (!item.linked()) next_turn_.push_back(item);
   }
 
+  /// The item has met a shortage, and runs after a delay. Unlike a timer, this needs no memory.
+  void push_for_retry(ReadyItem& item, TimePoint now) noexcept {
+    if (!item.linked()) retries_.push_back(item);
+    retry_at_ = std::min(retry_at_, later_by(now, shortage_delay));
+  }
+  [[nodiscard]] TimePoint retry_at() const noexcept { return retry_at_; }
+  void begin_retries() noexcept {
+    next_turn_.take_all(retries_);
+    retry_at_ = TimePoint::max();
+  }
+
   void begin_turn() noexcept {
     budget_ = items_per_turn;
     now_.take_all(next_turn_);
@@ -81,6 +92,7 @@ class ReadyQueue {
   void clear() noexcept {
     now_.clear();
     next_turn_.clear();
+    retries_.clear();
   }
 
  private:
@@ -89,6 +101,8 @@ class ReadyQueue {
 
   IntrusiveList<ReadyItem> now_;
   IntrusiveList<ReadyItem> next_turn_;
+  IntrusiveList<ReadyItem> retries_;
+  TimePoint retry_at_ = TimePoint::max();
   int budget_ = 0;  // It outlasts an exception, so items that always throw starve nobody.
 };
 

@@ -83,7 +83,9 @@ bool Loop::cancel(TimerId id) noexcept {
 int Loop::fd() const { return Core::of(*this).loop() != nullptr ? core_->embed() : -1; }
 
 std::optional<TimePoint> Loop::next_deadline() const noexcept {
-  return Core::of(*this).loop() != nullptr ? core_->timers().next_wake() : std::nullopt;
+  if (Core::of(*this).loop() == nullptr) return std::nullopt;
+  const TimePoint next = core_->next_deadline();
+  return next == TimePoint::max() && core_->timers().empty() ? std::nullopt : std::optional(next);
 }
 
 void Loop::on_error(Callback<void(const std::system_error&)> callback) {

@@ -68,9 +68,22 @@ void TimerSet::release(Owned& timer) noexcept {
   first_free_ = 0;
 }
 
-inline void TimerSet::run(OneShotTimer& timer, TimePoint now) {
-  const TimePoint deadline = timer.deadline();
+/// Begins the run of the step's `count`th timer, if one is due. It may bring `now` up to date.
+inline OneShotTimer* TimerSet::take_due(Budget& budget, TimePoint& now, TimePoint until,
+                                        unsigned count) noexcept try {
+  // A clock reading costs as much as a timer, so in a storm lateness is read for one in sixteen.
+  constexpr unsigned stride = 16;
+
+  TimerNode* node = wheel_.first_due(clock_.cached(), budget);
+  if (node == nullptr || TimerWheel<>::started_since(*node, mark_)) return nullptr;
+  auto& timer = static_cast<OneShotTimer&>(*node);
   const TimerTag tag(timer);
+  const bool needs_time = tag.periodic() || until != TimePoint::max();
+  if (count > 1 && (needs_time || count <= stride || count % stride == 0)) {
+    now = clock_.read();
+    if (now >= until) return nullptr;
+  }
+  const TimePoint deadline = timer.deadline();
   if (tag.periodic()) {
     // Started again first, so that the callback can stop it, and an exception cannot.
     auto& repeating = static_cast<TimerState&>(timer);
@@ -82,10 +95,17 @@ inline void TimerSet::run(OneShotTimer& timer, TimePoint now) {
     run_ = {&timer, tag.has_slack() ? static_cast<TimerState&>(timer).due : deadline, 0};
   }
   lateness_.add(now - deadline);
+  return &timer;
+} catch (const std::bad_alloc&) {
+  starved_until_ = later_by(now, shortage_delay);
+  return nullptr;
+}
 
+inline void TimerSet::run(OneShotTimer& timer) {
   // The callback runs from the stack, so that it can move or destroy its own timer.
   Task callback = std::move(timer.callback);
-  if (tag.owned() && !tag.periodic()) release(static_cast<Owned&>(timer));
+  if (const TimerTag tag(timer); tag.owned() && !tag.periodic())
+    release(static_cast<Owned&>(timer));
   const Finally put_back([&] {
     if (run_.timer != nullptr) std::exchange(run_.timer, nullptr)->callback = std::move(callback);
   });
@@ -93,22 +113,13 @@ inline void TimerSet::run(OneShotTimer& timer, TimePoint now) {
 }
 
 bool TimerSet::run_due(TimePoint until) {
-  // A clock reading costs as much as a timer, so in a storm lateness is read for one in sixteen.
-  constexpr unsigned stride = 16;
-
-  const TimePoint step_start = clock_.cached();
-  TimePoint now = step_start;
+  TimePoint now = clock_.cached();
+  starved_until_ = TimePoint::min();
   Budget budget;
   for (unsigned count = 1; !closed_; ++count) {
-    TimerNode* node = wheel_.first_due(step_start, budget);
-    if (node == nullptr || TimerWheel<>::started_since(*node, mark_)) break;
-    auto& timer = static_cast<OneShotTimer&>(*node);
-    const bool needs_time = TimerTag(timer).periodic() || until != TimePoint::max();
-    if (count > 1 && (needs_time || count <= stride || count % stride == 0)) {
-      now = clock_.read();
-      if (now >= until) break;
-    }
-    run(timer, now);
+    OneShotTimer* timer = take_due(budget, now, until, count);
+    if (timer == nullptr) break;
+    run(*timer);
   }
   return budget.left() != Budget().left();
 }

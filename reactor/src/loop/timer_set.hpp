@@ -144,7 +144,10 @@ class TimerSet {
   bool cancel_owned(TimerId id) noexcept;
 
   [[nodiscard]] const Run& current_run() const noexcept { return run_; }
-  [[nodiscard]] std::optional<TimePoint> next_wake() const noexcept { return wheel_.next_wake(); }
+  [[nodiscard]] bool empty() const noexcept { return wheel_.size() == 0; }
+  [[nodiscard]] TimePoint next_wake() const noexcept {
+    return std::max(wheel_.next_wake().value_or(TimePoint::max()), starved_until_);
+  }
   [[nodiscard]] Histogram& lateness() noexcept { return lateness_; }
 
   /// Timers that are due by this time do not wait for the loop's resolution. They were due already
@@ -157,7 +160,8 @@ class TimerSet {
     owe_until(clock_.cached());
   }
   /// Runs a bounded number of due timers, none started since `begin_step`, and stops early once the
-  /// clock passes `until`. False if there was nothing at all to do.
+  /// clock passes `until`. False if there was nothing at all to do. If the wheel has no memory to
+  /// go on with, the timers wait until it has.
   bool run_due(TimePoint until);
 
   /// Destroys the owned timers. The wheel is left as it is, and must not be used again.
@@ -171,7 +175,8 @@ class TimerSet {
   };
 
   void schedule_beat(TimerState& timer, TimePoint due, Duration period);
-  void run(OneShotTimer& timer, TimePoint now);
+  OneShotTimer* take_due(Budget& budget, TimePoint& now, TimePoint until, unsigned count) noexcept;
+  void run(OneShotTimer& timer);
   void release(Owned& timer) noexcept;
 
   const Clock& clock_;
@@ -179,6 +184,7 @@ class TimerSet {
   Run run_;
   std::uint64_t mark_ = 0;
   TimePoint owed_until_ = TimePoint::min();
+  TimePoint starved_until_ = TimePoint::min();
   bool closed_ = false;
   TimerWheel<> wheel_;
   std::deque<Owned> owned_;       // A deque never moves its elements.

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "loop/core.hpp"
 #include "sys/errors.hpp"
 
 namespace tickloop::detail {
 namespace {
-
-constexpr std::chrono::milliseconds retry_delay{100};
 
 /// The errors of a connection that died in the backlog. The listener itself is well.
 bool concerns_one_connection(int error) {
@@ -22,7 +21,7 @@ bool concerns_one_connection(int error) {
 }  // namespace
 
 Acceptor::Acceptor(Loop& loop, HandleImpl& impl, Owner& owner)
-    : core_(Core::of(loop)), impl_(impl), owner_(owner), retry_(loop, [this] { on_ready(); }) {}
+    : core_(Core::of(loop)), impl_(impl), owner_(owner) {}
 
 void Acceptor::start(std::unique_ptr<BoundSocket> listener, bool inherited) {
   if (core_.loop() != nullptr) {
@@ -60,13 +59,15 @@ void Acceptor::close() noexcept {
     if (caller.socket.disown(core_->poller().epoll(), true)) caller.socket.end(true);
   }
   waiting_.clear();
-  retry_.stop();
   unlink();
 }
 
 /// Returns an `errno` value, or zero.
 int Acceptor::accept(Caller& caller) {
   const int error = listener_->accept(caller.socket, caller.peer);
+  // With no descriptor left, the call fails whether or not anyone is waiting.
+  if (finishing_ && error != 0 && !concerns_one_connection(error) && listener_->backlog() == 0)
+    return EAGAIN;
   if (error == EAGAIN) backlog_predates_us_ = false;
   caller.has_our_options = !backlog_predates_us_;
   return error;
@@ -86,7 +87,7 @@ void Acceptor::empty_backlog() noexcept {
     }
     listener_.reset();
   } catch (const std::bad_alloc&) {
-    // The listener stays open.
+    if (listener_->backlog() == 0) listener_.reset();
   }
 }
 
@@ -105,41 +106,52 @@ void Acceptor::admit_some() {
   }
 }
 
-/// False if there is no point in trying again now.
-bool Acceptor::admit_one() {
+/// If the step runs out of descriptors or memory, we report that and return false. The listener
+/// stays ready, so we stop watching it for a while, or we would spin.
+template <class Step>
+bool Acceptor::pause_unless(Step step) {
+  std::optional<std::system_error> failure;
   try {
-    Caller caller;
-    if (!waiting_.empty()) {
-      caller = std::move(waiting_.front());
-      waiting_.pop_front();
-    } else if (const int error = accept(caller); error == EAGAIN) {
-      if (finishing_) listener_.reset();
-      return false;
-    } else if (error != 0) {
-      if (concerns_one_connection(error)) return true;
-      throw system_failure(error, "accept4", to_string(address_));
-    }
-    owner_.add_connection(caller);
+    step();
+    return true;
   } catch (const std::system_error& error) {
-    pause_after(error);
-    return false;
+    failure = error;
   } catch (const std::bad_alloc&) {
-    pause_after(system_failure(ENOMEM, "accept4", to_string(address_)));
-    return false;
+    failure = core_->errors().describe(
+        [this] { return system_failure(ENOMEM, "accept4", to_string(address_)); });
   }
-  owner_.on_accept();
-  return true;
+  core_->schedule_retry(*this);
+  watcher_.set(Io::none);
+  owner_.on_accept_error(*failure);
+  return false;
 }
 
-/// We are out of descriptors or memory. The listener stays ready, so watching it would spin.
-void Acceptor::pause_after(const std::system_error& error) {
-  retry_.start(retry_delay);
-  watcher_.set(Io::none);
-  owner_.on_accept_error(error);
+/// False if there is no point in trying again now.
+bool Acceptor::admit_one() {
+  int error = 0;
+  const bool went_well = pause_unless([&] {
+    Caller caller;
+    const Finally reset_if_not_taken([&] {
+      if (caller.socket.fd() >= 0) caller.socket.end(true);
+    });
+    if (waiting_.empty()) {
+      error = accept(caller);
+    } else {
+      caller = std::move(waiting_.front());
+      waiting_.pop_front();
+    }
+    if (error == 0) return owner_.add_connection(caller);
+    if (error != EAGAIN && !concerns_one_connection(error))
+      throw system_failure(error, "accept4", to_string(address_));
+  });
+  if (!went_well) return false;
+  if (error == EAGAIN && finishing_) listener_.reset();
+  if (error == 0) owner_.on_accept();
+  return error != EAGAIN;
 }
 
 void Acceptor::on_room() noexcept {
-  if (has_callers() && core_.loop() != nullptr && !watcher_.interest() && !retry_.active()) {
+  if (has_callers() && core_.loop() != nullptr && !watcher_.interest()) {
     core_->schedule_for_next_turn(*this);
   }
 }
@@ -148,11 +160,7 @@ void Acceptor::on_room() noexcept {
 void Acceptor::on_ready() {
   if (finishing_) return admit_some();
   const HandleImpl::KeepAlive keep_alive(impl_);
-  try {
-    watcher_.set(Io::read);
-  } catch (const std::system_error& error) {
-    pause_after(error);
-  }
+  pause_unless([this] { watcher_.set(Io::read); });
 }
 
 }  // namespace tickloop::detail

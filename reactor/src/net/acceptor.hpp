@@ -4,7 +4,6 @@
 #include <list>
 #include <memory>
 #include <tickloop/detail/intrusive_list.hpp>
-#include <tickloop/timer.hpp>
 #include <tickloop/watcher.hpp>
 
 #include "loop/handle_impl.hpp"
@@ -55,8 +54,10 @@ class Acceptor final : private ReadyItem {
   }
   /// Whether any caller may still come, from the listener or from those that `finish` took.
   [[nodiscard]] bool has_callers() const noexcept { return listener_ || !waiting_.empty(); }
-  /// The callers that `finish` took from the backlog, and that still wait for the owner.
-  [[nodiscard]] std::size_t waiting() const noexcept { return waiting_.size(); }
+  /// The callers that still wait for the owner after `finish`, be it in the backlog.
+  [[nodiscard]] std::size_t waiting() const noexcept {
+    return waiting_.size() + (finishing_ && listener_ ? listener_->backlog() : 0);
+  }
   /// The owner calls this when a connection has ended, in case we were waiting for room.
   void on_room() noexcept;
 
@@ -65,7 +66,8 @@ class Acceptor final : private ReadyItem {
   void empty_backlog() noexcept;
   void admit_some();
   bool admit_one();
-  void pause_after(const std::system_error& error);
+  template <class Step>
+  bool pause_unless(Step step);
   void on_ready() override;
 
   CoreRef core_;
@@ -74,7 +76,6 @@ class Acceptor final : private ReadyItem {
   std::unique_ptr<BoundSocket> listener_;
   Address address_;
   Watcher watcher_;
-  Timer retry_;  // It is active while we pause after an error.
   std::list<Caller> waiting_;
   bool finishing_ = false;
   bool lent_ = false;

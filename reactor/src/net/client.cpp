@@ -120,12 +120,13 @@ class ClientImpl final : public ConnectionSet, private Dialer::Owner, private Re
     const KeepAlive keep_alive(*this);
     try {
       if (scheduled_ == Action::back_off) return delay_timer_.start(backoff_.next());
-      dialer_ = ImplPtr(new Dialer(core(), addresses_, options_, *this));
+      dialer_ = ImplPtr(new Dialer(core(), addresses_, suspects_, options_, *this));
     } catch (const std::bad_alloc&) {
-      core().schedule_for_next_turn(*this);
-      throw;
+      core().schedule_retry(*this);
     }
   }
+
+  [[nodiscard]] Dialer& dialer() const noexcept { return static_cast<Dialer&>(*dialer_); }
 
   void prepare_socket(int fd, const Address& target) override {
     const KeepAlive keep_alive(*this);
@@ -136,17 +137,44 @@ class ClientImpl final : public ConnectionSet, private Dialer::Owner, private Re
 
   void on_connected(StreamSocket socket, const Address& peer, const Address& wanted) override {
     const KeepAlive keep_alive(*this);
-    dialer_ = {};
     try {
+      suspect(peer);
       stream_ =
           &add_stream(socket, peer, wanted.family() == Address::Family::local ? "" : wanted.host());
     } catch (const std::system_error& error) {
-      return on_dial_failed(error);
+      dialer().note_failure_to_open(error);
     } catch (const std::bad_alloc&) {
-      return on_dial_failed(system_failure(ENOMEM, "connect", to_string(peer)));
+      dialer().note_failure_to_open(core().errors().no_memory());
     }
+    stream_ != nullptr ? stream_->open() : dialer().go_on();
+  }
+
+  /// An address is a suspect from the moment it connects, since that can allocate, until its
+  /// connection has ended well.
+  void suspect(const Address& address) {
+    std::erase(suspects_, address);
+    // A name's addresses can keep changing.
+    if (suspects_.size() == 64) suspects_.erase(suspects_.begin());
+    suspects_.push_back(address);
+  }
+
+  /// Whether the connection that has ended shows that its address works.
+  [[nodiscard]] bool has_served_well(bool lasted) const noexcept {
+    const CloseReason reason = stream_->state().reason();
+    if (reason == CloseReason::idle_timeout || reason == CloseReason::send_timeout) return false;
+    if (lasted) return true;
+    // A client that is not meant to stay connected may well be done quickly.
+    const bool turned_away = reason == CloseReason::error || reason == CloseReason::peer_closed;
+    return afterwards_ != Action::back_off && (stream_->peer_has_spoken() || !turned_away);
+  }
+
+  void on_stream_opened() noexcept override {
+    dialer_ = {};
     opened_at_ = core().now();
-    stream_->open();
+  }
+
+  [[nodiscard]] const ErrorLog::Handler& open_error_handler() const noexcept override {
+    return dialer_ ? tell_dialer_ : ConnectionSet::open_error_handler();
   }
 
   void on_dial_failed(const std::system_error& error) override {
@@ -157,10 +185,15 @@ class ClientImpl final : public ConnectionSet, private Dialer::Owner, private Re
   }
 
   void on_stream_ended() noexcept override {
-    const bool lasted = core().now() - opened_at_ >= options_.reset_after.get();
-    if (lasted && stream_->state().announced()) backoff_.reset();
+    if (stream_->state().announced()) {
+      const bool lasted = core().now() - opened_at_ >= options_.reset_after.get();
+      if (lasted) backoff_.reset();
+      if (has_served_well(lasted)) lasted ? suspects_.clear() : suspects_.pop_back();
+    } else if (!dialer_) {
+      suspects_.pop_back();  // The program has dropped the attempt.
+    }
     stream_ = nullptr;
-    schedule_what_follows();
+    dialer_ ? dialer().go_on() : schedule_what_follows();
   }
 
   void schedule_what_follows() noexcept {
@@ -175,13 +208,17 @@ class ClientImpl final : public ConnectionSet, private Dialer::Owner, private Re
   }
 
   std::vector<Address> addresses_;
+  std::vector<Address> suspects_;  // These have connected and then failed, the latest last.
   std::shared_ptr<SocketHook> socket_hook_;
+  ErrorLog::Handler tell_dialer_ = [this](const std::system_error& error) {
+    dialer().note_failure_to_open(error);
+  };
   ClientOptions options_;
   Backoff backoff_;
   Action afterwards_ = Action::none;  // What follows when the attempt or the connection ends.
   Action scheduled_ = Action::none;   // What we are in the ready queue for.
   Timer delay_timer_;
-  ImplPtr dialer_;
+  ImplPtr dialer_;  // It lasts until a connection has opened.
   Stream* stream_ = nullptr;
   TimePoint opened_at_;
 };

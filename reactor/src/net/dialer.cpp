@@ -33,18 +33,24 @@ void Dialer::check(const ClientOptions& options) {
   not_negative(options.attempt_delay, "attempt_delay");
 }
 
-Dialer::Dialer(Core& core, const std::vector<Address>& addresses, const ClientOptions& options,
-               Owner& owner)
+Dialer::Dialer(Core& core, const std::vector<Address>& addresses, std::vector<Address> suspects,
+               const ClientOptions& options, Owner& owner)
     : core_(core),
       options_(options),
       owner_(&owner),
+      suspects_(std::move(suspects)),
       next_timer_(*core.loop(), [this] { core_->schedule(*this); }) {
   for (const Address& address : addresses) candidates_.push_back({address, address});
+  put_suspects_last();
   core.schedule(*this);
 }
 
 void Dialer::on_release() noexcept {
   owner_ = nullptr;
+  drop_trials();
+}
+
+void Dialer::drop_trials() noexcept {
   unlink();
   next_timer_.stop();
   for (Trial& trial : trials_) {
@@ -57,20 +63,24 @@ void Dialer::on_release() noexcept {
 void Dialer::on_ready() {
   const KeepAlive keep_alive(*this);
   if (candidates_.empty() && !trials_.empty()) return;
-  core_->schedule_for_next_turn(*this);  // We try again if the next lines run out of memory.
   if (candidates_.empty()) {
-    return owner_->on_dial_failed(error_ ? *error_ : system_failure(ECANCELED, "connect"));
+    return owner_->on_dial_failed(core_->errors().describe(
+        [this] { return error_ ? *error_ : system_failure(ECANCELED, "connect"); }));
   }
-  const auto trial = trials_.emplace(trials_.end());
-  unlink();
+  try {
+    trials_.emplace_back();
+  } catch (const std::bad_alloc&) {
+    return core_->schedule_retry(*this);
+  }
+  const auto trial = std::prev(trials_.end());
   trial->candidate = std::move(candidates_.front());
-  trial->rank = started_++;
+  trial->rank = ++started_;
   candidates_.pop_front();
   advance(trial, [&] { start(trial); });
 }
 
-/// Takes a trial one step on. A system error ends that trial alone. Any other exception does too,
-/// and then leaves the loop.
+/// Takes a trial one step on. A system error or a lack of memory ends that trial alone. Any other
+/// exception does too, and then leaves the loop.
 template <class Action>
 void Dialer::advance(TrialRef trial, Action action) {
   const KeepAlive keep_alive(*this);
@@ -78,6 +88,8 @@ void Dialer::advance(TrialRef trial, Action action) {
     action();
   } catch (const std::system_error& error) {
     if (owner_ != nullptr) end_trial(trial, error);
+  } catch (const std::bad_alloc&) {
+    if (owner_ != nullptr) end_trial(trial, core_->errors().no_memory());
   } catch (...) {
     if (owner_ != nullptr) end_trial(trial, std::nullopt);
     throw;
@@ -114,7 +126,15 @@ void Dialer::on_resolved(TrialRef trial, const Resolution& result) {
   for (const Address& address : alternate_families(result.addresses)) {
     position = candidates_.insert(position, {address, trial->candidate.wanted}) + 1;
   }
+  put_suspects_last();
   end_trial(trial, result.error);
+}
+
+void Dialer::put_suspects_last() {
+  for (const Address& suspect : suspects_) {
+    std::stable_partition(candidates_.begin(), candidates_.end(),
+                          [&](const Candidate& each) { return each.address != suspect; });
+  }
 }
 
 void Dialer::connect(TrialRef trial) {
@@ -141,17 +161,29 @@ void Dialer::on_writable(TrialRef trial) {
     trial->watcher = {};
     const int error = trial->socket.finish_connect();
     if (error != 0) throw connect_failure(error, candidate.address);
+    put_back_others(trial);
     socket = std::move(trial->socket);
   });
-  if (socket.fd() >= 0)
-    owner_->on_connected(std::move(socket), candidate.address, candidate.wanted);
+  if (socket.fd() < 0) return;
+  drop_trials();
+  owner_->on_connected(std::move(socket), candidate.address, candidate.wanted);
+}
+
+/// The trials that lose a race have not failed, so they start again if the winner does.
+void Dialer::put_back_others(TrialRef winner) {
+  for (auto trial = trials_.end(); trial != trials_.begin();) {
+    if (--trial != winner) candidates_.push_front(trial->candidate);
+  }
+}
+
+void Dialer::note_error(const std::system_error& error, std::size_t rank) noexcept {
+  if (error_ && rank >= error_rank_) return;
+  error_ = error;
+  error_rank_ = rank;
 }
 
 void Dialer::end_trial(TrialRef trial, const std::optional<std::system_error>& error) noexcept {
-  if (error && (!error_ || trial->rank < error_rank_)) {
-    error_ = error;
-    error_rank_ = trial->rank;
-  }
+  if (error) note_error(*error, trial->rank);
   trial->socket.end(false);
   trials_.erase(trial);
   if (core_.loop() != nullptr) core_->schedule(*this);

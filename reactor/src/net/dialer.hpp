@@ -16,12 +16,12 @@ namespace tickloop::detail {
 
 /// It takes the candidates in order. The next one starts when one fails, or when `attempt_delay`
 /// has passed with no answer, as in RFC 8305. A name is a candidate too: its addresses take its
-/// place. The first socket to connect wins. Hold a dialer in an `ImplPtr`; releasing it drops the
-/// attempt.
+/// place. The first socket to connect goes to the owner, and the dialer then waits in case the
+/// connection fails to open. Hold a dialer in an `ImplPtr`; releasing it drops the attempt.
 class Dialer final : public HandleImpl, private ReadyItem {
  public:
   /// These are called from the loop, and may release the dialer. It must be released once
-  /// `on_connected` or `on_dial_failed` has been called.
+  /// `on_dial_failed` has been called.
   class Owner {
    public:
     virtual void prepare_socket(int fd, const Address& target) = 0;
@@ -36,8 +36,14 @@ class Dialer final : public HandleImpl, private ReadyItem {
   /// Throws `std::invalid_argument` if an option that concerns dialling is bad.
   static void check(const ClientOptions& options);
 
-  Dialer(Core& core, const std::vector<Address>& addresses, const ClientOptions& options,
-         Owner& owner);
+  /// The `suspects` are tried last, in their order.
+  Dialer(Core& core, const std::vector<Address>& addresses, std::vector<Address> suspects,
+         const ClientOptions& options, Owner& owner);
+
+  /// The connection that the owner was given has failed to open, so the next candidate is tried.
+  void go_on() noexcept { core_->schedule(*this); }
+  /// Says why. That error outranks those of the addresses which did not get so far.
+  void note_failure_to_open(const std::system_error& error) noexcept { note_error(error, 0); }
 
  private:
   struct Candidate {
@@ -48,7 +54,7 @@ class Dialer final : public HandleImpl, private ReadyItem {
   /// A candidate that is being looked up or connected to.
   struct Trial {
     Candidate candidate;
-    std::size_t rank = 0;  // Trials are numbered in the order in which they start.
+    std::size_t rank = 0;  // Trials are numbered from one, in the order in which they start.
     TimeLimit timeout;
     std::optional<ResolveRequest> lookup;
     StreamSocket socket;
@@ -67,12 +73,17 @@ class Dialer final : public HandleImpl, private ReadyItem {
   void connect(TrialRef trial);
   void on_resolved(TrialRef trial, const Resolution& result);
   void on_writable(TrialRef trial);
+  void put_suspects_last();
+  void put_back_others(TrialRef winner);
+  void drop_trials() noexcept;
+  void note_error(const std::system_error& error, std::size_t rank) noexcept;
   void end_trial(TrialRef trial, const std::optional<std::system_error>& error) noexcept;
 
   CoreRef core_;
   ClientOptions options_;
   Owner* owner_;  // It is null once we are released.
   std::deque<Candidate> candidates_;
+  std::vector<Address> suspects_;
   std::list<Trial> trials_;
   std::size_t started_ = 0;
   Timer next_timer_;

@@ -203,10 +203,13 @@ void ResolveRequest::on_takeover() {
 }
 
 void ResolveRequest::on_ready() {
-  core_->schedule_for_next_turn(*this);  // We try again if the copy runs out of memory.
-  Resolution result = *answer_;
-  ReadyItem::unlink();
-  for (Address& address : result.addresses) address = address.with_port(address_.port());
+  Resolution result;
+  try {
+    result = *answer_;
+    for (Address& address : result.addresses) address = address.with_port(address_.port());
+  } catch (const std::bad_alloc&) {
+    return core_->schedule_retry(*this);
+  }
   const auto done = std::move(done_);
   done(std::move(result));
 }

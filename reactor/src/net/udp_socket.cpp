@@ -85,11 +85,12 @@ class UdpImpl final : public HandleImpl {
       // With IP_RECVERR set, the error is in the queue as well, and must be reported only once.
       if (datagram.error == EAGAIN || datagram.error == EINTR || report_queued_errors())
         return false;
-      report(datagram.error, "recvfrom", to_string(socket_->address()));
+      report(datagram.error, "recvfrom", [&] { return to_string(socket_->address()); });
       return false;
     }
     if (datagram.size > capacity_) {
-      report(EMSGSIZE, "recvfrom", fmt::format("{} bytes from {}", datagram.size, datagram.from));
+      report(EMSGSIZE, "recvfrom",
+             [&] { return fmt::format("{} bytes from {}", datagram.size, datagram.from); });
     } else if (handlers_.on_datagram) {
       current_ = &datagram;
       const Finally done([this] { current_ = nullptr; });
@@ -105,13 +106,17 @@ class UdpImpl final : public HandleImpl {
       const std::optional<Datagram> failed = socket_->take_queued_error();
       if (!failed) break;
       found = found || failed->error != 0;
-      if (failed->error != 0) report(failed->error, "sendto", to_string(failed->to));
+      if (failed->error != 0)
+        report(failed->error, "sendto", [&] { return to_string(failed->to); });
     }
     return found;
   }
 
-  void report(int error, std::string_view call, const std::string& subject) const {
-    Core::of(*watcher_.loop()).report(system_failure(error, call, subject), handlers_.on_error);
+  template <class Subject>
+  void report(int error, std::string_view call, Subject subject) const {
+    Core& core = Core::of(*watcher_.loop());
+    core.report(core.errors().describe([&] { return system_failure(error, call, subject()); }),
+                handlers_.on_error);
   }
 
   std::optional<DatagramSocket> socket_;

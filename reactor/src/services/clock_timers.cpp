@@ -76,6 +76,7 @@ class ClockQueue : public LoopListener, private ManualTime::Follower, private Re
   Descriptor timerfd_;
   Watcher watcher_;
   TimePoint armed_for_ = TimePoint::max();
+  int flags_ = clock_ == OtherClock::wall ? TFD_TIMER_CANCEL_ON_SET : 0;
   bool clock_was_set_ = false;
 };
 
@@ -113,8 +114,11 @@ bool ClockQueue::stop(ClockTimer& timer) noexcept {
 void ClockQueue::arm(TimePoint deadline) {
   // A child that has not taken the loop over would be setting its parent's timerfd.
   if (!timerfd_ || core_.is_inherited()) return;
-  const int flags = clock_ == OtherClock::wall ? TFD_TIMER_CANCEL_ON_SET : 0;
-  if (set_timerfd(timerfd_.get(), deadline, flags) < 0) {
+  int result = set_timerfd(timerfd_.get(), deadline, flags_);
+  // gVisor has no such flag. Its timers follow the clock all the same.
+  if (result < 0 && errno == EINVAL && std::exchange(flags_, 0) != 0)
+    result = set_timerfd(timerfd_.get(), deadline);
+  if (result < 0) {
     if (errno != ECANCELED) throw system_failure(errno, "timerfd_settime");
     on_wall_clock_set();  // The timerfd is armed, and this was our only notice of a step.
   }

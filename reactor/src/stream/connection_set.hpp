@@ -117,7 +117,10 @@ class ConnectionSet : public HandleImpl, private StepListener, private LoopListe
   void report(const std::system_error& error) const {
     core().report(error, events_.error_handler());
   }
-  [[nodiscard]] const ErrorLog::Handler& error_handler() const noexcept {
+  /// A stream's `on_open` is about to run. This may run no handler.
+  virtual void on_stream_opened() noexcept {}
+  /// What to tell if a stream fails before its `on_open`.
+  [[nodiscard]] virtual const ErrorLog::Handler& open_error_handler() const noexcept {
     return events_.error_handler();
   }
 

@@ -165,8 +165,8 @@ bool Deadlines::needs_probe(TimePoint now, const Situation& situation) const noe
 
 void Deadlines::probed(TimePoint now, const Situation& situation, const KernelOutput& kernel,
                        Stall recent) {
-  if (!pending_ && may_be_pending(situation) && kernel.unsent > 0) {
-    pending_ = std::make_unique<PendingOutput>(PendingOutput{now, now, kernel.unsent});
+  if (!pending_ && may_be_pending(situation) && kernel.unsent != 0U) {
+    pending_ = std::make_unique<PendingOutput>(PendingOutput{now, now, kernel.unsent.value_or(0)});
     // We cannot see the progress that came before this first probe, so if a stall has made it late,
     // the peer keeps the time that it would have had left.
     const Duration interval = probe_interval(situation);
@@ -174,7 +174,7 @@ void Deadlines::probed(TimePoint now, const Situation& situation, const KernelOu
   }
   unprobed_ = 0;
   vanished_ = unconfirmed_ && kernel.unanswered_for >= situation.options.keepalive.get();
-  if (kernel.unsent == 0 && !kernel.unacknowledged) unconfirmed_ = false;
+  if (kernel.unsent.value_or(0) == 0 && !kernel.unacknowledged) unconfirmed_ = false;
   if (pending_) probe_pending(now, kernel);
   // Sending keeps a peer alive only for as long as it acknowledges what we send.
   if (sends_excuse_peer(now, situation))
@@ -183,10 +183,10 @@ void Deadlines::probed(TimePoint now, const Situation& situation, const KernelOu
 
 void Deadlines::probe_pending(TimePoint now, const KernelOutput& kernel) noexcept {
   PendingOutput& pending = *pending_;
-  if (kernel.unsent < pending.unsent) progressed(now - kernel.unanswered_for);
+  if (kernel.unsent && *kernel.unsent < pending.unsent) progressed(now - kernel.unanswered_for);
   pending.probed_at = now;
-  pending.unsent = kernel.unsent;
-  if (!pending.blocked && pending.unsent == 0) return pending_.reset();
+  pending.unsent = kernel.unsent.value_or(0);
+  if (!pending.blocked && kernel.unsent == 0U) return pending_.reset();
 
   // A slow reader's window opens in steps of 100 KB or so, and between them we see nothing move. So
   // it is excused for two idle timeouts, and the ordinary one makes three. A peer that acknowledges

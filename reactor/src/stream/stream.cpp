@@ -288,7 +288,8 @@ void Stream::settle(TimePoint now) noexcept {
   if (timer_is_right && state_.only_reads() && core.poller().interest(watch_) == Io::read) return;
   try {
     if (state_.blocked() != deadlines_.blocked()) {
-      deadlines_.set_blocked(state_.blocked(), now, state_.blocked() ? socket_.unsent_bytes() : 0);
+      deadlines_.set_blocked(state_.blocked(), now,
+                             state_.blocked() ? socket_.unsent_bytes().value_or(0) : 0);
     }
     // With `Io::error` alone, a reset or a hang-up is to be reported once, and not on every turn.
     if (const Io interest = state_.interest(must_read);

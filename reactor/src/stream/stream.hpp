@@ -110,6 +110,7 @@ class Stream final : public Connection,
   void open_later() noexcept;
   void on_accepted() noexcept { usage_.accepted(); }
   [[nodiscard]] bool is_caller() const noexcept { return usage_.is_caller(); }
+  [[nodiscard]] bool peer_has_spoken() const noexcept { return usage_.peer_has_spoken(); }
   /// These two close the connection as soon as it is not in use.
   void close_for_peer() noexcept;
   void close_for_shutdown() noexcept;

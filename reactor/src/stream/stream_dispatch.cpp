@@ -66,6 +66,7 @@ void Stream::read_for_layer(Io ready) noexcept {
 
 void Stream::deliver_open() {
   state_.announce();
+  set_.on_stream_opened();
   state_.set_running(Handler::on_open);
   const Finally done([this] { state_.set_running(Handler::other); });
   events_->on_open(*this);
@@ -151,6 +152,8 @@ void Stream::check_hang_up() noexcept {
 }
 
 void Stream::check_deadlines() {
+  // If the kernel cannot tell what it holds, only a write shows whether the peer has made room.
+  if (state_.blocked() && !socket_.unsent_bytes()) state_.set_blocked(false);
   write_queued();
   // We read the clock afresh, since an earlier timer of this step may have stalled.
   const TimePoint now = set_.core().read_clock();
@@ -160,8 +163,11 @@ void Stream::check_deadlines() {
   deadlines_.record(now, stall);
   if (seen >= deadlines_.fin_overdue_at(situation()) && has_delivered())
     return state_.end_as_closed();
-  if (deadlines_.needs_probe(now, situation())) {
-    deadlines_.probed(now, situation(), socket_.kernel_output(), stall);
+  try {
+    if (deadlines_.needs_probe(now, situation()))
+      deadlines_.probed(now, situation(), socket_.kernel_output(), stall);
+  } catch (const std::bad_alloc&) {
+    return end_for_lack_of_memory();
   }
   if (state_.healthy() && events_->uses_heartbeats()) deadlines_.allow_for_late_heartbeat(now);
 
@@ -198,7 +204,7 @@ void Stream::deliver_close() {
   const std::error_code error =
       state_.reason() == CloseReason::error ? failure() : std::error_code();
   if (state_.announced()) return events_->on_close(*this, state_.reason(), error);
-  if (error) layer_->report(error, peer_, set_.error_handler());
+  if (error) layer_->report(error, peer_, set_.open_error_handler());
 }
 
 }  // namespace tickloop::detail

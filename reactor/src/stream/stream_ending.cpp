@@ -100,7 +100,7 @@ void Stream::end_for_lack_of_time() noexcept {
     return end_with(CloseReason::linger_timeout);
   }
   // With nothing unsent, all that is missing is the peer's FIN, and nothing is lost.
-  if (has_output() || (socket_.is_tcp() && socket_.unsent_bytes() > 0))
+  if (has_output() || (socket_.is_tcp() && socket_.unsent_bytes() != 0U))
     return end_with(CloseReason::linger_timeout);
   state_.end_as_closed();
   touch();
@@ -128,7 +128,7 @@ bool Stream::has_delivered() const noexcept {
   if (!socket_.is_tcp()) return true;  // What is written to a Unix socket is with the peer already.
   // The kernel delays acknowledgements in real time, which the manual clock does not wait for.
   return (set_.core().clock().manual() ? socket_.unsent_bytes() : socket_.unacknowledged_bytes()) ==
-         0;
+         0U;
 }
 
 // Destruction.

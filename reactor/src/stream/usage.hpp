@@ -77,6 +77,7 @@ class Usage {
   }
   void peer_spoke() noexcept {
     last_word_ = LastWord::peers;
+    has_spoken_ = true;
     moved();
   }
   /// The program has sent something, in reply to the peer or else of its own accord.
@@ -94,6 +95,7 @@ class Usage {
   }
 
   [[nodiscard]] bool is_caller() const noexcept { return is_caller_; }
+  [[nodiscard]] bool peer_has_spoken() const noexcept { return has_spoken_; }
   /// Whether the peer has spoken, and has had no answer.
   [[nodiscard]] bool unanswered() const noexcept { return last_word_ == LastWord::peers; }
   /// Whether the program has sent of its own accord since the peer last spoke.
@@ -112,6 +114,7 @@ class Usage {
   std::uint64_t moved_at_ : 56 = 0;
   LastWord last_word_ : 2 = LastWord::reply;
   bool moved_lately_ : 1 = false;
+  bool has_spoken_ : 1 = false;
   bool is_caller_ : 1 = false;
 };
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -15,16 +16,19 @@
 namespace tickloop::detail {
 namespace {
 
-/// Connects to `path` with the wrong type of socket, and returns the error. That is EPROTOTYPE if a
-/// socket is bound there, and ECONNREFUSED if none is. A live server sees nothing of it.
-int probe(std::string_view path, int type) noexcept {
-  const Descriptor socket(
-      ::socket(AF_UNIX, (type == SOCK_STREAM ? SOCK_DGRAM : SOCK_STREAM) | SOCK_CLOEXEC, 0));
+bool refuses(std::string_view path, int type) noexcept {
+  const Descriptor socket(::socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   sockaddr_un target{AF_UNIX, {}};
   path.copy(target.sun_path, sizeof(target.sun_path) - 1);
-  if (!socket || ::connect(socket.get(), reinterpret_cast<sockaddr*>(&target), sizeof(target)) < 0)
-    return errno;
-  return 0;
+  return socket &&
+         ::connect(socket.get(), reinterpret_cast<sockaddr*>(&target), sizeof(target)) < 0 &&
+         errno == ECONNREFUSED;
+}
+
+/// Whether no socket is bound to `path`. We ask with the wrong type of socket first, which a live
+/// server sees nothing of, as Linux answers EPROTOTYPE. But gVisor refuses that in any case.
+bool is_stale(std::string_view path, int type) noexcept {
+  return refuses(path, type == SOCK_STREAM ? SOCK_DGRAM : SOCK_STREAM) && refuses(path, type);
 }
 
 bool same_file(const struct stat& a, const struct stat& b) noexcept {
@@ -37,7 +41,7 @@ void SocketFile::remove_if_stale(const std::string& path, int type) {
   // A refusal alone would not do, since a regular file refuses too.
   struct stat file {};
   if (::lstat(path.c_str(), &file) < 0 || !S_ISSOCK(file.st_mode)) return;
-  if (probe(path, type) == ECONNREFUSED) ::unlink(path.c_str());
+  if (is_stale(path, type)) ::unlink(path.c_str());
 }
 
 SocketFile::SocketFile(const std::string& path, int type) : path_(path), type_(type) {
@@ -61,13 +65,13 @@ bool SocketFile::is_unused() const noexcept {
   if (!shared_) return true;
   struct stat file {};
   if (::stat(path_.c_str(), &file) == 0 && same_file(file, file_)) {
-    return probe(path_, type_) == ECONNREFUSED;
+    return is_stale(path_, type_);
   }
   // The path no longer leads there, and `connect` takes no folder, so we go through /proc.
   const Descriptor opened(::openat(folder(), name_.c_str(), O_PATH | O_CLOEXEC));
   std::array<char, 32> link{};
   fmt::format_to(link.data(), "/proc/self/fd/{}", opened.get());
-  return probe(link.data(), type_) == ECONNREFUSED;
+  return is_stale(link.data(), type_);
 }
 
 void SocketFile::set_mode(unsigned mode) const {
@@ -124,6 +128,15 @@ int BoundSocket::accept(StreamSocket& socket, Address& peer) const {
   peer = from.address();
   socket = StreamSocket(Socket(std::move(accepted)), peer);
   return 0;
+}
+
+std::size_t BoundSocket::backlog() const noexcept {
+  // For a TCP listener, this field is the length of the queue.
+  tcp_info info{};
+  socklen_t size = sizeof(info);
+  if (::getsockopt(fd_, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 && info.tcpi_unacked > 0)
+    return info.tcpi_unacked;
+  return is_readable(fd_) ? 1 : 0;
 }
 
 bool BoundSocket::is_served_by(const Epoll& watcher) const noexcept {

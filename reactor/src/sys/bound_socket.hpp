@@ -66,6 +66,8 @@ class BoundSocket {
   void listen(int backlog) const;
   /// Returns an `errno` value, or zero.
   [[nodiscard]] int accept(StreamSocket& socket, Address& peer) const;
+  /// How many callers are waiting to be accepted. A Unix socket tells us of only one.
+  [[nodiscard]] std::size_t backlog() const noexcept;
   /// False if a child has taken a loop over, and the one that watches the socket has not gone on.
   [[nodiscard]] bool is_served_by(const Epoll& watcher) const noexcept;
 

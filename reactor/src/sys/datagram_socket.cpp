@@ -101,7 +101,12 @@ Datagram DatagramSocket::receive(std::span<char> buffer) const {
     return datagram;
   }
   datagram.size = static_cast<std::size_t>(length);
-  datagram.from = from.address();
+  try {
+    datagram.from = from.address();
+  } catch (const std::bad_alloc&) {
+    datagram.error = ENOMEM;  // A Unix sender's name needs memory.
+    return datagram;
+  }
   datagram.to = address();
   if (!message) return datagram;
 

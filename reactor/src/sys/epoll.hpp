@@ -17,6 +17,12 @@ namespace tickloop::detail {
 
 enum class Trigger : std::uint8_t { level, edge };
 
+/// It does not wait, and says yes if it cannot tell.
+inline bool is_readable(int fd) noexcept {
+  pollfd entry{fd, POLLIN, 0};
+  return ::poll(&entry, 1, 0) != 0;
+}
+
 class Epoll {
  public:
   using Event = epoll_event;
@@ -52,10 +58,7 @@ class Epoll {
     return 0;
   }
   /// Whether `wait` may have events. This takes none of them.
-  [[nodiscard]] bool is_ready() const noexcept {
-    pollfd entry{fd(), POLLIN, 0};
-    return ::poll(&entry, 1, 0) != 0;
-  }
+  [[nodiscard]] bool is_ready() const noexcept { return is_readable(fd()); }
   /// Says that this process is going on with the set, and not only finishing a run.
   void note_wait() noexcept { waited_after_ = ForkDetector::count(); }
   [[nodiscard]] bool has_waited_since_fork() const noexcept {

@@ -10,9 +10,10 @@
 namespace tickloop::detail {
 namespace {
 
-std::size_t count_bytes(int fd, unsigned long request) noexcept {
+std::optional<std::size_t> count_bytes(int fd, unsigned long request) noexcept {
   int bytes = 0;
-  return ::ioctl(fd, request, &bytes) == 0 ? static_cast<std::size_t>(bytes) : 0;
+  if (::ioctl(fd, request, &bytes) < 0) return std::nullopt;
+  return static_cast<std::size_t>(bytes);
 }
 
 }  // namespace
@@ -47,28 +48,31 @@ int StreamSocket::finish_connect() {
 }
 
 int StreamSocket::send_fin() noexcept {
-  if (!take_custody()) return fail(ESTALE);
+  if (const int error = use(); error != 0) return error;
   if (::shutdown(fd(), SHUT_WR) == 0) return 0;
   // ENOTCONN only says that the connection has ended. The socket knows whether that was a reset.
   return errno == ENOTCONN ? take_error() : fail(errno);
 }
 
 int StreamSocket::take_error() noexcept {
-  if (!take_custody()) return fail(ESTALE);
-  int error = 0;
+  int error = use();
+  if (error != 0) return error;
   socklen_t size = sizeof(error);
   return fail(::getsockopt(fd(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno);
 }
 
-bool StreamSocket::has_unread_bytes() const noexcept { return count_bytes(fd(), FIONREAD) > 0; }
+bool StreamSocket::has_unread_bytes() const noexcept { return count_bytes(fd(), FIONREAD) > 0U; }
 
-std::size_t StreamSocket::unsent_bytes() const noexcept {
+std::optional<std::size_t> StreamSocket::unsent_bytes() const noexcept {
   // A Unix socket has no "not yet sent", so there we count what the peer has not read.
-  return count_bytes(fd(), tcp_ ? SIOCOUTQNSD : SIOCOUTQ);
+  const auto unsent = tcp_ ? count_bytes(fd(), SIOCOUTQNSD) : std::nullopt;
+  return unsent ? unsent : unacknowledged_bytes();
 }
 
-std::size_t StreamSocket::unacknowledged_bytes() const noexcept {
-  return count_bytes(fd(), SIOCOUTQ);
+std::optional<std::size_t> StreamSocket::unacknowledged_bytes() const noexcept {
+  const auto count = count_bytes(fd(), SIOCOUTQ);
+  // gVisor answers this with zero whatever it holds, and gives itself away by lacking the other.
+  return tcp_ && count == 0U && !count_bytes(fd(), SIOCOUTQNSD) ? std::nullopt : count;
 }
 
 KernelOutput StreamSocket::kernel_output() const noexcept {
@@ -83,7 +87,7 @@ KernelOutput StreamSocket::kernel_output() const noexcept {
   // A FIN by itself is not data, so its retransmissions have no such time.
   const bool retransmits_in_vain =
       info.tcpi_retransmits > 0 &&
-      (info.tcpi_last_data_sent < info.tcpi_last_ack_recv || unacknowledged_bytes() == 1);
+      (info.tcpi_last_data_sent < info.tcpi_last_ack_recv || unacknowledged_bytes() == 1U);
   if (retransmits_in_vain || info.tcpi_probes >= 2) {
     output.unanswered_for = std::chrono::milliseconds(info.tcpi_last_ack_recv);
   }

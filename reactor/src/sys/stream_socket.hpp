@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -20,8 +21,8 @@ struct Transfer {
 
 /// What the kernel can tell us about the output that it has taken.
 struct KernelOutput {
-  /// The bytes that it holds because the peer has no room for them.
-  std::size_t unsent = 0;
+  /// The bytes that it holds because the peer has no room for them, if it can tell.
+  std::optional<std::size_t> unsent = 0;
   /// Whether it has sent bytes that the peer has not acknowledged yet.
   bool unacknowledged = false;
   /// If it is retransmitting or probing in vain, the time since the peer last answered; else zero.
@@ -66,9 +67,10 @@ class StreamSocket : public Socket {
   [[nodiscard]] int take_error() noexcept;
 
   [[nodiscard]] bool has_unread_bytes() const noexcept;
-  [[nodiscard]] std::size_t unsent_bytes() const noexcept;
+  /// This and the next are empty if the kernel cannot tell.
+  [[nodiscard]] std::optional<std::size_t> unsent_bytes() const noexcept;
   /// The unsent bytes, and those that are on their way. A FIN counts as one.
-  [[nodiscard]] std::size_t unacknowledged_bytes() const noexcept;
+  [[nodiscard]] std::optional<std::size_t> unacknowledged_bytes() const noexcept;
   [[nodiscard]] KernelOutput kernel_output() const noexcept;
 
   /// The program is destroying what owns the socket, which `watcher` has been watching. True if

@@ -76,7 +76,7 @@ class TlsLayer final : public Layer {
   int on_bare_end() noexcept {
     if (socket_->has_failed()) return ECONNRESET;
     if (established() &&
-        (taken + queue_->size() > 0 || (socket_->is_tcp() && socket_->unsent_bytes() > 0)))
+        (taken + queue_->size() > 0 || (socket_->is_tcp() && socket_->unsent_bytes() > 0U)))
       return EPIPE;
     fault = established() ? make_error_code(Errc::truncated) : code_of(Fault::left_in_handshake);
     return EPROTO;
@@ -166,7 +166,10 @@ class TlsLayer final : public Layer {
       return;
     if (server) ++core_.meter().stats().failed_handshakes;
     // Any stranger can fail a handshake, and must not be able to fill the log that way.
-    core_.report(std::system_error(error, "handshake with " + to_string(peer)), handler,
+    const auto describe = [&] {
+      return std::system_error(error, "handshake with " + to_string(peer));
+    };
+    core_.report(core_.errors().describe(describe), handler,
                  server ? ErrorLog::Unhandled::ignore : ErrorLog::Unhandled::print);
   }
 

@@ -193,9 +193,13 @@ class TimerWheel {
   [[gnu::noinline]] void file_fresh() {
     // For so few timers a heap is faster than moving each through a slot and a run.
     for (; size_ <= few && fresh_count_ > 0; --fresh_count_) heap_.push(*fresh_[fresh_count_ - 1]);
-    cells_.make_room(fresh_count_);
-    for (Entry* entry : std::span(fresh_).first(std::exchange(fresh_count_, 0))) {
-      file(*entry, entry->key.deadline(), slot_for(Geometry::tick_of(entry->key.deadline())));
+    while (fresh_count_ > 0) {
+      runs_.make_room();  // These timers will need a run, and by then there may be no memory.
+      const auto count = static_cast<std::uint32_t>(cells_.make_room(fresh_count_));
+      fresh_count_ -= count;
+      for (Entry* entry : std::span(fresh_).subspan(fresh_count_, count)) {
+        file(*entry, entry->key.deadline(), slot_for(Geometry::tick_of(entry->key.deadline())));
+      }
     }
   }
 
@@ -287,9 +291,9 @@ class TimerWheel {
   /// Takes a batch off a slot: timers due by tick `last` become a run, and the rest are refiled.
   [[gnu::noinline]] void move_batch(std::size_t index, Tick last, Budget& budget) {
     detail::Bag& bag = slots_[index].bag;
-    const std::size_t count = std::min({std::size_t{bag.size}, budget.left(), batch_size});
-    cells_.make_room(count);  // Nothing can fail after this, so no timer can be lost.
-    runs_.make_room();
+    const std::size_t count =
+        cells_.make_room(std::min({std::size_t{bag.size}, budget.left(), batch_size}));
+    runs_.make_room();  // Nothing can fail after this, so no timer can be lost.
     budget.spend(count);
 
     const bool due_soon = index < Geometry::bases[std::min<std::size_t>(levels, 2)];

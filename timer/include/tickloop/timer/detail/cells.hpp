@@ -46,11 +46,11 @@ class Cells {
     return (*blocks_[cell / block_size])[cell % block_size];
   }
 
-  /// Makes sure that pushes can open this many chunks. It is the only call that allocates.
-  void make_room(std::size_t chunks) {
-    while (free_count_ < chunks) [[unlikely]] {
-        add_block();
-      }
+  /// Makes sure that pushes can open up to this many chunks, and returns how many. That is fewer
+  /// only if memory has run out, since the timers may be all that can free some. It is the only
+  /// call that allocates, and throws if there is room for none.
+  std::size_t make_room(std::size_t chunks) {
+    return free_count_ >= chunks ? chunks : add_blocks(chunks);
   }
 
   void push(Stack& stack, Entry& entry) noexcept {
@@ -194,7 +194,17 @@ class Cells {
     return below;
   }
 
-  [[gnu::noinline]] void add_block() {
+  [[gnu::noinline]] std::size_t add_blocks(std::size_t chunks) {
+    try {
+      while (free_count_ < chunks) add_block();
+      return chunks;
+    } catch (const std::bad_alloc&) {
+      if (free_count_ == 0) throw;
+      return free_count_;
+    }
+  }
+
+  void add_block() {
     const auto first = static_cast<std::uint32_t>(blocks_.size() * block_size);
     if (first > none - 2 * block_size) throw std::bad_alloc();  // Cell numbers have run out.
     chunks_.resize((first + block_size) / chunk_size);
