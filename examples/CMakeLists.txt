@@ -25,7 +25,8 @@ function(add_example name)
   target_link_libraries(${name} PRIVATE example_common)
 endfunction()
 
-add_library(example_kv STATIC kv_server/pubsub.cpp kv_server/resp.cpp kv_server/store.cpp)
+add_library(example_kv STATIC kv_server/pubsub.cpp kv_server/resp.cpp kv_server/session.cpp
+  kv_server/store.cpp)
 target_link_libraries(example_kv PUBLIC example_common)
 
 add_example(echo_server echo_server.cpp)

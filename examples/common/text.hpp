@@ -14,12 +14,14 @@ inline std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(spaces) + 1);
 }
 
-/// Trimmed and in lower case, to compare with a keyword.
-inline std::string keyword(std::string_view text) {
-  std::string result(trimmed(text));
+inline std::string lower_case(std::string_view text) {
+  std::string result(text);
   for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return result;
 }
+
+/// Trimmed and in lower case, to compare with a keyword.
+inline std::string keyword(std::string_view text) { return lower_case(trimmed(text)); }
 
 /// Cut short and with no control characters, to quote in a one-line message.
 inline std::string one_line(std::string_view text, std::size_t limit) {

@@ -1,40 +1,41 @@
 // A small cache that speaks the Redis protocol. Try it with `redis-cli -p 7379`.
 #include "common/program.hpp"
-#include "common/text.hpp"
 #include "common/tls.hpp"
 #include "kv_server/pubsub.hpp"
-#include "kv_server/store.hpp"
+#include "kv_server/session.hpp"
 
 using namespace tickloop;
 
-bool is_command(const kv::Request& request, std::string_view name) {
-  return request[0].size() == name.size() && example::keyword(request[0]) == name;
-}
-
-/// Runs a request of one word or more, and sends the reply. False if the connection is to close.
-bool respond(kv::Store& store, kv::PubSub& pubsub, Connection& client, const kv::Request& request) {
+/// Runs a command, and sends the reply. False if the connection is to close.
+bool respond(kv::Store& store, kv::PubSub& pubsub, Connection& client, kv::Session& session,
+             const kv::Command& command) try {
   // A web page can make a browser send HTTP to this port, with commands in the body. Like Redis, we
   // hang up at either of the two words that come before any such body.
-  if (is_command(request, "post") || is_command(request, "host:")) return false;
-  if (is_command(request, "quit")) {
+  if (command.name == "post" || command.name == "host:") return false;
+  if (command.name == "quit") {
     client.send("+OK\r\n");
     return false;
   }
-  if (pubsub.handles(client, request)) return client.send(pubsub.execute(client, request));
-  const kv::Reply reply = store.answer(request);
+  if (const auto reply = pubsub.answer(client, session.protocol, command))
+    return client.send(*reply);
+  const kv::Reply reply = session.answer(command, store);
   if (const auto* shared = std::get_if<kv::SharedReply>(&reply)) return client.send_shared(*shared);
   return client.send(std::get<std::string>(reply));
+} catch (const kv::CommandError& error) {
+  return client.send(error.what());
 }
 
 /// Answers each request that has arrived. A short request can have a huge reply, so we pause
 /// while the client's queue is full. `on_drain` resumes, which offers the rest of the input again.
 void serve(kv::Store& store, kv::PubSub& pubsub, Connection& client, Input& in) {
   try {
-    auto& parser = client.state<kv::Parser>();
+    auto& session = client.state<kv::Session>();
     while (!client.full()) {
-      const auto request = parser.take(in);
+      auto request = session.parser.take(in);
       if (!request) break;
-      if (!request->empty() && !respond(store, pubsub, client, *request)) return client.close();
+      if (request->empty()) continue;
+      if (!respond(store, pubsub, client, session, kv::Command(std::move(*request))))
+        return client.close();
     }
     if (client.full()) client.pause();
   } catch (const kv::ProtocolError& error) {
@@ -49,7 +50,7 @@ void serve(kv::Store& store, kv::PubSub& pubsub, Connection& client, Input& in) 
 /// What is left of the input may have been cut anywhere, so it is not run.
 void finish(Connection& client, Input& rest) {
   try {
-    if (!rest.empty() || client.state<kv::Parser>().mid_request()) {
+    if (!rest.empty() || client.state<kv::Session>().parser.mid_request()) {
       client.send(kv::error_reply("Protocol error: the last request is unfinished"));
     }
     client.close();
@@ -63,7 +64,8 @@ int main(int argc, char** argv) try {
   Duration idle_timeout{};
   example::Flags flags(
       "A Redis-protocol cache: PING, ECHO, GET, SET [EX|PX], DEL, EXPIRE, PEXPIRE, TTL, PTTL,\n"
-      "PERSIST, DBSIZE, SUBSCRIBE, UNSUBSCRIBE, PUBLISH and QUIT.\n"
+      "PERSIST, DBSIZE, SUBSCRIBE, UNSUBSCRIBE, PUBLISH, HELLO, AUTH, INFO, SELECT 0, QUIT and\n"
+      "CLIENT ID|GETNAME|SETNAME|SETINFO. It speaks RESP2 and RESP3, and has no passwords.\n"
       "A request may hold 8 MiB and 16,384 words; an inline one, 64 KiB.\n"
       "A client with over 4 MiB of replies queued is not read until it takes them.\n"
       "A subscriber is dropped once over 32 MiB would be queued for it, or when it has taken\n"
@@ -78,10 +80,10 @@ int main(int argc, char** argv) try {
   Loop loop;
   kv::Store store(loop);
   kv::PubSub pubsub(idle_timeout);
-  std::uint64_t connections = 0;
+  std::int64_t connections = 0;
   Server server = listen.serve(
       loop,
-      {.on_open = [&](Connection&) { ++connections; },
+      {.on_open = [&](Connection& client) { client.state<kv::Session>().id = ++connections; },
        .on_data = [&](Connection& client, Input& in) { serve(store, pubsub, client, in); },
        .on_end = finish,
        .on_drain = [](Connection& client) { client.resume(); },

@@ -2,46 +2,42 @@
 
 #include <fmt/format.h>
 
-#include "common/text.hpp"
-
 namespace kv {
 namespace {
 
-/// The reply for one channel of a SUBSCRIBE or UNSUBSCRIBE. `count` is how many the client now has.
-std::string confirmation(std::string_view command, std::string_view channel, std::size_t count) {
-  return fmt::format("*3\r\n{}{}:{}\r\n", bulk_reply(command), bulk_reply(channel), count);
-}
+Protocol protocol_of(tickloop::Connection& client) { return client.state<Session>().protocol; }
 
-std::string arity_error(const std::string& command) {
-  return error_reply("wrong number of arguments for '" + command + "' command");
+/// A message or a confirmation starts as an array in RESP2, and as a push in RESP3.
+char push_mark(Protocol protocol) { return protocol == Protocol::resp3 ? '>' : '*'; }
+
+/// The reply for one channel of a SUBSCRIBE or UNSUBSCRIBE. `channel` is encoded already, and
+/// `count` is how many the client now has.
+std::string confirmation(tickloop::Connection& client, std::string_view command,
+                         std::string_view channel, std::size_t count) {
+  return fmt::format("{}3\r\n{}{}:{}\r\n", push_mark(protocol_of(client)), bulk_reply(command),
+                     channel, count);
 }
 
 }  // namespace
 
-bool PubSub::handles(const Connection& client, const Request& request) const {
-  if (channels_.contains(&client)) return true;
-  // Every request comes through here, so rule out GET and SET by their length alone.
-  if (request[0].size() < std::string_view("publish").size()) return false;
-  const std::string name = example::keyword(request[0]);
-  return name == "publish" || name == "subscribe" || name == "unsubscribe";
-}
-
-std::string PubSub::execute(Connection& client, const Request& request) {
-  const std::string name = example::keyword(request[0]);
-  const std::size_t arguments = request.size() - 1;
-  if (name == "subscribe") return arguments > 0 ? subscribe(client, request) : arity_error(name);
-  if (name == "unsubscribe") return unsubscribe(client, request);
-  if (!channels_.contains(&client)) {
-    return arguments == 2 ? publish(request[1], request[2]) : arity_error(name);
+std::optional<std::string> PubSub::answer(Connection& client, Protocol protocol,
+                                          const Command& command) {
+  const Request& request = command.words;
+  if (command.is("subscribe", 1, max_words)) return subscribe(client, request);
+  if (command.is("unsubscribe", 0, max_words)) return unsubscribe(client, request);
+  if (protocol == Protocol::resp2 && channels_.contains(&client)) {
+    // RESP2 cannot tell a reply from a message, so a subscriber reads everything as an array that
+    // starts with its kind. Even a pong is one.
+    if (command.is("ping", 0, 1)) {
+      return "*2\r\n" + bulk_reply("pong") + bulk_reply(request.size() == 2 ? request[1] : "");
+    }
+    throw CommandError(
+        fmt::format("Can't execute '{}': only SUBSCRIBE / UNSUBSCRIBE / PING / QUIT are allowed in "
+                    "this context",
+                    excerpt(command.name)));
   }
-
-  // A subscriber reads everything as an array that starts with its kind, and so even a pong is one.
-  if (name == "ping") {
-    if (arguments > 1) return arity_error(name);
-    return "*2\r\n" + bulk_reply("pong") + bulk_reply(arguments == 1 ? request[1] : "");
-  }
-  return error_reply("Can't execute '" + example::one_line(name, 64) +
-                     "': only SUBSCRIBE / UNSUBSCRIBE / PING / QUIT are allowed in this context");
+  if (command.is("publish", 2, 2)) return publish(client, request[1], request[2]);
+  return std::nullopt;
 }
 
 void PubSub::remove(Connection& client) {
@@ -57,19 +53,19 @@ std::string PubSub::subscribe(Connection& client, const Request& request) {
   std::set<std::string_view> added;
   for (std::size_t i = 1; i < request.size(); ++i) {
     if (request[i].size() > max_channel_name) {
-      return error_reply(
+      throw CommandError(
           fmt::format("a channel's name may have at most {} bytes", max_channel_name));
     }
     if (!joined.contains(request[i])) added.insert(request[i]);
   }
   if (joined.size() + added.size() > max_channels) {
-    return error_reply(fmt::format("a client may subscribe to at most {} channels", max_channels));
+    throw CommandError(fmt::format("a client may subscribe to at most {} channels", max_channels));
   }
 
   std::string reply;
   for (std::size_t i = 1; i < request.size(); ++i) {
     join(client, request[i]);
-    reply += confirmation("subscribe", request[i], channels_of(client).size());
+    reply += confirmation(client, "subscribe", bulk_reply(request[i]), channels_of(client).size());
   }
   client.set_idle_timeout(tickloop::Duration::zero());
   return reply;
@@ -79,30 +75,39 @@ std::string PubSub::unsubscribe(Connection& client, const Request& request) {
   std::vector<std::string> names(request.begin() + 1, request.end());
   if (names.empty()) names.assign(channels_of(client).begin(), channels_of(client).end());
   // With no channel to name, Redis still confirms once, with a null in the name's place.
-  if (names.empty()) return "*3\r\n" + bulk_reply("unsubscribe") + "$-1\r\n:0\r\n";
+  if (names.empty()) return confirmation(client, "unsubscribe", null_reply(protocol_of(client)), 0);
 
   std::string reply;
   for (const std::string& channel : names) {
     leave(client, channel);
-    reply += confirmation("unsubscribe", channel, channels_of(client).size());
+    reply += confirmation(client, "unsubscribe", bulk_reply(channel), channels_of(client).size());
   }
   if (!channels_.contains(&client)) client.set_idle_timeout(idle_timeout_);
   return reply;
 }
 
-std::string PubSub::publish(const std::string& channel, std::string_view text) {
+std::string PubSub::publish(Connection& client, const std::string& channel, std::string_view text) {
   const auto found = subscribers_.find(channel);
   if (found == subscribers_.end()) return integer_reply(0);
 
-  // All the subscribers' queues share this one copy. Sending runs no handler, so the set cannot
-  // change under the loop, even when a send overflows a queue.
-  const auto message = std::make_shared<const std::string>(fmt::format(
-      "*3\r\n$7\r\nmessage\r\n{}${}\r\n{}\r\n", bulk_reply(channel), text.size(), text));
+  // The subscribers that speak one protocol share one copy. Sending runs no handler, so the set
+  // cannot change under the loop, even when a subscriber is dropped.
+  SharedReply as_array;
+  SharedReply as_push;
+  std::string_view own;  // A publisher that is subscribed gets its message after the reply.
   std::int64_t receivers = 0;
   for (Connection* subscriber : found->second) {
-    if (subscriber->send_shared(message)) ++receivers;
+    const Protocol protocol = protocol_of(*subscriber);
+    SharedReply& message = protocol == Protocol::resp3 ? as_push : as_array;
+    if (!message) {
+      message = std::make_shared<const std::string>(
+          fmt::format("{}3\r\n$7\r\nmessage\r\n{}${}\r\n{}\r\n", push_mark(protocol),
+                      bulk_reply(channel), text.size(), text));
+    }
+    if (subscriber == &client) own = *message;
+    if (subscriber == &client || subscriber->send_shared(message)) ++receivers;
   }
-  return integer_reply(receivers);
+  return integer_reply(receivers).append(own);
 }
 
 void PubSub::join(Connection& client, const std::string& channel) {

@@ -1,4 +1,4 @@
-// SUBSCRIBE, UNSUBSCRIBE and PUBLISH, as Redis has them in version 2 of its protocol.
+// SUBSCRIBE, UNSUBSCRIBE and PUBLISH, as Redis has them.
 #pragma once
 
 #include <set>
@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "kv_server/resp.hpp"
+#include "kv_server/session.hpp"
 
 namespace kv {
 
@@ -18,17 +18,18 @@ constexpr std::size_t max_channel_name = 1024;
 /// that subscriber's queue from growing: its connection is reset.
 constexpr std::size_t max_queued = std::size_t{32} << 20U;
 
-/// Who is subscribed to what. It keeps pointers to connections, so call `remove` from `on_close`.
+/// Who is subscribed to what. Each connection's state must be a `Session`. It keeps pointers to
+/// connections, so call `remove` from `on_close`.
 class PubSub {
  public:
   /// A subscriber has no reason to speak, so it is spared the server's `idle_timeout` until it has
   /// left its last channel.
   explicit PubSub(tickloop::Duration idle_timeout) : idle_timeout_(idle_timeout) {}
 
-  /// Whether a request of one word or more belongs here. Every request from a subscriber does.
-  [[nodiscard]] bool handles(const tickloop::Connection& client, const Request& request) const;
-  /// Runs a request that `handles` accepted, and returns the reply.
-  std::string execute(tickloop::Connection& client, const Request& request);
+  /// Runs a command and returns the reply, or returns nothing if the command is not for us. Throws
+  /// `CommandError`.
+  std::optional<std::string> answer(tickloop::Connection& client, Protocol protocol,
+                                    const Command& command);
   /// Takes the client out of all its channels.
   void remove(tickloop::Connection& client);
 
@@ -37,7 +38,7 @@ class PubSub {
 
   std::string subscribe(Connection& client, const Request& request);
   std::string unsubscribe(Connection& client, const Request& request);
-  std::string publish(const std::string& channel, std::string_view text);
+  std::string publish(Connection& client, const std::string& channel, std::string_view text);
 
   void join(Connection& client, const std::string& channel);
   void leave(Connection& client, const std::string& channel);

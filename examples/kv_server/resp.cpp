@@ -20,24 +20,21 @@ std::optional<std::string_view> take_line(Input& in, std::size_t limit) {
   return in.take_line();
 }
 
-/// Takes a line such as "$5", and returns its number.
+/// Takes a line such as "*2" or "$5", and returns its number. Only an array's may be negative, and
+/// that counts as zero.
 std::optional<std::size_t> take_length(Input& in, char mark, std::size_t limit) {
-  if (!in.empty() && in.view()[0] != mark) throw ProtocolError(fmt::format("expected '{}'", mark));
+  if (const char got = in.empty() ? mark : in.view()[0]; got != mark) {
+    throw ProtocolError(fmt::format("expected '{}', got '{}'", mark, is_visible(got) ? got : ' '));
+  }
   const auto line = take_line(in, 32);
   if (!line) return std::nullopt;
-  const auto length = parse_integer(line->substr(1));
-  if (!length || *length < 0) throw ProtocolError("invalid length");
-  if (static_cast<std::size_t>(*length) > limit) throw ProtocolError("the request is too large");
-  return static_cast<std::size_t>(*length);
-}
-
-/// Takes the line that starts an array, and returns the number of words in the array.
-std::optional<std::size_t> take_count(Input& in) {
-  if (in.view().starts_with("*-1\r\n") || in.view().starts_with("*-1\n")) {
-    in.take_line();
-    return 0;
+  const auto number = parse_integer(line->substr(1));
+  if (!number || (*number < 0 && mark == '$')) {
+    throw ProtocolError(mark == '$' ? "invalid bulk length" : "invalid multibulk length");
   }
-  return take_length(in, '*', max_words);
+  const auto length = static_cast<std::size_t>(std::max<std::int64_t>(*number, 0));
+  if (length > limit) throw ProtocolError("the request is too large");
+  return length;
 }
 
 /// Takes a text in quotes off the front of `line`. Double quotes allow \n, \r, \t, \a, \b and \xHH,
@@ -61,7 +58,7 @@ std::string take_quoted(std::string_view& line) {
     }
   }
   if (at == line.size() || (at + 1 < line.size() && !is_space(line[at + 1]))) {
-    throw ProtocolError("unbalanced quotes");
+    throw ProtocolError("unbalanced quotes in request");
   }
   line.remove_prefix(at + 1);
   return word;
@@ -89,7 +86,7 @@ std::optional<Request> take_inline(Input& in) {
 std::optional<Request> Parser::take(Input& in) {
   if (!mid_request()) {
     if (!in.view().starts_with('*')) return take_inline(in);
-    const auto count = take_count(in);
+    const auto count = take_length(in, '*', max_words);
     if (!count) return std::nullopt;
     words_left_ = *count;
     bytes_allowed_ = max_request;
@@ -119,17 +116,32 @@ bool Parser::take_word(Input& in) {
   return true;
 }
 
-std::optional<Request> take_request(Input& in) {
-  Input trial(in.view());
-  auto request = Parser().take(trial);
-  if (request) in.take(in.size() - trial.size());
-  return request;
+CommandError::CommandError(std::string_view message, std::string_view code)
+    : std::runtime_error(error_reply(message, code)) {}
+
+Command::Command(Request request)
+    : words(std::move(request)), name(example::lower_case(words[0])) {}
+
+CommandError Command::wrong_arity(std::string_view name) {
+  return CommandError(fmt::format("wrong number of arguments for '{}' command", name));
 }
 
 std::optional<std::int64_t> parse_integer(std::string_view text) {
+  if ((text.starts_with('0') && text != "0") || text.starts_with("-0")) return std::nullopt;
   std::int64_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+std::int64_t integer_argument(std::string_view text) {
+  if (const auto number = parse_integer(text)) return *number;
+  throw CommandError("value is not an integer or out of range");
+}
+
+std::string_view excerpt(std::string_view text) {
+  std::size_t size = 128;
+  while (size > 0 && size < text.size() && (text[size] & 0xC0) == 0x80) --size;
+  return text.substr(0, size);
 }
 
 std::string bulk_reply(std::string_view text) {
@@ -142,9 +154,9 @@ std::string bulk_reply(std::string_view text) {
 
 std::string integer_reply(std::int64_t number) { return fmt::format(":{}\r\n", number); }
 
-std::string error_reply(std::string_view message) {
+std::string error_reply(std::string_view message, std::string_view code) {
   // The message may quote the client, and a line break in it would forge another reply.
-  return fmt::format("-ERR {}\r\n", example::one_line(message, 200));
+  return fmt::format("-{} {}\r\n", code, example::one_line(message, message.size()));
 }
 
 }  // namespace kv

@@ -1,66 +1,60 @@
 #include "kv_server/store.hpp"
 
+#include <fmt/format.h>
+
 #include "common/text.hpp"
 
 namespace kv {
 namespace {
 
 using namespace std::chrono_literals;
-using tickloop::Duration;
+using std::chrono::milliseconds;
 
-struct CommandError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
+CommandError invalid_lifetime(const Command& command) {
+  return CommandError("invalid expire time in '" + command.name + "' command");
+}
 
-Duration parse_lifetime(std::string_view text, Duration unit) {
-  const auto count = parse_integer(text);
-  if (!count) throw CommandError("value is not an integer or out of range");
-  if (*count > std::chrono::years(200) / unit) throw CommandError("invalid expire time");
-  return std::max<std::int64_t>(*count, 0) * unit;
+/// Like Redis, it refuses a lifetime unless 64 bits hold both it and its end in milliseconds.
+milliseconds parse_lifetime(const Command& command, std::string_view text, milliseconds unit) {
+  const std::int64_t count = integer_argument(text);
+  const auto now = floor<milliseconds>(std::chrono::system_clock::now().time_since_epoch());
+  if (count < milliseconds::min() / unit || count > (milliseconds::max() - now) / unit) {
+    throw invalid_lifetime(command);
+  }
+  return count * unit;
+}
+
+CommandError unknown(const Request& request) {
+  std::string arguments;
+  for (std::size_t i = 1; i < request.size() && arguments.size() < 128; ++i) {
+    arguments += fmt::format("'{}' ", excerpt(request[i]));
+  }
+  return CommandError(
+      fmt::format("unknown command '{}'{}{}", excerpt(request[0]),
+                  arguments.empty() ? "" : ", with args beginning with: ", arguments));
 }
 
 }  // namespace
 
-std::string Store::execute(const Request& request) {
-  const Reply reply = answer(request);
-  const auto* shared = std::get_if<SharedReply>(&reply);
-  return shared != nullptr ? **shared : std::get<std::string>(reply);
-}
-
-Reply Store::answer(const Request& request) {
-  try {
-    return dispatch(example::keyword(request[0]), request);
-  } catch (const CommandError& error) {
-    return error_reply(error.what());
-  }
-}
-
-Reply Store::dispatch(const std::string& name, const Request& request) {
-  const auto is = [&](std::string_view command, std::size_t least, std::size_t most) {
-    if (name != command) return false;
-    if (request.size() > least && request.size() <= most + 1) return true;
-    throw CommandError("wrong number of arguments for '" + name + "' command");
-  };
-  if (is("get", 1, 1)) {
+Reply Store::answer(const Command& command, Protocol protocol) {
+  const Request& request = command.words;
+  if (command.is("get", 1, 1)) {
     const auto* item = find(request[1]);
-    if (item == nullptr) return "$-1\r\n";
+    if (item == nullptr) return null_reply(protocol);
     return item->second.value;
   }
-  if (is("set", 2, max_words)) return set(request);
-  if (is("ping", 0, 1)) return request.size() == 1 ? "+PONG\r\n" : bulk_reply(request[1]);
-  if (is("echo", 1, 1)) return bulk_reply(request[1]);
-  if (is("del", 1, max_words)) return integer_reply(erase(request));
-  if (is("expire", 2, 2)) return integer_reply(expire(request[1], parse_lifetime(request[2], 1s)));
-  if (is("pexpire", 2, 2))
-    return integer_reply(expire(request[1], parse_lifetime(request[2], 1ms)));
-  if (is("ttl", 1, 1)) return integer_reply(time_left(request[1], 1s));
-  if (is("pttl", 1, 1)) return integer_reply(time_left(request[1], 1ms));
-  if (is("persist", 1, 1)) {
+  if (command.is("set", 2, max_words)) return set(command);
+  if (command.is("del", 1, max_words)) return integer_reply(erase(request));
+  if (command.is("expire", 2, max_words)) return integer_reply(expire(command, 1s));
+  if (command.is("pexpire", 2, max_words)) return integer_reply(expire(command, 1ms));
+  if (command.is("ttl", 1, 1)) return integer_reply(time_left(request[1], 1s));
+  if (command.is("pttl", 1, 1)) return integer_reply(time_left(request[1], 1ms));
+  if (command.is("persist", 1, 1)) {
     auto* item = find(request[1]);
     return integer_reply(item != nullptr && item->second.expiry.stop() ? 1 : 0);
   }
-  if (is("dbsize", 0, 0)) return integer_reply(static_cast<std::int64_t>(size()));
-  throw CommandError("unknown command '" + example::one_line(request[0], 64) + "'");
+  if (command.is("dbsize", 0, 0)) return integer_reply(static_cast<std::int64_t>(size()));
+  throw unknown(request);
 }
 
 Store::Entries::value_type* Store::find(const std::string& key) {
@@ -75,25 +69,31 @@ Store::Entries::value_type* Store::find(const std::string& key) {
   return &*item;
 }
 
-void Store::expire_after(Entries::value_type& item, Duration lifetime) try {
+void Store::expire_after(Entries::value_type& item, Milliseconds lifetime) try {
   // The callback destroys its own timer, which is safe. Two pointers need no allocation.
   item.second.expiry =
       tickloop::Timer(loop_, [this, &item] { entries_.erase(entries_.find(item.first)); });
-  item.second.expiry.start(lifetime);
+  item.second.beyond = std::max<Milliseconds>(lifetime - std::chrono::years(100), 0ms);
+  item.second.expiry.start(lifetime - item.second.beyond);
 } catch (const std::bad_alloc&) {
   // A cache may lose a key early, but must not keep one for ever that was meant to expire.
   entries_.erase(entries_.find(item.first));
   throw;
 }
 
-std::string Store::set(const Request& request) {
-  Duration lifetime{};
+std::string Store::set(const Command& command) {
+  const Request& request = command.words;
+  Milliseconds lifetime{};
   if (request.size() > 3) {
-    const std::string option = example::keyword(request[3]);
-    if (request.size() != 5 || (option != "ex" && option != "px"))
-      throw CommandError("syntax error");
-    lifetime = parse_lifetime(request[4], option == "ex" ? 1000ms : 1ms);
-    if (lifetime == 0s) throw CommandError("invalid expire time in 'set' command");
+    // The option may be repeated, and then the last one counts.
+    const std::string option = example::lower_case(request[3]);
+    bool valid = request.size() % 2 == 1 && (option == "ex" || option == "px");
+    for (std::size_t i = 5; valid && i < request.size(); i += 2) {
+      valid = example::lower_case(request[i]) == option;
+    }
+    if (!valid) throw CommandError("syntax error");
+    lifetime = parse_lifetime(command, request.back(), option == "ex" ? 1000ms : 1ms);
+    if (lifetime <= 0s) throw invalid_lifetime(command);
   }
   auto value = std::make_shared<const std::string>(bulk_reply(request[2]));
   auto& item = *entries_.insert_or_assign(request[1], Entry{std::move(value), {}}).first;
@@ -107,7 +107,12 @@ std::int64_t Store::erase(const Request& request) {
   });
 }
 
-std::int64_t Store::expire(const std::string& key, Duration lifetime) {
+std::int64_t Store::expire(const Command& command, Milliseconds unit) {
+  if (command.words.size() > 3) {
+    throw CommandError(fmt::format("Unsupported option {}", excerpt(command.words[3])));
+  }
+  const std::string& key = command.words[1];
+  const Milliseconds lifetime = parse_lifetime(command, command.words[2], unit);
   auto* item = find(key);
   if (item == nullptr) return 0;
   if (lifetime > 0s) {
@@ -118,12 +123,12 @@ std::int64_t Store::expire(const std::string& key, Duration lifetime) {
   return 1;
 }
 
-std::int64_t Store::time_left(const std::string& key, Duration unit) {
+std::int64_t Store::time_left(const std::string& key, Milliseconds unit) {
   const auto* item = find(key);
   if (item == nullptr) return -2;
   if (!item->second.expiry.active()) return -1;
-  const Duration left = item->second.expiry.deadline() - loop_.read_clock();
-  return (std::max(left, Duration()) + unit / 2) / unit;
+  const auto left = round<Milliseconds>(item->second.expiry.deadline() - loop_.read_clock());
+  return (std::max(left, 0ms) + item->second.beyond + unit / 2) / unit;
 }
 
 }  // namespace kv

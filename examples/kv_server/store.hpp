@@ -19,28 +19,26 @@ class Store {
  public:
   explicit Store(tickloop::Loop& loop) : loop_(loop) {}
 
-  /// Runs a request of one word or more, and returns the reply.
-  Reply answer(const Request& request);
-  /// The same, but the reply is always a copy.
-  std::string execute(const Request& request);
+  /// Runs a command, and returns the reply. Throws `CommandError`, also if it does not know it.
+  Reply answer(const Command& command, Protocol protocol);
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
 
  private:
+  using Milliseconds = std::chrono::milliseconds;
   struct Entry {
     SharedReply value;       // It is kept encoded, as the reply to a GET.
     tickloop::Timer expiry;  // Erasing the key stops it.
+    Milliseconds beyond{};   // This much of the lifetime is too far off for a timer.
   };
   using Entries = std::unordered_map<std::string, Entry>;
-  using Duration = tickloop::Duration;
 
-  Reply dispatch(const std::string& name, const Request& request);
   Entries::value_type* find(const std::string& key);
-  void expire_after(Entries::value_type& item, Duration lifetime);
+  void expire_after(Entries::value_type& item, Milliseconds lifetime);
 
-  std::string set(const Request& request);
+  std::string set(const Command& command);
   std::int64_t erase(const Request& request);
-  std::int64_t expire(const std::string& key, Duration lifetime);
-  std::int64_t time_left(const std::string& key, Duration unit);
+  std::int64_t expire(const Command& command, Milliseconds unit);
+  std::int64_t time_left(const std::string& key, Milliseconds unit);
 
   tickloop::Loop& loop_;
   Entries entries_;

@@ -2,7 +2,7 @@
 
 #include "examples/process.hpp"
 #include "kv_server/pubsub.hpp"
-#include "kv_server/store.hpp"
+#include "kv_server/session.hpp"
 
 namespace test {
 namespace {
@@ -12,11 +12,20 @@ class Store : public OnManualClock {
   std::string ask(std::string_view requests) {
     Input in(requests);
     std::string replies;
-    while (auto request = kv::take_request(in)) replies += store.execute(*request);
+    while (auto request = session.parser.take(in)) {
+      try {
+        const kv::Reply reply = session.answer(kv::Command(*request), store);
+        const auto* shared = std::get_if<kv::SharedReply>(&reply);
+        replies += shared != nullptr ? **shared : std::get<std::string>(reply);
+      } catch (const kv::CommandError& error) {
+        replies += error.what();
+      }
+    }
     return replies;
   }
 
   kv::Store store{loop};
+  kv::Session session;
 };
 
 TEST_F(Store, KeysExpireAtTheirTimeWithoutBeingAskedFor) {
@@ -41,27 +50,110 @@ TEST_F(Store, ABadCommandIsAnErrorAndChangesNothing) {
   EXPECT_EQ(ask("*1\r\n$6\r\nx\r\n+OK\r\n"), "-ERR unknown command 'x  +OK'\r\n");
 }
 
+TEST_F(Store, RefusesTheLifetimesThatRedisRefuses) {
+  ask("set k v\n");
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"expire", " k -9223372036854775808"},   {"expire", " k -9223372036854776"},
+      {"expire", " k 9223372036854775"},       {"pexpire", " k 9223372036854775807"},
+      {"set", " k w ex -9223372036854775808"}, {"set", " k w px -1"}};
+  for (const auto& [name, rest] : cases)
+    EXPECT_EQ(ask(name + rest + "\n"), "-ERR invalid expire time in '" + name + "' command\r\n");
+  for (const std::string number : {"-9223372036854775809", "-0", "00", "007", "+5", "''"})
+    EXPECT_EQ(ask("pexpire k " + number + "\n"),
+              "-ERR value is not an integer or out of range\r\n");
+  EXPECT_EQ(ask("get k\nttl k\n"), "$1\r\nv\r\n:-1\r\n");
+}
+
+TEST_F(Store, TakesTheLifetimesThatRedisTakes) {
+  EXPECT_EQ(ask("set k v ex 5 EX 99999999999\nttl k\n"), "+OK\r\n:99999999999\r\n");
+  EXPECT_EQ(ask("pexpire k 9000000000000000000\npttl k\n"), ":1\r\n:9000000000000000000\r\n");
+  EXPECT_EQ(ask("expire k 7\nttl k\n"), ":1\r\n:7\r\n");
+  EXPECT_EQ(ask("expire k -9223372036854775\nttl k\n"), ":1\r\n:-2\r\n");
+  EXPECT_EQ(ask("set k v\npexpire k -9223372036854775808\nttl k\n"), "+OK\r\n:1\r\n:-2\r\n");
+}
+
+TEST_F(Store, AnErrorQuotesTheClientAsOneLineOfWholeCharacters) {
+  EXPECT_EQ(ask("' get' k \"a\\r\\n\\x00b\"\n"),
+            "-ERR unknown command ' get', with args beginning with: 'k' 'a   b' \r\n");
+  const std::string start(127, 'x');
+  EXPECT_EQ(ask(start + "é\n"), "-ERR unknown command '" + start + "'\r\n");
+  for (const std::string request : {"hello 3", "client", "client setinfo", "expire k 1"}) {
+    const std::string reply = ask(request + " \"{}\\r\\n+OK\" x\n");
+    EXPECT_TRUE(contains(reply, "{}  +OK"));
+    EXPECT_EQ(reply.find('\n'), reply.size() - 1);
+  }
+}
+
+/// The reply to a HELLO from the connection with this number.
+std::string greeting(int version, int id) {
+  return fmt::format(
+      "{}\r\n$6\r\nserver\r\n$5\r\nredis\r\n$7\r\nversion\r\n$5\r\n7.2.0\r\n$5\r\nproto\r\n:{}\r\n"
+      "$2\r\nid\r\n:{}\r\n$4\r\nmode\r\n$10\r\nstandalone\r\n$4\r\nrole\r\n$6\r\nmaster\r\n"
+      "$7\r\nmodules\r\n*0\r\n",
+      version == 3 ? "%7" : "*14", version, id);
+}
+
+using KvSession = Store;
+
+TEST_F(KvSession, HelloChoosesTheProtocolAndWithNoVersionKeepsIt) {
+  EXPECT_EQ(ask("hello\nget k\n"), greeting(2, 0) + "$-1\r\n");
+  EXPECT_EQ(ask("HELLO 3\nget k\nclient getname\n"), greeting(3, 0) + "_\r\n_\r\n");
+  EXPECT_EQ(ask("hello\n"), greeting(3, 0));
+  EXPECT_EQ(ask("hello 2 SETNAME me AUTH default any\nget k\nclient getname\n"),
+            greeting(2, 0) + "$-1\r\n$2\r\nme\r\n");
+}
+
+TEST_F(KvSession, ARefusedCommandChangesNeitherTheProtocolNorTheName) {
+  EXPECT_EQ(ask("client setname me\nauth default any\nselect 0\n"), "+OK\r\n+OK\r\n+OK\r\n");
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"hello 1", "-NOPROTO "},
+      {"hello 4 setname a", "-NOPROTO "},
+      {"hello three", "-ERR Protocol version"},
+      {"hello 3 setname a auth bob x", "-WRONGPASS "},
+      {"hello 3 setname a auth default", "-ERR Syntax error"},
+      {"hello 3 setname", "-ERR Syntax error"},
+      {"hello 3 setname 'a b'", "-ERR Client names"},
+      {"client setname é", "-ERR Client names"},
+      {"client setname", "-ERR wrong number of arguments for 'client|setname'"},
+      {"client setinfo lib-ver 'a b'", "-ERR lib-ver cannot"},
+      {"auth x", "-ERR AUTH <password> called without"},
+      {"auth bob x", "-WRONGPASS "},
+      {"select 1", "-ERR DB index"}};
+  for (const auto& [request, error] : cases) {
+    EXPECT_TRUE(ask(request + "\n").starts_with(error)) << request;
+    EXPECT_EQ(ask("get k\nclient getname\n"), "$-1\r\n$2\r\nme\r\n") << request;
+  }
+}
+
+TEST_F(KvSession, InfoGivesTheSectionsThatAreAskedFor) {
+  EXPECT_TRUE(contains(ask("info\n"), "\r\n\r\n# Persistence\r\nloading:0\r\n"));
+  EXPECT_EQ(ask("info ALL\n"), ask("info\n"));
+  EXPECT_EQ(ask("info other\n"), "$0\r\n\r\n");
+  ask("hello 3\n");
+  EXPECT_EQ(ask("info other Persistence\n"), "=30\r\ntxt:# Persistence\r\nloading:0\r\n\r\n");
+}
+
 TEST(Resp, ARequestIsTakenOnlyWhenWhole) {
   for (const std::string_view text :
        {"*2\r\n$4\r\nECHO\r\n$4\r\na\r\nb\r\n", "  ECHO\t\"a\\r\\x0ab\" \r\n"}) {
     for (std::size_t size = 0; size < text.size(); ++size) {
+      kv::Parser parser;
       Input part(text.substr(0, size));
-      EXPECT_FALSE(kv::take_request(part));
-      EXPECT_EQ(part.size(), size);
+      EXPECT_FALSE(parser.take(part));
+      Input rest(text.substr(size - part.size()));
+      EXPECT_EQ(parser.take(rest), (kv::Request{"ECHO", "a\r\nb"}));
+      EXPECT_TRUE(rest.empty());
     }
-    Input whole(text);
-    EXPECT_EQ(kv::take_request(whole), (kv::Request{"ECHO", "a\r\nb"}));
-    EXPECT_TRUE(whole.empty());
   }
 }
 
 TEST(Resp, AMalformedOrOversizedRequestIsRefusedAtOnce) {
   for (const std::string& text : std::vector<std::string>{
-           "*x\r\n", "*-2\r\n", "*99999\r\n", "*1\r\n:1\r\n", "*1\r\n$999999999\r\n",
-           "*1\r\n$1\r\nabc", "*" + std::string(40, '0'), "get \"a\n", "get 'a'b\n",
-           std::string(70'000, 'a')}) {
+           "*x\r\n", "*-0\r\n", "*01\r\n", "*-9223372036854775809\r\n", "*1\r\n$-1\r\n",
+           "*99999\r\n", "*1\r\n:1\r\n", "*1\r\n$999999999\r\n", "*1\r\n$1\r\nabc",
+           "*" + std::string(40, '0'), "get \"a\n", "get 'a'b\n", std::string(70'000, 'a')}) {
     Input in(text);
-    EXPECT_THROW(kv::take_request(in), kv::ProtocolError) << text.substr(0, 40);
+    EXPECT_THROW(kv::Parser().take(in), kv::ProtocolError) << text.substr(0, 40);
   }
 }
 
@@ -75,8 +167,9 @@ TEST_F(KvServer, AnswersWhatCameBeforeAMalformedRequestAndThenCloses) {
   Peer peer(address);
   peer.write("ping\r\n\r\nBOGUS\r\n*1\r\n!\r\nping\r\n");
   peer.read_until([&] { return peer.ended; });
-  EXPECT_EQ(peer.received,
-            "+PONG\r\n-ERR unknown command 'BOGUS'\r\n-ERR Protocol error: expected '$'\r\n");
+  EXPECT_EQ(
+      peer.received,
+      "+PONG\r\n-ERR unknown command 'BOGUS'\r\n-ERR Protocol error: expected '$', got '!'\r\n");
   peer.close();
   EXPECT_EQ(server.finish(SIGINT), 0);
 }
@@ -155,6 +248,48 @@ TEST_F(KvServer, AMessageReachesEachSubscriberOfItsChannelOnceAndInOrder) {
   expect_replies(one, "unsubscribe b\n", published("b", "2") + confirmed("unsubscribe", "b", 0));
   expect_replies(publisher, "publish b 4\n", ":1\r\n");
   expect_replies(one, "ping\n", "+PONG\r\n");
+}
+
+std::string pushed(const std::string& array) { return ">" + array.substr(1); }
+
+TEST_F(KvServer, AResp3SubscriberGetsPushesAndMayRunAnyCommand) {
+  Peer modern(address);
+  expect_replies(modern, "hello 3\nunsubscribe\nsubscribe a\n",
+                 greeting(3, 1) + ">3\r\n$11\r\nunsubscribe\r\n_\r\n:0\r\n" +
+                     pushed(confirmed("subscribe", "a", 1)));
+  Peer old(address);
+  expect_replies(old, "client id\nget k\nsubscribe a\n",
+                 ":2\r\n$-1\r\n" + confirmed("subscribe", "a", 1));
+  expect_replies(modern, "ping\nping hi\nget k\npublish a 1\n",
+                 "+PONG\r\n" + bulk("hi") + "_\r\n:2\r\n" + pushed(published("a", "1")));
+  expect_replies(old, "", published("a", "1"));
+
+  expect_replies(modern, "hello 2\nping\n", greeting(2, 1) + "*2\r\n" + bulk("pong") + bulk(""));
+  Peer publisher(address);
+  expect_replies(publisher, "publish a 2\n", ":2\r\n");
+  expect_replies(modern, "", published("a", "2"));
+}
+
+TEST_F(KvServer, AnswersTheHandshakesOfClientLibraries) {
+  // This is what redis-py, node-redis and ioredis send between them. Each ignores the error.
+  const std::string handshake =
+      "*2\r\n$5\r\nHELLO\r\n$1\r\n3\r\n"
+      "CLIENT SETINFO LIB-VER 6.4.0\r\nCLIENT SETINFO LIB-NAME node-redis\r\n"
+      "client SETINFO LIB-NAME ioredis\r\nCLIENT SETINFO LIB-NAME redis-py\r\n"
+      "CLIENT MAINT_NOTIFICATIONS ON moving-endpoint-type internal-ip\r\ninfo\r\n";
+  const std::string info =
+      "txt:# Server\r\nredis_version:7.2.0\r\nredis_mode:standalone\r\n\r\n"
+      "# Persistence\r\nloading:0\r\n\r\n# Replication\r\nrole:master\r\n";
+  const std::string replies =
+      "+OK\r\n+OK\r\n+OK\r\n+OK\r\n-ERR unknown subcommand 'MAINT_NOTIFICATIONS'\r\n=" +
+      bulk(info).substr(1);
+  Peer subscriber(address);
+  expect_replies(subscriber, handshake + "SUBSCRIBE a\r\n",
+                 greeting(3, 1) + replies + pushed(confirmed("subscribe", "a", 1)));
+  Peer peer(address);
+  expect_replies(peer, handshake + "SET k v\r\nGET k\r\nPUBLISH a 1\r\n",
+                 greeting(3, 2) + replies + "+OK\r\n" + bulk("v") + ":1\r\n");
+  expect_replies(subscriber, "", pushed(published("a", "1")));
 }
 
 TEST_F(KvServer, ChannelsAndMessagesMayHoldAnyBytes) {
@@ -296,7 +431,7 @@ TEST_F(KvServer, QuitIsAnsweredAndNothingAfterItRuns) {
 
 TEST_F(KvServer, ReadsEmptyArraysAndInlineQuotesAsRedisDoes) {
   Peer peer(address);
-  expect_replies(peer, "*-1\r\n*0\r\nping\r\n", "+PONG\r\n");
+  expect_replies(peer, "*-1\r\n*-2\r\n*-9223372036854775808\r\n*0\r\nping\r\n", "+PONG\r\n");
   const std::vector<std::pair<std::string, std::string>> cases{
       {R"("\a\b\n\r\t\x41\\\"")", "\a\b\n\r\tA\\\""},
       {R"("\f\v\0\x4\X41")", "fv0x4X41"},
