@@ -25,8 +25,27 @@ bool respond(kv::Store& store, kv::PubSub& pubsub, Connection& client, kv::Sessi
   return client.send(error.what());
 }
 
-/// Answers each request that has arrived. A short request can have a huge reply, so we pause
-/// while the client's queue is full. `on_drain` resumes, which offers the rest of the input again.
+/// Stops reading from a client whose queue is full. One that writes all its requests before it
+/// reads would now wait for us for ever, so we close it with an error unless the queue keeps
+/// shrinking. Closing discards the rest of its input, which lets it get on to reading.
+void wait_for_reader(Connection& client, Timer& check) {
+  client.pause();
+  check = Timer(*client.loop(), [&client, &check, before = client.queued()]() mutable {
+    if (client.queued() < std::exchange(before, client.queued())) return;
+    check.stop();
+    client.send("-ERR over 64 MiB of replies are unread, so no later request was run\r\n");
+    client.close();
+  });
+  check.start_every(std::chrono::seconds(5));
+}
+
+/// Resuming offers the rest of the input again.
+void read_on(Connection& client) {
+  client.state<kv::Session>().stall_check.stop();
+  client.resume();
+}
+
+/// Answers each request that has arrived, for as long as the client's queue has room.
 void serve(kv::Store& store, kv::PubSub& pubsub, Connection& client, Input& in) {
   try {
     auto& session = client.state<kv::Session>();
@@ -37,7 +56,7 @@ void serve(kv::Store& store, kv::PubSub& pubsub, Connection& client, Input& in) 
       if (!respond(store, pubsub, client, session, kv::Command(std::move(*request))))
         return client.close();
     }
-    if (client.full()) client.pause();
+    if (client.full()) wait_for_reader(client, session.stall_check);
   } catch (const kv::ProtocolError& error) {
     client.send(kv::error_reply(std::string("Protocol error: ") + error.what()));
     client.close();
@@ -67,9 +86,11 @@ int main(int argc, char** argv) try {
       "PERSIST, DBSIZE, SUBSCRIBE, UNSUBSCRIBE, PUBLISH, HELLO, AUTH, INFO, SELECT 0, QUIT and\n"
       "CLIENT ID|GETNAME|SETNAME|SETINFO. It speaks RESP2 and RESP3, and has no passwords.\n"
       "A request may hold 8 MiB and 16,384 words; an inline one, 64 KiB.\n"
-      "A client with over 4 MiB of replies queued is not read until it takes them.\n"
-      "A subscriber is dropped once over 32 MiB would be queued for it, or when it has taken\n"
-      "none of its queue for 60 s. It may have 1,024 channels, with names of up to 1,024 bytes.");
+      "A client with over 64 MiB of replies queued is not read until it takes them. If its queue\n"
+      "does not shrink for 5 s, it is sent those replies and an error, and is closed.\n"
+      "Any client is dropped when it has taken none of its queue for 60 s.\n"
+      "A subscriber is dropped when a message would take its queue over 32 MiB.\n"
+      "It may have 1,024 channels, with names of up to 1,024 bytes.");
   flags.add(listen);
   flags.add("--idle-timeout", idle_timeout,
             "Drop a client that is silent this long, unless it is a subscriber; 0 is never");
@@ -86,13 +107,13 @@ int main(int argc, char** argv) try {
       {.on_open = [&](Connection& client) { client.state<kv::Session>().id = ++connections; },
        .on_data = [&](Connection& client, Input& in) { serve(store, pubsub, client, in); },
        .on_end = finish,
-       .on_drain = [](Connection& client) { client.resume(); },
+       .on_drain = read_on,
        .on_close = [&](Connection& client, CloseReason, std::error_code) { pubsub.remove(client); },
        .on_error = example::report_failure},
       {.idle_timeout = idle_timeout,
        .max_input = kv::max_unfinished,
-       .high_water = 4 << 20,
-       .max_output = kv::max_queued,
+       .high_water = 64 << 20,
+       .max_output = 0,  // `serve` and `PubSub` each bound what they queue.
        .gather = true,
        .tls = tls_flags.load()});
   const example::ShutdownOnSignal shutdown(loop, server);

@@ -104,6 +104,10 @@ std::string PubSub::publish(Connection& client, const std::string& channel, std:
           fmt::format("{}3\r\n$7\r\nmessage\r\n{}${}\r\n{}\r\n", push_mark(protocol),
                       bulk_reply(channel), text.size(), text));
     }
+    if (subscriber->queued() + message->size() > max_queued) {
+      subscriber->abort();
+      continue;
+    }
     if (subscriber == &client) own = *message;
     if (subscriber == &client || subscriber->send_shared(message)) ++receivers;
   }

@@ -14,8 +14,8 @@ namespace kv {
 /// The most channels that one client may subscribe to, and the most bytes in the name of each.
 constexpr std::size_t max_channels = 1024;
 constexpr std::size_t max_channel_name = 1024;
-/// The server's `max_output`. A publisher never waits for a slow subscriber, so this is what stops
-/// that subscriber's queue from growing: its connection is reset.
+/// A publisher never waits for a slow subscriber. A subscriber whose queue a message would take
+/// past this size is reset instead.
 constexpr std::size_t max_queued = std::size_t{32} << 20U;
 
 /// Who is subscribed to what. Each connection's state must be a `Session`. It keeps pointers to

@@ -14,6 +14,7 @@ struct Session {
   Protocol protocol = Protocol::resp2;
   std::int64_t id = 0;
   std::string name;
+  tickloop::Timer stall_check;  // It runs while the client has too many replies unread.
 };
 
 }  // namespace kv

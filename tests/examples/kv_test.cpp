@@ -1,3 +1,5 @@
+#include <poll.h>
+
 #include <algorithm>
 
 #include "examples/process.hpp"
@@ -188,7 +190,7 @@ TEST_F(KvServer, ARequestThatIsCutShortIsAnErrorAndIsNotRun) {
 TEST_F(KvServer, APipelineOfHugeRepliesArrivesWhole) {
   Peer peer(address);
   std::string requests = "set k " + std::string(50'000, 'v') + "\n";
-  for (int i = 0; i < 1500; ++i) requests += "get k\n";  // more than max_output in all
+  for (int i = 0; i < 1500; ++i) requests += "get k\n";  // more than the queue may hold
   for (std::string_view rest = requests; !rest.empty();) rest.remove_prefix(peer.write(rest));
   peer.half_close();
   peer.read_until([&] { return peer.ended; });
@@ -225,6 +227,52 @@ void expect_replies(Peer& peer, std::string_view requests, const std::string& re
 }
 
 std::string bulk(std::string_view text) { return fmt::format("${}\r\n{}\r\n", text.size(), text); }
+
+/// Writes all of `requests`, and reads nothing meanwhile. False if the server stops taking them.
+bool write_all(const Peer& peer, std::string_view requests) {
+  for (const TimePoint end = real_time() + patience; !requests.empty();) {
+    pollfd entry{peer.fd(), POLLOUT, 0};
+    if (::poll(&entry, 1, 10) < 0 || (entry.revents & POLLHUP) != 0 || real_time() > end)
+      return false;
+    requests.remove_prefix(peer.write(requests));
+  }
+  return true;
+}
+
+TEST_F(KvServer, AClientMayWriteALongPipelineBeforeItReadsAnything) {
+  Peer peer(address);
+  std::string replies;
+  for (std::size_t i = 0; i < 300; ++i) {
+    const std::string value = bulk(pattern(100'000, i));
+    ASSERT_TRUE(write_all(
+        peer,
+        fmt::format("*3\r\n$3\r\nset\r\n$1\r\nk\r\n{0}get k\r\n*2\r\n$4\r\necho\r\n{0}", value)));
+    replies.append("+OK\r\n").append(value).append(value);
+  }
+  EXPECT_TRUE(replies_to(peer, "", replies.size()) == replies);
+}
+
+TEST_F(KvServer, PastTheLimitOnUnreadRepliesAClientGetsThemAndThenAnError) {
+  const std::string value = bulk(pattern(100'000));
+  const std::string request = "*2\r\n" + bulk("echo") + value;
+  // This one passes the limit too, but it reads, and so it is kept.
+  Peer reader(address);
+  std::string gets = "*3\r\n" + bulk("set") + bulk("k") + value;
+  for (int i = 0; i < 1000; ++i) gets += "get k\n";
+  const std::size_t size = 5 + 1000 * value.size();
+  EXPECT_EQ(replies_to(reader, gets, size).size(), size);
+
+  Peer peer(address);
+  for (int i = 0; i < 3000; ++i) ASSERT_TRUE(write_all(peer, request));
+  EXPECT_TRUE(peer.read_until([&] { return peer.ended; }));
+  EXPECT_EQ(peer.error, 0);
+  const std::size_t answered = peer.received.size() / value.size() * value.size();
+  EXPECT_GT(answered, 64U << 20U);
+  EXPECT_LT(answered, 100U << 20U);
+  EXPECT_EQ(peer.received.substr(answered),
+            "-ERR over 64 MiB of replies are unread, so no later request was run\r\n");
+  expect_replies(reader, "ping\n", "+PONG\r\n");
+}
 
 std::string confirmed(std::string_view command, std::string_view channel, std::size_t count) {
   return fmt::format("*3\r\n{}{}:{}\r\n", bulk(command), bulk(channel), count);
