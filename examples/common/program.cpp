@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <CLI/CLI.hpp>
+#include <array>
 #include <charconv>
 #include <limits>
 #include <sstream>
@@ -44,7 +45,13 @@ std::size_t whole_number(std::string_view text, std::size_t least, std::size_t m
 }
 
 tickloop::Task shut_down(tickloop::Loop& loop, tickloop::Server& server) {
-  return [&] { server.shutdown(std::chrono::seconds(1), [&loop] { loop.stop(); }); };
+  return [&] {
+    try {
+      server.shutdown(std::chrono::seconds(1), [&loop] { loop.stop(); });
+    } catch (const std::bad_alloc&) {
+      loop.stop();  // With no memory to wait in, the connections get no grace.
+    }
+  };
 }
 
 }  // namespace
@@ -142,9 +149,15 @@ bool Flags::parse(int argc, const char* const* argv) {
 }
 
 int report_failure(const std::exception& error) noexcept {
-  std::fprintf(stderr, "%s: %s\n", program_invocation_short_name,
-               one_line(error.what(), 400).c_str());
+  report_failure_after("", error);
   return 1;
+}
+
+void report_failure_after(const char* prefix, const std::exception& error) noexcept {
+  std::array<char, 401> text{};
+  std::ranges::transform(std::string_view(error.what()).substr(0, text.size() - 1), text.begin(),
+                         without_control);
+  std::fprintf(stderr, "%s: %s%s\n", program_invocation_short_name, prefix, text.data());
 }
 
 void flush_output() {

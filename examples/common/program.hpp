@@ -49,8 +49,11 @@ class Flags {
   std::unique_ptr<CLI::App> app_;
 };
 
-/// Prints one line that names the cause, and returns the exit status.
+/// Prints one line that names the cause, and returns the exit status. It allocates nothing, since
+/// the cause may be a lack of memory.
 int report_failure(const std::exception& error) noexcept;
+/// Prints the same line, with `prefix` before the cause.
+void report_failure_after(const char* prefix, const std::exception& error) noexcept;
 
 /// Flushes standard output, and throws if any of it was lost. Call it before `main` returns,
 /// because the flush that `exit` makes ignores errors.

@@ -23,10 +23,14 @@ inline std::string lower_case(std::string_view text) {
 /// Trimmed and in lower case, to compare with a keyword.
 inline std::string keyword(std::string_view text) { return lower_case(trimmed(text)); }
 
+inline char without_control(char c) {
+  return std::iscntrl(static_cast<unsigned char>(c)) != 0 ? ' ' : c;
+}
+
 /// Cut short and with no control characters, to quote in a one-line message.
 inline std::string one_line(std::string_view text, std::size_t limit) {
   std::string result(text.substr(0, limit));
-  for (char& c : result) c = std::iscntrl(static_cast<unsigned char>(c)) != 0 ? ' ' : c;
+  for (char& c : result) c = without_control(c);
   return result;
 }
 

@@ -39,7 +39,7 @@ std::optional<tickloop::Signal> ServerTls::reload_on_hangup(tickloop::Loop& loop
     try {
       reload(context);
     } catch (const std::exception& error) {
-      report_failure(std::runtime_error(fmt::format("not reloaded: {}", error.what())));
+      report_failure_after("not reloaded: ", error);
     }
   });
 }

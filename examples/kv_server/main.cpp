@@ -6,6 +6,18 @@
 
 using namespace tickloop;
 
+/// Wraps a handler so that running out of memory drops its client. That frees the client's buffers,
+/// and the other clients and the keys survive.
+auto or_drop(auto handler) {
+  return [handler](Connection& client, auto&... rest) {
+    try {
+      handler(client, rest...);
+    } catch (const std::bad_alloc&) {
+      client.abort();
+    }
+  };
+}
+
 /// Runs a command, and sends the reply. False if the connection is to close.
 bool respond(kv::Store& store, kv::PubSub& pubsub, Connection& client, kv::Session& session,
              const kv::Command& command) try {
@@ -46,36 +58,27 @@ void read_on(Connection& client) {
 }
 
 /// Answers each request that has arrived, for as long as the client's queue has room.
-void serve(kv::Store& store, kv::PubSub& pubsub, Connection& client, Input& in) {
-  try {
-    auto& session = client.state<kv::Session>();
-    while (!client.full()) {
-      auto request = session.parser.take(in);
-      if (!request) break;
-      if (request->empty()) continue;
-      if (!respond(store, pubsub, client, session, kv::Command(std::move(*request))))
-        return client.close();
-    }
-    if (client.full()) wait_for_reader(client, session.stall_check);
-  } catch (const kv::ProtocolError& error) {
-    client.send(kv::error_reply(std::string("Protocol error: ") + error.what()));
-    client.close();
-  } catch (const std::bad_alloc&) {
-    // Dropping this client frees its buffers, and the other clients and the keys survive.
-    client.abort();
+void serve(kv::Store& store, kv::PubSub& pubsub, Connection& client, Input& in) try {
+  auto& session = client.state<kv::Session>();
+  while (!client.full()) {
+    auto request = session.parser.take(in);
+    if (!request) break;
+    if (request->empty()) continue;
+    if (!respond(store, pubsub, client, session, kv::Command(std::move(*request))))
+      return client.close();
   }
+  if (client.full()) wait_for_reader(client, session.stall_check);
+} catch (const kv::ProtocolError& error) {
+  client.send(kv::error_reply(std::string("Protocol error: ") + error.what()));
+  client.close();
 }
 
 /// What is left of the input may have been cut anywhere, so it is not run.
 void finish(Connection& client, Input& rest) {
-  try {
-    if (!rest.empty() || client.state<kv::Session>().parser.mid_request()) {
-      client.send(kv::error_reply("Protocol error: the last request is unfinished"));
-    }
-    client.close();
-  } catch (const std::bad_alloc&) {
-    client.abort();
+  if (!rest.empty() || client.state<kv::Session>().parser.mid_request()) {
+    client.send(kv::error_reply("Protocol error: the last request is unfinished"));
   }
+  client.close();
 }
 
 int main(int argc, char** argv) try {
@@ -90,7 +93,8 @@ int main(int argc, char** argv) try {
       "does not shrink for 5 s, it is sent those replies and an error, and is closed.\n"
       "Any client is dropped when it has taken none of its queue for 60 s.\n"
       "A subscriber is dropped when a message would take its queue over 32 MiB.\n"
-      "It may have 1,024 channels, with names of up to 1,024 bytes.");
+      "It may have 1,024 channels, with names of up to 1,024 bytes.\n"
+      "Keys are never evicted. When memory runs out, the client that needs more is dropped.");
   flags.add(listen);
   flags.add("--idle-timeout", idle_timeout,
             "Drop a client that is silent this long, unless it is a subscriber; 0 is never");
@@ -104,10 +108,11 @@ int main(int argc, char** argv) try {
   std::int64_t connections = 0;
   Server server = listen.serve(
       loop,
-      {.on_open = [&](Connection& client) { client.state<kv::Session>().id = ++connections; },
-       .on_data = [&](Connection& client, Input& in) { serve(store, pubsub, client, in); },
-       .on_end = finish,
-       .on_drain = read_on,
+      {.on_open =
+           or_drop([&](Connection& client) { client.state<kv::Session>().id = ++connections; }),
+       .on_data = or_drop([&](Connection& client, Input& in) { serve(store, pubsub, client, in); }),
+       .on_end = or_drop(finish),
+       .on_drain = or_drop(read_on),
        .on_close = [&](Connection& client, CloseReason, std::error_code) { pubsub.remove(client); },
        .on_error = example::report_failure},
       {.idle_timeout = idle_timeout,

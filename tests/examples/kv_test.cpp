@@ -565,5 +565,80 @@ TEST_F(KvServerIn500Megabytes, RunningOutOfMemoryDropsClientsAndKeepsTheKeys) {
   expect_replies(owner, "get k\n", bulk("v"));
 }
 
+class KvServerWithAFullHeap : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (Process(after_shell(limit, {"kv_server", "--help"})).finish() != 0)
+      GTEST_SKIP() << "a sanitizer needs more address space";
+  }
+
+  const std::string limit = "ulimit -v 40000";
+};
+
+TEST_F(KvServerWithAFullHeap, ServesOnOnceKeysHaveFilledIt) {
+  Process server(after_shell(limit, {"kv_server", "--listen", "0"}));
+  const Address address = server.address();
+  Peer owner(address);
+  expect_replies(owner, "set k v\n", "+OK\r\n");
+  int key = 0;
+  for (const std::size_t size : {100'000U, 1000U, 1U}) {
+    const std::string value = bulk(pattern(size));
+    for (Peer filler(address); !filler.ended; ++key) {
+      ASSERT_LT(key, 500'000);
+      replies_to(filler, "*3\r\n" + bulk("set") + bulk(std::to_string(key)) + value, 5);
+    }
+  }
+  expect_replies(owner, "get k\ndel 0\n", bulk("v") + ":1\r\n");
+  EXPECT_EQ(last_replies(address, "set k w\nquit\n"), "+OK\r\n+OK\r\n");
+  EXPECT_EQ(server.finish(SIGTERM), 0);
+}
+
+TEST_F(KvServerWithAFullHeap, NoFailedAllocationLeavesAHandler) {
+  if (!installed("cc")) GTEST_SKIP() << "needs cc";
+  // Once the server has read "#N#", `new` succeeds N more times, and then fails until it reads
+  // "##".
+  const Preload failing_new(R"(
+    #define _GNU_SOURCE
+    #include <dlfcn.h>
+    #include <stdlib.h>
+    #include <sys/types.h>
+    static int left = -1;
+    ssize_t recv(int fd, char* text, size_t size, int flags) {
+      ssize_t (*real)(int, char*, size_t, int) = dlsym(RTLD_NEXT, "recv");
+      ssize_t count = real(fd, text, size, flags);
+      if (count > 2 && text[0] == '#') left = text[1] == '#' ? -1 : atoi(text + 1);
+      return count;
+    }
+    void* _Znwm(size_t size) {
+      if (left == 0) ((void (*)(void))dlsym(RTLD_DEFAULT, "_ZSt17__throw_bad_allocv"))();
+      if (left > 0) --left;
+      return malloc(size);
+    })");
+  Process server(failing_new.command({"kv_server", "--listen", "0"}));
+  const Address address = server.address();
+  Peer owner(address);
+  const std::string commands =
+      "hello 3 setname a-name-of-some-length\ninfo\nset k v ex 100\nget k\nexpire k x\n"
+      "subscribe a b\npublish a 1\nunsubscribe a\n";
+  for (const std::string_view ending : {"*x\n", "unfinished"}) {
+    bool whole = false;
+    for (int allowed = 0; !whole; ++allowed) {
+      ASSERT_LT(allowed, 1000);
+      Peer peer(address);
+      expect_replies(peer, "ping\n", "+PONG\r\n");
+      peer.write(fmt::format("#{}#\n{}{}", allowed, commands, ending));
+      peer.half_close();
+      ASSERT_TRUE(peer.read_until([&] { return peer.ended; }));
+      whole = contains(peer.received, "Protocol error");
+      owner.write("##\n");
+      ASSERT_TRUE(owner.read_until("'##'\r\n")) << allowed << server.err.received;
+      owner.received.clear();
+    }
+  }
+  owner.write("#0#\n");
+  EXPECT_TRUE(owner.read_until([&] { return owner.ended; }));
+  EXPECT_EQ(server.finish(SIGTERM), 0) << server.err.received;
+}
+
 }  // namespace
 }  // namespace test
