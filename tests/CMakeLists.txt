@@ -111,6 +111,7 @@ if(TICKLOOP_BUILD_EXAMPLES)
     examples/curl_test.cpp
     examples/download_test.cpp
     examples/flags_test.cpp
+    examples/kv_memory_test.cpp
     examples/kv_test.cpp
     examples/listen_fd_test.cpp
     examples/process.cpp
