@@ -94,7 +94,8 @@ int main(int argc, char** argv) try {
       "Any client is dropped when it has taken none of its queue for 60 s.\n"
       "A subscriber is dropped when a message would take its queue over 32 MiB.\n"
       "It may have 1,024 channels, with names of up to 1,024 bytes.\n"
-      "Keys are never evicted. When memory runs out, the client that needs more is dropped.");
+      "Keys are never evicted. SET is refused when under about 1 MiB of memory would be left,\n"
+      "and a client is dropped when there is no memory for its request or its reply.");
   flags.add(listen);
   flags.add("--idle-timeout", idle_timeout,
             "Drop a client that is silent this long, unless it is a subscriber; 0 is never");

@@ -10,6 +10,11 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::milliseconds;
 
+/// Keys may not take the last of the memory, or no client could connect to read or delete them.
+constexpr std::size_t headroom = std::size_t{1} << 20U;
+/// This is about what a key takes up besides its name and its value.
+constexpr std::size_t overhead = 256;
+
 CommandError invalid_lifetime(const Command& command) {
   return CommandError("invalid expire time in '" + command.name + "' command");
 }
@@ -63,21 +68,36 @@ Store::Entries::value_type* Store::find(const std::string& key) {
   // A turn handles I/O before timers, so a request can find a key whose timer is due.
   if (const auto& expiry = item->second.expiry;
       expiry.active() && expiry.deadline() <= loop_.now()) {
-    entries_.erase(item);
+    drop(*item);
     return nullptr;
   }
   return &*item;
 }
 
+/// Throws `CommandError` if storing this much would not leave the headroom free.
+void Store::make_room(std::size_t bytes) {
+  if (bytes > room_) {
+    void* trial = ::operator new(bytes + headroom, std::nothrow);
+    if (trial == nullptr) throw CommandError("there is no memory for this value", "OOM");
+    ::operator delete(trial);
+    room_ = bytes + headroom / 4;
+  }
+  room_ -= bytes;
+}
+
+void Store::drop(Entries::value_type& item) {
+  room_ = std::min(room_ + item.first.size() + item.second.value->size() + overhead, headroom / 2);
+  entries_.erase(entries_.find(item.first));
+}
+
 void Store::expire_after(Entries::value_type& item, Milliseconds lifetime) try {
   // The callback destroys its own timer, which is safe. Two pointers need no allocation.
-  item.second.expiry =
-      tickloop::Timer(loop_, [this, &item] { entries_.erase(entries_.find(item.first)); });
+  item.second.expiry = tickloop::Timer(loop_, [this, &item] { drop(item); });
   item.second.beyond = std::max<Milliseconds>(lifetime - std::chrono::years(100), 0ms);
   item.second.expiry.start(lifetime - item.second.beyond);
 } catch (const std::bad_alloc&) {
   // A cache may lose a key early, but must not keep one for ever that was meant to expire.
-  entries_.erase(entries_.find(item.first));
+  drop(item);
   throw;
 }
 
@@ -95,6 +115,7 @@ std::string Store::set(const Command& command) {
     lifetime = parse_lifetime(command, request.back(), option == "ex" ? 1000ms : 1ms);
     if (lifetime <= 0s) throw invalid_lifetime(command);
   }
+  make_room(request[1].size() + request[2].size() + overhead);
   auto value = std::make_shared<const std::string>(bulk_reply(request[2]));
   auto& item = *entries_.insert_or_assign(request[1], Entry{std::move(value), {}}).first;
   if (lifetime > 0s) expire_after(item, lifetime);
@@ -103,7 +124,9 @@ std::string Store::set(const Command& command) {
 
 std::int64_t Store::erase(const Request& request) {
   return std::count_if(request.begin() + 1, request.end(), [&](const std::string& key) {
-    return find(key) != nullptr && entries_.erase(key) == 1;
+    auto* item = find(key);
+    if (item != nullptr) drop(*item);
+    return item != nullptr;
   });
 }
 
@@ -118,7 +141,7 @@ std::int64_t Store::expire(const Command& command, Milliseconds unit) {
   if (lifetime > 0s) {
     expire_after(*item, lifetime);
   } else {
-    entries_.erase(key);
+    drop(*item);
   }
   return 1;
 }

@@ -33,6 +33,8 @@ class Store {
   using Entries = std::unordered_map<std::string, Entry>;
 
   Entries::value_type* find(const std::string& key);
+  void make_room(std::size_t bytes);
+  void drop(Entries::value_type& item);
   void expire_after(Entries::value_type& item, Milliseconds lifetime);
 
   std::string set(const Command& command);
@@ -42,6 +44,7 @@ class Store {
 
   tickloop::Loop& loop_;
   Entries entries_;
+  std::size_t room_ = 0;  // This many more bytes may be stored before `make_room` looks again.
 };
 
 }  // namespace kv

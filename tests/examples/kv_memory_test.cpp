@@ -128,13 +128,16 @@ TEST_F(KvServerWithAFullHeap, ServesOnOnceKeysHaveFilledIt) {
   int key = 0;
   for (const std::size_t size : {100'000U, 1000U, 1U}) {
     const std::string value = bulk(pattern(size));
-    for (Peer filler(address); !filler.ended; ++key) {
+    std::string reply;
+    do {
       ASSERT_LT(key, 500'000);
-      replies_to(filler, "*3\r\n" + bulk("set") + bulk(std::to_string(key)) + value, 5);
-    }
+      reply = replies_to(owner, "*3\r\n" + bulk("set") + bulk(std::to_string(key++)) + value, 5);
+    } while (reply == "+OK\r\n");
+    EXPECT_EQ(reply, "-OOM there is no memory for this value\r\n");
   }
-  expect_replies(owner, "get k\ndel 0\n", bulk("v") + ":1\r\n");
-  EXPECT_EQ(last_replies(address, "set k w\nquit\n"), "+OK\r\n+OK\r\n");
+  std::vector<Peer> clients;
+  while (clients.size() < 100) expect_replies(clients.emplace_back(address), "get k\n", bulk("v"));
+  expect_replies(owner, "del 0\nset k w\n", ":1\r\n+OK\r\n");
   EXPECT_EQ(server.finish(SIGTERM), 0);
 }
 
