@@ -38,8 +38,9 @@ function(add_shared_tests name)
   add_library(${name} OBJECT ${ARGN})
   use_test_support(${name})
 endfunction()
-add_shared_tests(stream_cases coro/ending_test.cpp stream/destruction_test.cpp stream/ending_test.cpp
-  stream/liveness_test.cpp stream/reading_test.cpp stream/writing_test.cpp sys/custody_test.cpp)
+add_shared_tests(stream_cases coro/ending_test.cpp net/failover_test.cpp stream/destruction_test.cpp
+  stream/ending_test.cpp stream/liveness_test.cpp stream/reading_test.cpp stream/stall_test.cpp
+  stream/writing_test.cpp sys/custody_test.cpp)
 add_shared_tests(model_cases stream/model/connection_test.cpp stream/model/ending_test.cpp
   stream/model/forks.cpp stream/model/link.cpp stream/model/replier.cpp)
 
@@ -58,8 +59,8 @@ add_suite(sockets
   stream/small_stack_test.cpp
   sys/address_test.cpp)
 add_suite(model $<TARGET_OBJECTS:model_cases>)
-add_suite(coro coro/bridge_test.cpp coro/compose_test.cpp coro/job_test.cpp coro/model_test.cpp
-  coro/socket_test.cpp)
+add_suite(coro coro/bridge_test.cpp coro/budget_test.cpp coro/compose_test.cpp coro/job_test.cpp
+  coro/model_test.cpp coro/socket_test.cpp coro/timeout_test.cpp)
 # The model again, with optimisation on, since a compiler has miscompiled our coroutines only then.
 add_executable(coro_optimised_tests coro/model_test.cpp)
 target_link_libraries(coro_optimised_tests PRIVATE test_support)
@@ -83,19 +84,27 @@ if(NOT BUILD_SHARED_LIBS)
     sys/batches_test.cpp)
   target_include_directories(parts_tests PRIVATE ../reactor/src)
 
-  add_shared_tests(sweep_cases faults/inject.cpp faults/sweep_test.cpp)
+  add_shared_tests(sweep_cases faults/shortage_test.cpp faults/sweep_test.cpp)
   add_suite(faults $<TARGET_OBJECTS:sweep_cases> faults/cost_test.cpp faults/faults_test.cpp
-    faults/lookup_test.cpp)
-  set(suites_with_faults faults_tests)
+    faults/kernels_test.cpp)
+  target_include_directories(faults_tests PRIVATE ../reactor/src)
+  add_suite(lookups faults/lookup_test.cpp)
+  set(suites_with_faults faults_tests lookups_tests)
   if(TARGET tickloop_tls)
     # These are the plain suites again. tls/over_tls.cpp turns TLS on for them.
     set(test_prefix OverTls.)
     add_suite(over_tls $<TARGET_OBJECTS:stream_cases> $<TARGET_OBJECTS:model_cases>
       $<TARGET_OBJECTS:sweep_cases> tls/authority.cpp tls/over_tls.cpp)
     unset(test_prefix)
+    gtest_discover_tests(over_tls_tests NO_PRETTY_VALUES NO_PRETTY_TYPES DISCOVERY_MODE PRE_TEST
+      TEST_PREFIX OverTls12. DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 120 ENVIRONMENT TICKLOOP_TLS_1_2=1)
     target_link_libraries(over_tls_tests PRIVATE tickloop::tls)
     list(APPEND suites_with_faults over_tls_tests)
   endif()
+  add_shared_tests(injection faults/inject.cpp)
+  foreach(suite ${suites_with_faults})
+    target_sources(${suite} PRIVATE $<TARGET_OBJECTS:injection>)
+  endforeach()
   foreach(call accept4 bind connect dup3 epoll_create1 epoll_ctl epoll_wait eventfd eventfd_write fcntl
                getaddrinfo getpeername getsockname getsockopt ioctl listen mmap recv __recv_chk recvfrom recvmsg
                __recvfrom_chk send sendmsg sendto setsockopt shutdown sigaction socket timerfd_create

@@ -1,9 +1,11 @@
 #include "faults/inject.hpp"
 
+#include <linux/sockios.h>
 #include <malloc.h>
 #include <netdb.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/timerfd.h>
 
@@ -28,8 +30,8 @@ std::atomic<long> allocations;
 std::atomic<long> live_allocations;
 std::atomic<std::size_t> live_bytes;
 
-Fault::Fault(std::string_view call, int error, int nth)
-    : call_(call), error_(error), countdown_(nth) {
+Fault::Fault(std::string_view call, int error, int nth, Lasts lasts)
+    : call_(call), error_(error), countdown_(nth), lasts_(lasts) {
   current = this;
 }
 
@@ -38,7 +40,8 @@ Fault::~Fault() { current = nullptr; }
 bool Fault::strikes(std::string_view call) {
   if (current == nullptr || current->call_ != call) return false;
   ++current->calls_;
-  if (--current->countdown_ != 0) return false;
+  if (--current->countdown_ > 0 || (current->countdown_ < 0 && current->lasts_ == Lasts::once))
+    return false;
   errno = current->error_;
   return true;
 }
@@ -86,7 +89,6 @@ WRAP(int, fcntl, (int a, int b, long c), (a, b, c))
 WRAP(int, getpeername, (int a, sockaddr* b, socklen_t* c), (a, b, c))
 WRAP(int, getsockname, (int a, sockaddr* b, socklen_t* c), (a, b, c))
 WRAP(int, getsockopt, (int a, int b, int c, void* d, socklen_t* e), (a, b, c, d, e))
-WRAP(int, ioctl, (int a, unsigned long b, void* c), (a, b, c))
 WRAP(int, listen, (int a, int b), (a, b))
 WRAP(ssize_t, recv, (int a, void* b, size_t c, int d), (a, b, test::shortened(c), d))
 WRAP(ssize_t, recvfrom, (int a, void* b, size_t c, int d, sockaddr* e, socklen_t* f), (a, b, c, d, e, f))
@@ -99,7 +101,6 @@ WRAP(int, shutdown, (int a, int b), (a, b))
 WRAP(int, sigaction, (int a, const struct sigaction* b, struct sigaction* c), (a, b, c))
 WRAP(int, socket, (int a, int b, int c), (a, b, c))
 WRAP(int, timerfd_create, (int a, int b), (a, b))
-WRAP(int, timerfd_settime, (int a, int b, const itimerspec* c, itimerspec* d), (a, b, c, d))
 // clang-format on
 
 // What _FORTIFY_SOURCE turns two of them into.
@@ -127,7 +128,24 @@ int __wrap_epoll_ctl(int set, int operation, int fd, epoll_event* event) {
 int __real_connect(int fd, const sockaddr* address, socklen_t size);
 int __wrap_connect(int fd, const sockaddr* address, socklen_t size) {
   if (test::injected.connect_to_self && __real_bind(fd, address, size) < 0) return -1;
-  return test::Fault::strikes("connect") ? -1 : __real_connect(fd, address, size);
+  const int result = test::Fault::strikes("connect") ? -1 : __real_connect(fd, address, size);
+  if (test::injected.gvisor && result < 0 && errno == EPROTOTYPE) errno = ECONNREFUSED;
+  return result;
+}
+
+int __real_ioctl(int fd, unsigned long request, int* count);
+int __wrap_ioctl(int fd, unsigned long request, int* count) {
+  if (test::injected.gvisor && request == SIOCOUTQNSD) return errno = ENOTTY, -1;
+  if (test::injected.gvisor && request == SIOCOUTQ) return *count = 0;
+  return test::Fault::strikes("ioctl") ? -1 : __real_ioctl(fd, request, count);
+}
+
+int __real_timerfd_settime(int fd, int flags, const itimerspec* setting, itimerspec* former);
+int __wrap_timerfd_settime(int fd, int flags, const itimerspec* setting, itimerspec* former) {
+  if (test::injected.gvisor && (flags & TFD_TIMER_CANCEL_ON_SET) != 0) return errno = EINVAL, -1;
+  return test::Fault::strikes("timerfd_settime")
+             ? -1
+             : __real_timerfd_settime(fd, flags, setting, former);
 }
 
 int __real_getaddrinfo(const char* name, const char* service, const addrinfo* hints,

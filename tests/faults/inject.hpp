@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <string_view>
 
@@ -13,7 +14,9 @@ namespace test {
 /// allocation.
 class Fault {
  public:
-  Fault(std::string_view call, int error, int nth);
+  enum class Lasts : std::uint8_t { once, for_good };
+
+  Fault(std::string_view call, int error, int nth, Lasts lasts = Lasts::once);
   Fault(const Fault&) = delete;
   Fault& operator=(const Fault&) = delete;
   ~Fault();
@@ -28,6 +31,7 @@ class Fault {
   std::string_view call_;
   int error_;
   int countdown_;
+  Lasts lasts_;
   int calls_ = 0;
 };
 
@@ -35,6 +39,7 @@ class Fault {
 struct Injected {
   std::size_t most_bytes = 0;  // a send or recv moves no more than this; zero is no limit
   bool connect_to_self = false;
+  bool gvisor = false;  // The calls answer as gVisor's do, where those differ from Linux's.
   /// Stands in for getaddrinfo, which is never really called. Zero gives 127.0.0.2 and 127.0.0.1.
   std::function<int()> look_up;
 };

@@ -24,7 +24,8 @@ class Lookups : public ServerTest {
   }
   ~Lookups() override {
     hanging = false;
-    EXPECT_TRUE(run_until(loop, [&] { return threads() == 1; })) << "idle threads must end";
+    EXPECT_TRUE(run_until(loop, [&] { return threads() <= other_threads; }))
+        << "idle threads must end";
     injected = {};
   }
 
@@ -35,6 +36,8 @@ class Lookups : public ServerTest {
   }
   Address named(std::string_view name) { return {name, server.address().port()}; }
 
+  // A sanitizer starts a thread of its own along with our first.
+  const std::size_t other_threads = (std::jthread([] {}).join(), threads());
   std::atomic<bool> hanging = true;
   std::atomic<int> calls = 0;
   std::atomic<int> under_way = 0;
@@ -156,6 +159,48 @@ TEST_F(Lookups, ACallbackMayDestroyItsHandleAndAHandleMayOutliveItsLoop) {
   });
   own->run();
   EXPECT_EQ(own, nullptr);
+}
+
+TEST_F(Lookups, AnAnswerThatComesDuringAStallBeatsTheTimeout) {
+  start();
+  Client client(loop, named("slow"), {});
+  client.connect();
+  ASSERT_TRUE(run_until(loop, [&] { return under_way == 1; }));
+  loop.after(0s, [&] {
+    for (hanging = false; threads() > other_threads;) std::this_thread::sleep_for(1ms);
+    loop.stall(11s);
+  });
+  EXPECT_TRUE(run_until(loop, [&] { return client.connection() != nullptr; }));
+}
+
+TEST_F(Lookups, ANamesFirstAddressThatAcceptsAndClosesIsTriedLast) {
+  start();
+  const Server bad(loop, {"127.0.0.2", server.address().port()},
+                   {.on_open = [this](Connection& peer) { log += "bad", peer.close(); }});
+  Client client(loop, named("good"), {}, {}, {.reconnect = true});
+  client.connect();
+  loop.advance(1s);
+  EXPECT_EQ(log, "bad");
+  EXPECT_EQ(opened.size(), 1U);
+}
+
+TEST_F(Lookups, LoopsOnSeveralThreadsShareAndCancelThem) {
+  std::atomic<int> answered = 0;
+  std::array<std::jthread, 4> askers;
+  for (std::jthread& asker : askers) {
+    asker = std::jthread([&] {
+      for (int round = 0; round < 100; ++round) {
+        Loop own;
+        const Address name = fmt::format("name{}:1", round % 3);
+        const Lookup unanswered(own, "other:1", [](auto&&...) {});
+        Lookup lookup(own, name, [](auto&&...) { ADD_FAILURE(); });
+        lookup = Lookup(own, name, [&](auto&&...) { ++answered, own.stop(); });
+        own.run_for(patience);
+      }
+    });
+  }
+  askers = {};
+  EXPECT_EQ(answered, 400);
 }
 
 TEST_F(Lookups, AChildThatTakesTheLoopOverAsksAgain) {

@@ -1,4 +1,5 @@
 // One program that uses everything, run again and again: each time, the next call fails.
+#include <tickloop/coro.hpp>
 #include <tickloop/net/lookup.hpp>
 #include <tickloop/worker_pool.hpp>
 
@@ -16,6 +17,9 @@ class Program {
   void run() {
     persist(use_the_loop);
     persist(use_a_pool_and_a_look_up);
+    persist(use_the_other_clocks);
+    persist(use_coroutines);
+    persist(answer_from_a_chosen_address);
     persist([this] { set_up(); });
     persist([this] { exchange(); });
     persist([this] { wind_down(); });
@@ -48,7 +52,7 @@ class Program {
     TimerThread timers;
     timers.after(1h, loop.mailbox(), [] {});
     loop.post([] { std::raise(SIGUSR1); });
-    if (loop.run_for(100ms)) throw std::system_error(std::error_code(), "the signal was lost");
+    require(!loop.run_for(100ms));
   }
 
   static void use_a_pool_and_a_look_up() {
@@ -59,6 +63,43 @@ class Program {
         loop, [] { return 1; }, [&](std::future<int> one) { answers += one.get(); });
     const Lookup lookup(loop, "localhost:1", [&](auto&&...) { ++answers; });
     while (answers < 2) loop.run_once();
+  }
+
+  static void require(bool condition) {
+    if (!condition) throw std::system_error(std::error_code(), "a result was lost");
+  }
+
+  static void use_the_other_clocks() {
+    Loop loop;
+    BootTimer boot(loop, [&] { loop.stop(); });
+    WallTimer wall(loop, [&] { boot.start(50us); });
+    wall.start_every(200us);
+    require(!loop.run_for(patience));
+  }
+
+  static void use_coroutines() {
+    Loop loop({.manual_clock = true});
+    loop.on_error([](const std::system_error&) {});
+    const auto greet = [](co::Socket peer) -> co::Async<> { co_await peer.write("hello\n"); };
+    const Server server = co::serve(loop, "0", greet, for_server());
+    co::run(loop, [&]() -> co::Async<> {
+      co::Socket socket = co_await co::connect(server.address(), for_client());
+      const auto line = co_await co::timeout(1s, socket.read_line());
+      require(line == "hello");
+    });
+  }
+
+  static void answer_from_a_chosen_address() {
+    Loop loop({.manual_clock = true});
+    Address source;
+    UdpSocket socket(loop, "0",
+                     {.on_datagram = [&](auto, const Address& from) { source = from; },
+                      .on_error = [](auto&) {}});
+    const Address chosen("127.0.0.2", socket.address().port());
+    require(!socket.send_from(chosen, "ping", socket.address()));
+    loop.advance(0s);
+    loop.advance(0s);
+    require(source == chosen);
   }
 
   static void echo_in_pieces(Connection& peer, Input& in) {
@@ -108,6 +149,11 @@ class Program {
                           }},
                      for_client());
     client_.add_address(server_.address());
+    client_.before_connect([](int fd, const Address&) {
+      const int on = 1;
+      if (::setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0)
+        throw std::system_error(errno, std::system_category());
+    });
     udp_ = UdpSocket(*loop_, "0", {.on_datagram = [this](auto&&...) { ++datagrams_; }});
   }
 

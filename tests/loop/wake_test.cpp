@@ -207,5 +207,20 @@ TEST(EmbeddedTimerfd, ATimerStartedBetweenPollsMakesTheDescriptorReadable) {
   }
 }
 
+TEST(EmbeddedTimerfd, ATimerThatFallsDueDuringAPollIsNotLost) {
+  Loop loop({.wake = Wake::timerfd});
+  const int fd = loop.fd();
+  for (int delay = 0; delay < 3000; ++delay) {
+    bool ran = false;
+    loop.after(20us + delay * 7ns, [&] { ran = true; });
+    // One of these polls reads the clock just before the deadline, and fetches just after it.
+    while (!ran && real_time() < loop.next_deadline()) loop.poll();
+    while (!ran) {
+      ASSERT_TRUE(readable(fd, 5s));
+      loop.poll();
+    }
+  }
+}
+
 }  // namespace
 }  // namespace test

@@ -90,6 +90,74 @@ TEST_F(TlsLayers, ACrowdThatThereIsTimeForMostOfMostlyGetsIn) {
   EXPECT_GE(opened.size(), 90U);
 }
 
+TEST_F(TlsLayers, AStallOfOursTimesNoHandshakeOut) {
+  for (const Duration length : {9900ms, 11'000ms}) {
+    serve(identity);
+    ByHand client(Peer(server.address()), TLS_client_method());
+    settle();
+    loop.after(0s, [&] {
+      client.read();
+      client.send();
+      loop.stall(length);
+    });
+    loop.advance(0s);
+    loop.advance(9s);
+    opened.clear();
+    client.shake_hands(loop);
+    client.send();
+    EXPECT_TRUE(run_until(loop, [&] { return !opened.empty(); }));
+  }
+  EXPECT_EQ(server_errors, std::vector<std::string>());
+}
+
+TEST_F(TlsLayers, NorACrowdOfThemThatTakesManyTurns) {
+  serve(identity);
+  Loop theirs({.manual_clock = true});
+  std::vector<Client> clients(100);
+  for (Client& client : clients) {
+    client = Client(theirs, server.address(), {}, {.tls = &trust});
+    client.connect();
+  }
+  ASSERT_TRUE(run_until(theirs, [&] { return loop.poll(), server.size() == clients.size(); }));
+  loop.after(0s, [&] {
+    theirs.advance(0s);
+    loop.stall(11s);
+  });
+  loop.advance(0s);
+  ASSERT_TRUE(run_until(
+      theirs, [&] { return loop.poll(), opened.size() + server_errors.size() == clients.size(); }));
+  EXPECT_EQ(opened.size(), clients.size());
+}
+
+TEST_F(TlsLayers, AClientGoesOnPastEveryAddressWhoseHandshakeFails) {
+  const auto impostor = tls::Context::server(issue("impostor", "DNS:other"));
+  const Server wrong_name(loop, "0", {}, {.tls = &impostor});
+  const Server plain(loop, "0",
+                     {.on_open = [](Connection& peer) { peer.send("not TLS at all\n"); }});
+  const Server closing(loop, "0", {.on_open = [](Connection& peer) { peer.close(); }});
+  const Server silent(loop, "0", {});
+  const Port refusing;
+  serve(identity);
+  Client client(loop, refusing.address(),
+                {.on_error = [this](auto& error) { log += error.what(); }}, {.tls = &trust});
+  for (const Server* bad : {&wrong_name, &plain, &closing, &silent})
+    client.add_address(bad->address());
+  client.connect();
+  loop.advance(10s);
+  EXPECT_TRUE(log.starts_with(fmt::format("handshake with {}", wrong_name.address()))) << log;
+  EXPECT_EQ(log.rfind("handshake with"), 0U) << "an attempt has one error";
+
+  log.clear();
+  client = Client(loop, wrong_name.address(),
+                  {.on_error = [this](auto& error) { log += error.what(); }}, {.tls = &trust});
+  for (const Server* next : {&plain, &closing, &silent, static_cast<const Server*>(&server)})
+    client.add_address(next->address());
+  client.connect();
+  loop.advance(10s);
+  EXPECT_NE(client.connection(), nullptr);
+  EXPECT_EQ(log, "");
+}
+
 class RefusedClients : public TlsLayers {
  protected:
   RefusedClients() {

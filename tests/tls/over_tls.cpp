@@ -1,11 +1,15 @@
 // Linking this file makes the suites that were written for plain sockets run over TLS. Their peer
-// drives OpenSSL directly, and shares no code with the library.
+// drives OpenSSL directly, and shares no code with the library. TICKLOOP_TLS_1_2=1 picks that
+// version.
 #include <openssl/err.h>
 
 #include "tls/authority.hpp"
 
 namespace test {
 namespace {
+
+// The first is the quickest, and TLS 1.2 needs the curve of the certificate too.
+constexpr const char* groups = "X25519:P-256";
 
 class TlsLayer final : public Layer {
  public:
@@ -88,7 +92,7 @@ class TlsLayer final : public Layer {
 
   static SSL* new_session() {
     static const std::shared_ptr<SSL_CTX> context(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
-    SSL_CTX_set1_groups_list(context.get(), "X25519");
+    SSL_CTX_set1_groups_list(context.get(), groups);
     return SSL_new(context.get());
   }
 
@@ -104,7 +108,9 @@ class OverTls final : public testing::Environment {
     const Credentials credentials;
     server_ = tls::Context::server(credentials.issue("server"));
     client_ = tls::Context::client({.ca = credentials.root_file, .server_name = "localhost"});
-    SSL_CTX_set1_groups_list(client_->native_handle(), "X25519");
+    SSL_CTX_set1_groups_list(client_->native_handle(), groups);
+    if (std::getenv("TICKLOOP_TLS_1_2") != nullptr)
+      SSL_CTX_set_max_proto_version(server_->native_handle(), TLS1_2_VERSION);
     suite_protocol = {&*server_, &*client_, [](int fd) -> std::unique_ptr<Layer> {
                         return std::make_unique<TlsLayer>(fd);
                       }};
