@@ -37,6 +37,26 @@ std::string describe_fault(int code) {
       return "the password is wrong";
     case Fault::key_mismatch:
       return "the key does not match the first certificate";
+    case Fault::utf16:
+      return "it holds UTF-16 text; save it as ASCII or UTF-8";
+    case Fault::der_among_pem:
+      return "it mixes DER with PEM; convert each part to PEM before joining them";
+    case Fault::pkcs7:
+      return "it holds a PKCS#7 bundle, which has no private key and must be unpacked; use openssl "
+             "pkcs7 -print_certs, with -inform DER if it is binary";
+    case Fault::request:
+      return "it holds a certificate request; give the certificate that the authority issued for "
+             "it, and the private key that it was made with";
+    case Fault::public_key:
+      return "it holds a public key; give the certificate, and the private key that goes with it";
+    case Fault::ssh_key:
+      return "it holds a key for OpenSSH or another SSH program; give the certificate and its own "
+             "key, or convert a copy of an OpenSSH private key with ssh-keygen -p -m PKCS8";
+    case Fault::legacy_cipher:
+      return "it is encrypted with a legacy cipher, such as DES or RC2; encrypt it anew with "
+             "openssl pkey -provider legacy -provider default -aes256";
+    case Fault::no_list:
+      return "it holds no revocation list, or one that is damaged";
   }
   return "unknown TLS error";
 }

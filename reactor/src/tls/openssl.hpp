@@ -16,6 +16,8 @@ struct Free {
   void operator()(SSL* ssl) const noexcept { SSL_free(ssl); }
   void operator()(SSL_CTX* context) const noexcept { SSL_CTX_free(context); }
   void operator()(X509* certificate) const noexcept { X509_free(certificate); }
+  void operator()(PKCS7* bundle) const noexcept { PKCS7_free(bundle); }
+  void operator()(X509_CRL* list) const noexcept { X509_CRL_free(list); }
 };
 
 template <class T>
@@ -43,6 +45,14 @@ enum class Fault : std::uint8_t {
   needs_password,
   wrong_password,
   key_mismatch,
+  utf16,
+  der_among_pem,
+  pkcs7,
+  request,
+  public_key,
+  ssh_key,
+  legacy_cipher,
+  no_list,
 };
 
 std::error_code code_of(Fault fault) noexcept;
