@@ -91,7 +91,12 @@ if(TARGET OpenSSL::SSL AND OPENSSL_VERSION VERSION_GREATER_EQUAL 3)
     src/tls/engine.cpp
     src/tls/errors.cpp
     src/tls/layer.cpp
-    src/tls/pem.cpp)
+    src/tls/pem.cpp
+    src/tls/policy.cpp
+    src/tls/profile.cpp
+    src/tls/revocation.cpp
+    src/tls/tickets.cpp
+    src/tls/verifier.cpp)
   add_library(tickloop::tls ALIAS tickloop_tls)
   tickloop_set_up(tickloop_tls exports_tls.map)
   target_link_libraries(tickloop_tls PUBLIC tickloop::tickloop OpenSSL::SSL)

@@ -13,7 +13,8 @@ bool use_tls(Connection& connection, std::error_code error) {
                                .ca = "",
                                .server_name = "",
                                .protocols = {"h2"},
-                               .handshake_timeout = std::chrono::seconds(1)};
+                               .handshake_timeout = std::chrono::seconds(1),
+                               .crl = ""};
   tls::Context context = tls::Context::server(settings);
   context = tls::Context::client();
   context = tls::Context::client(settings);

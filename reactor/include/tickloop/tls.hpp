@@ -41,11 +41,16 @@ struct Settings {
   std::vector<std::string> protocols{};
   /// How long a whole handshake may take. Zero is no limit.
   AnyDuration handshake_timeout = std::chrono::seconds(10);
+  /// The file with revocation lists, as PEM or DER. A peer is refused if they revoke it or an
+  /// intermediate, if its issuer has no list, or if a list for its chain is out of date. A server
+  /// needs a `ca` too.
+  std::string crl{};
 };
 
 /// Certificates, keys and trust, for any number of connections, loops and threads. Copies share one
-/// state. The least version is TLS 1.2. Whatever loads files throws `std::system_error`, naming the
-/// file and the cause, or `std::invalid_argument` for a bad setting. Any thread.
+/// state, and a move copies. The least version is TLS 1.2. Whatever loads files throws
+/// `std::system_error`, naming the file and the cause, or `std::invalid_argument` for a bad
+/// setting. Any thread.
 class Context : public Encryption {
  public:
   /// For a `Server`.
@@ -61,10 +66,12 @@ class Context : public Encryption {
   void reload();
   /// Serves other settings to clients that ask for `name` by SNI. `*.example.com` covers one label.
   /// If `ca` or `protocols` is empty, it is the context's own, and `handshake_timeout` always is.
+  /// The context's `crl`, and what is set through `native_handle`, hold under every name.
   /// Throws `std::logic_error` for a client.
   void add_name(std::string_view name, const Settings& settings);
   /// The `SSL_CTX`, for settings that are not offered here. Change it before any connection uses
-  /// it. `reload` replaces it with a new one.
+  /// it. What you set holds under every name and after `reload`. It does not contain what the
+  /// settings' files do, which is given to each connection.
   [[nodiscard]] ssl_ctx_st* native_handle() const noexcept;
 
  private:

@@ -3,8 +3,6 @@
 #include <arpa/inet.h>
 #include <openssl/x509v3.h>
 
-#include <algorithm>
-#include <array>
 #include <new>
 
 #include "sys/text.hpp"
@@ -31,9 +29,10 @@ std::string_view requested_name(SSL* ssl) noexcept {
   return {reinterpret_cast<const char*>(data) + header, size - header};
 }
 
-int choose_protocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* length,
-                    const unsigned char* offered, unsigned size, void* profile) {
-  const std::string& ours = static_cast<const Profile*>(profile)->alpn;
+int choose_protocol(SSL* ssl, const unsigned char** chosen, unsigned char* length,
+                    const unsigned char* offered, unsigned size, void* /*unused*/) {
+  const std::string& ours = Engine::of(ssl).verifier().profile().alpn;
+  if (ours.empty()) return SSL_TLSEXT_ERR_NOACK;
   const int result = SSL_select_next_proto(const_cast<unsigned char**>(chosen), length,
                                            reinterpret_cast<const unsigned char*>(ours.data()),
                                            static_cast<unsigned>(ours.size()), offered, size);
@@ -53,49 +52,44 @@ std::string canonical_name(std::string_view name) {
   return lower_case(name);
 }
 
-const Profile& Profiles::select(std::string_view name) const noexcept {
-  std::array<char, 256> buffer{};
-  if (name.ends_with('.')) name.remove_suffix(1);
-  if (name.size() > buffer.size()) return *main;
-  std::transform(name.begin(), name.end(), buffer.begin(), to_lower);
-  name = {buffer.data(), name.size()};
-  auto found = by_name.find(name);
-  if (const std::size_t dot = name.find('.');
-      found == by_name.end() && dot != 0 && dot != std::string_view::npos) {
-    buffer[dot - 1] = '*';
-    found = by_name.find(name.substr(dot - 1));
-  }
-  return found != by_name.end() ? *found->second : *main;
-}
-
 Engine::Engine(std::shared_ptr<const Profiles> profiles, std::string_view peer_name,
                BlockPool& pool, OutputQueue& wire, std::error_code& failure)
-    : profiles_(std::move(profiles)), pool_(pool), wire_(wire), failure_(failure) {
+    : profiles_(std::move(profiles)),
+      verifier_(*profiles_),
+      pool_(pool),
+      wire_(wire),
+      failure_(failure) {
   const Settings& settings = profiles_->main->settings;
   peer_name_ = canonical_name(settings.server_name.empty() ? peer_name : settings.server_name);
 }
 
-void Engine::prepare_server(Profile& profile) noexcept {
-  SSL_CTX* context = profile.context.get();
+Engine& Engine::of(const SSL* ssl) noexcept {
+  return *static_cast<Engine*>(BIO_get_data(SSL_get_rbio(ssl)));
+}
+
+void Engine::prepare_server(SSL_CTX* context) noexcept {
   SSL_CTX_set_client_hello_cb(context, on_client_hello, nullptr);
   // The name has been dealt with by then, but only an accepted one is kept in the session.
   SSL_CTX_set_tlsext_servername_callback(context, accept_name);
-  if (!profile.alpn.empty()) SSL_CTX_set_alpn_select_cb(context, choose_protocol, &profile);
+  SSL_CTX_set_alpn_select_cb(context, choose_protocol, nullptr);
 }
 
 int Engine::on_client_hello(SSL* ssl, int* alert, void* /*unused*/) noexcept {
-  auto& self = *static_cast<Engine*>(BIO_get_data(SSL_get_rbio(ssl)));
-  SSL_CTX* context = self.profiles_->select(requested_name(ssl)).context.get();
+  Engine& self = of(ssl);
+  const Profile& profile = self.profiles_->select(requested_name(ssl));
   const bool second_hello = std::exchange(self.has_hello_, true);
-  if (context == SSL_get_SSL_CTX(ssl)) return SSL_CLIENT_HELLO_SUCCESS;
+  if (&profile == &self.verifier_.profile()) return SSL_CLIENT_HELLO_SUCCESS;
   // A second ClientHello, after a HelloRetryRequest, must not ask for another name's settings.
-  if (second_hello || SSL_set_SSL_CTX(ssl, context) == nullptr) {
-    *alert = SSL_AD_ILLEGAL_PARAMETER;
-    return SSL_CLIENT_HELLO_ERROR;
-  }
-  // The switch takes the certificate, the trust and the session id context along, but not this.
-  SSL_set_verify(ssl, SSL_CTX_get_verify_mode(context), SSL_CTX_get_verify_callback(context));
-  return SSL_CLIENT_HELLO_SUCCESS;
+  *alert = second_hello ? SSL_AD_ILLEGAL_PARAMETER : SSL_AD_INTERNAL_ERROR;
+  if (second_hello) return SSL_CLIENT_HELLO_ERROR;
+  SSL_certs_clear(ssl);  // A certificate with another type of key would stay on offer.
+  return self.use(profile) ? SSL_CLIENT_HELLO_SUCCESS : SSL_CLIENT_HELLO_ERROR;
+}
+
+bool Engine::use(const Profile& profile) noexcept {
+  SSL* ssl = ssl_.get();
+  return profile.show_identity(ssl) && verifier_.attach(ssl, profile) &&
+         SSL_set_session_id_context(ssl, profile.id.data(), sizeof profile.id) == 1;
 }
 
 const BIO_METHOD* Engine::bio_method() noexcept {
@@ -145,7 +139,7 @@ bool Engine::take_output(std::string_view bytes) noexcept {
 }
 
 bool Engine::open() noexcept {
-  ssl_.reset(SSL_new(profiles_->main->context.get()));
+  ssl_.reset(SSL_new(profiles_->context.get()));
   BIO* bio = ssl_ && bio_method() != nullptr ? BIO_new(bio_method()) : nullptr;
   if (bio == nullptr) {
     failure_ = take_openssl_error();
@@ -154,6 +148,10 @@ bool Engine::open() noexcept {
   BIO_set_data(bio, this);
   BIO_set_init(bio, 1);
   SSL_set_bio(ssl_.get(), bio, bio);
+  if (!use(*profiles_->main)) {
+    failure_ = take_openssl_error();
+    return false;
+  }
   if (profiles_->role == Role::server) {
     SSL_set_accept_state(ssl_.get());
     return true;
@@ -175,8 +173,9 @@ bool Engine::expect_name() noexcept {
       ::inet_pton(AF_INET, name, &number) == 1 || ::inet_pton(AF_INET6, name, &number) == 1) {
     return X509_VERIFY_PARAM_set1_ip_asc(checks, name) == 1;  // SNI may not carry an address.
   }
-  X509_VERIFY_PARAM_set_hostflags(
-      checks, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT | X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  X509_VERIFY_PARAM_set_hostflags(checks, X509_VERIFY_PARAM_get_hostflags(checks) |
+                                              X509_CHECK_FLAG_NEVER_CHECK_SUBJECT |
+                                              X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
   return X509_VERIFY_PARAM_set1_host(checks, name, 0) == 1 &&
          SSL_set_tlsext_host_name(ssl_.get(), name) == 1;
 }

@@ -2,35 +2,14 @@
 // queue, through a BIO of our own.
 #pragma once
 
-#include <functional>
-#include <map>
 #include <string>
 
 #include "stream/layer.hpp"
-#include "tls/openssl.hpp"
+#include "tls/verifier.hpp"
 
 namespace tickloop::tls::detail {
 
 using namespace tickloop::detail;
-
-enum class Role : std::uint8_t { server, client, unverified_client };
-
-/// One set of settings, with its files loaded.
-struct Profile {
-  Settings settings;
-  std::string alpn;  // The protocols as they are on the wire, each after a byte with its length.
-  Owned<SSL_CTX> context;
-};
-
-/// All that a context holds at one time. It never changes, so a reload disturbs no handshake.
-struct Profiles {
-  /// The one for a name that a client asks for, or else the main one.
-  [[nodiscard]] const Profile& select(std::string_view name) const noexcept;
-
-  Role role = Role::server;
-  std::shared_ptr<const Profile> main;
-  std::map<std::string, std::shared_ptr<const Profile>, std::less<>> by_name;
-};
 
 /// `name` in lower case, and without the spaces, brackets, zone or final dot that no certificate
 /// has.
@@ -49,10 +28,13 @@ class Engine {
          OutputQueue& wire, std::error_code& failure);
 
   /// Sets the callbacks that a server's `SSL_CTX` needs.
-  static void prepare_server(Profile& profile) noexcept;
+  static void prepare_server(SSL_CTX* context) noexcept;
+  /// The engine that owns `ssl`, for callbacks.
+  static Engine& of(const SSL* ssl) noexcept;
 
   [[nodiscard]] Info info() const;
   [[nodiscard]] const Profiles& profiles() const noexcept { return *profiles_; }
+  [[nodiscard]] Verifier& verifier() noexcept { return verifier_; }
   /// Whether a client has spoken, or a server has been spoken to.
   [[nodiscard]] bool has_begun() const noexcept { return ssl_ != nullptr; }
   /// Whether it is keeping an incomplete record.
@@ -72,11 +54,13 @@ class Engine {
   static int on_client_hello(SSL* ssl, int* alert, void* unused) noexcept;
 
   bool open() noexcept;
+  bool use(const Profile& profile) noexcept;
   bool expect_name() noexcept;
   bool take_output(std::string_view bytes) noexcept;
   void record_failure() noexcept;
 
   std::shared_ptr<const Profiles> profiles_;
+  Verifier verifier_;
   BlockPool& pool_;
   OutputQueue& wire_;
   std::error_code& failure_;

@@ -57,6 +57,11 @@ std::string describe_fault(int code) {
              "openssl pkey -provider legacy -provider default -aes256";
     case Fault::no_list:
       return "it holds no revocation list, or one that is damaged";
+    case Fault::delta_list:
+      return "it holds a delta list; give only the authority's complete list";
+    case Fault::no_cipher:
+      return "it allows neither TLS 1.3, nor TLS 1.2 with ECDHE and AES-GCM or ChaCha20; see "
+             "openssl.cnf, or the file that OPENSSL_CONF names";
   }
   return "unknown TLS error";
 }
@@ -80,6 +85,15 @@ std::string describe_verification(int code) {
     case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY:
     case X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE:
       advice = "; either the peer left out an intermediate, or its root is not trusted here";
+      break;
+    case X509_V_ERR_UNABLE_TO_GET_CRL:
+    case X509_V_ERR_DIFFERENT_CRL_SCOPE:
+      advice = "; add the revocation list of its issuer to the crl file, and reload";
+      break;
+    case X509_V_ERR_CRL_HAS_EXPIRED:
+    case X509_V_ERR_CRL_NOT_YET_VALID:
+    case X509_V_ERR_CRL_SIGNATURE_FAILURE:
+      advice = "; put the authority's current revocation list in the crl file, and reload";
       break;
     default:
       break;

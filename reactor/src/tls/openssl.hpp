@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include <ctime>
 #include <memory>
 #include <new>
 #include <tickloop/tls.hpp>
@@ -18,6 +19,18 @@ struct Free {
   void operator()(X509* certificate) const noexcept { X509_free(certificate); }
   void operator()(PKCS7* bundle) const noexcept { PKCS7_free(bundle); }
   void operator()(X509_CRL* list) const noexcept { X509_CRL_free(list); }
+  void operator()(ASN1_INTEGER* number) const noexcept { ASN1_INTEGER_free(number); }
+  void operator()(X509_NAME* name) const noexcept { X509_NAME_free(name); }
+  void operator()(X509_STORE* store) const noexcept { X509_STORE_free(store); }
+  void operator()(X509_STORE_CTX* check) const noexcept { X509_STORE_CTX_free(check); }
+  // A stack owns its members.
+  void operator()(STACK_OF(X509) * all) const noexcept { sk_X509_pop_free(all, X509_free); }
+  void operator()(STACK_OF(X509_CRL) * all) const noexcept {
+    sk_X509_CRL_pop_free(all, X509_CRL_free);
+  }
+  void operator()(STACK_OF(X509_NAME) * all) const noexcept {
+    sk_X509_NAME_pop_free(all, X509_NAME_free);
+  }
 };
 
 template <class T>
@@ -53,6 +66,8 @@ enum class Fault : std::uint8_t {
   ssh_key,
   legacy_cipher,
   no_list,
+  delta_list,
+  no_cipher,
 };
 
 std::error_code code_of(Fault fault) noexcept;
@@ -60,5 +75,15 @@ std::error_code code_of(Fault fault) noexcept;
 std::error_code verification_error(long result) noexcept;
 /// The oldest error in this thread's queue, which it empties.
 std::error_code take_openssl_error() noexcept;
+
+inline void require_success(long result, const char* call) {
+  if (result != 1) throw std::system_error(take_openssl_error(), call);
+}
+
+/// Zero for a date that is missing or malformed.
+inline std::time_t time_of(const ASN1_TIME* date) noexcept {
+  std::tm fields{};
+  return date != nullptr && ASN1_TIME_to_tm(date, &fields) == 1 ? ::timegm(&fields) : 0;
+}
 
 }  // namespace tickloop::tls::detail

@@ -1,0 +1,173 @@
+#include "tls/profile.hpp"
+
+#include <fmt/format.h>
+#include <openssl/rand.h>
+
+#include <filesystem>
+#include <span>
+
+#include "sys/errors.hpp"
+#include "sys/text.hpp"
+#include "tls/pem.hpp"
+
+namespace tickloop::tls::detail {
+namespace {
+
+void load_identity(Profile& profile, SSL_CTX* context) {
+  const Settings& settings = profile.settings;
+  const PemFile chain_file("certificate", settings.certificate);
+  std::vector<Owned<X509>> chain = chain_file.certificates();
+  const std::string& key_path = settings.key.empty() ? settings.certificate : settings.key;
+  profile.key = PemFile("key", key_path).private_key(settings.password);
+  if (X509_check_private_key(chain[0].get(), profile.key.get()) != 1) {
+    ERR_clear_error();
+    throw std::system_error(
+        code_of(Fault::key_mismatch),
+        fmt::format("key {} for certificate {}", key_path, settings.certificate));
+  }
+  profile.certificate = std::move(chain[0]);
+  if (chain.size() > 1) profile.intermediates = own(sk_X509_new_null());
+  for (std::size_t i = 1; i < chain.size(); ++i) {
+    require_success(
+        X509_add_cert(profile.intermediates.get(), chain[i].get(), X509_ADD_FLAG_UP_REF),
+        "X509_add_cert");
+  }
+  // This refuses, for example, a key that is too short.
+  if (!profile.show_identity(own(SSL_new(context)).get())) chain_file.fail(take_openssl_error());
+}
+
+/// A server names its authorities, so that a client with several certificates can choose. TLS has
+/// room for 65,535 bytes of names, and some clients take far less. If they do not all fit, we name
+/// none, which means any: a partial list would make some clients keep a good certificate back.
+Owned<STACK_OF(X509_NAME)> names_of(const std::vector<Owned<X509>>& certificates) {
+  constexpr int most_bytes = 8192;
+  Owned<STACK_OF(X509_NAME)> names = own(sk_X509_NAME_new_null());
+  int bytes = 0;
+  for (const Owned<X509>& certificate : certificates) {
+    const X509_NAME* subject = X509_get_subject_name(certificate.get());
+    bytes += 2 + i2d_X509_NAME(subject, nullptr);
+    if (bytes > most_bytes) return own(sk_X509_NAME_new_null());
+    if (sk_X509_NAME_reserve(names.get(), 1) != 1) throw std::bad_alloc();
+    sk_X509_NAME_push(names.get(), own(X509_NAME_dup(subject)).release());
+  }
+  return names;
+}
+
+/// With no path, these are the system's roots.
+std::shared_ptr<const Authorities> load_authorities(const std::string& path) {
+  auto result = std::make_shared<Authorities>();
+  result->store = own(X509_STORE_new());
+  if (path.empty()) {
+    require_success(X509_STORE_set_default_paths(result->store.get()),
+                    "X509_STORE_set_default_paths");
+    return result;
+  }
+  const std::vector<Owned<X509>> certificates = PemFile("ca", path).certificates();
+  for (const Owned<X509>& each : certificates)
+    require_success(X509_STORE_add_cert(result->store.get(), each.get()), "X509_STORE_add_cert");
+  result->names = names_of(certificates);
+  return result;
+}
+
+RevocationLists load_lists(const std::string& path) {
+  const PemFile file("crl", path);
+  RevocationLists lists = file.revocation_lists();
+  for (const Owned<X509_CRL>& list : lists) {
+    // OpenSSL would pass over a delta list, and so let in whom it revokes.
+    if (X509_CRL_get_ext_by_NID(list.get(), NID_delta_crl, -1) >= 0)
+      file.fail(code_of(Fault::delta_list));
+    // The first search sorts the list, which must not happen while other threads search it.
+    X509_REVOKED* entry = nullptr;
+    X509_CRL_get0_by_serial(list.get(), &entry, own(ASN1_INTEGER_new()).get());
+  }
+  return lists;
+}
+
+std::string encode_protocols(const std::vector<std::string>& protocols) {
+  std::string wire;
+  for (const std::string& protocol : protocols) {
+    if (protocol.empty() || protocol.size() > 255)
+      throw std::invalid_argument("a protocol's name has 1 to 255 bytes");
+    wire += static_cast<char>(protocol.size()) + protocol;
+  }
+  // Nearer to 65,535 bytes they would not fit in a ClientHello, and every handshake would fail.
+  if (wire.size() > 32768) throw std::invalid_argument("the protocols take more than 32 KiB");
+  return wire;
+}
+
+/// `main` is what a name inherits from, and is null for the main profile itself.
+std::shared_ptr<const Profile> load_profile(Role role, SSL_CTX* context, Settings settings,
+                                            const Profile* main) {
+  tickloop::detail::not_negative(settings.handshake_timeout, "handshake_timeout");
+  if (settings.certificate.empty() && (role == Role::server || !settings.key.empty())) {
+    throw std::invalid_argument(role == Role::server ? "a TLS server needs a certificate"
+                                                     : "a key needs its certificate");
+  }
+  // A daemon may have changed directory by the time that it reloads.
+  for (std::string* path : {&settings.certificate, &settings.key, &settings.ca, &settings.crl}) {
+    if (!path->empty()) *path = std::filesystem::absolute(*path);
+  }
+  auto profile = std::make_shared<Profile>();
+  profile->settings = settings;
+  profile->alpn = encode_protocols(settings.protocols);
+  if (main != nullptr && settings.protocols.empty()) profile->alpn = main->alpn;
+
+  ERR_clear_error();
+  if (!settings.certificate.empty()) load_identity(*profile, context);
+  // A name must not be a way around the client certificates that the rest of the server asks for.
+  if (main != nullptr && (settings.ca.empty() || settings.ca == main->settings.ca)) {
+    profile->authorities = main->authorities;
+  } else if (!settings.ca.empty() || role == Role::client) {
+    profile->authorities = load_authorities(settings.ca);
+  }
+  if (!settings.crl.empty()) {
+    if (role == Role::unverified_client)
+      throw std::invalid_argument("a crl has no effect without verification; use Context::client");
+    if (!profile->authorities)
+      throw std::invalid_argument("a server's crl has no effect without a ca");
+    profile->lists = load_lists(settings.crl);
+  }
+  for (const std::span<unsigned char> secret : std::array<std::span<unsigned char>, 3>{
+           profile->id, profile->ticket_cipher_key, profile->ticket_mac_key}) {
+    require_success(RAND_priv_bytes(secret.data(), static_cast<int>(secret.size())),
+                    "RAND_priv_bytes");
+  }
+  return profile;
+}
+
+}  // namespace
+
+Profile::~Profile() {
+  OPENSSL_cleanse(ticket_cipher_key.data(), ticket_cipher_key.size());
+  OPENSSL_cleanse(ticket_mac_key.data(), ticket_mac_key.size());
+}
+
+bool Profile::show_identity(SSL* ssl) const noexcept {
+  return !certificate ||
+         SSL_use_cert_and_key(ssl, certificate.get(), key.get(), intermediates.get(), 1) == 1;
+}
+
+void Profiles::load_main(const Settings& settings) {
+  main = load_profile(role, context.get(), settings, nullptr);
+}
+
+void Profiles::load_name(const std::string& name, const Settings& settings) {
+  by_name[name] = load_profile(role, context.get(), settings, main.get());
+}
+
+const Profile& Profiles::select(std::string_view name) const noexcept {
+  std::array<char, 256> buffer{};
+  if (name.ends_with('.')) name.remove_suffix(1);
+  if (name.size() > buffer.size()) return *main;
+  std::transform(name.begin(), name.end(), buffer.begin(), tickloop::detail::to_lower);
+  name = {buffer.data(), name.size()};
+  auto found = by_name.find(name);
+  if (const std::size_t dot = name.find('.');
+      found == by_name.end() && dot != 0 && dot != std::string_view::npos) {
+    buffer[dot - 1] = '*';
+    found = by_name.find(name.substr(dot - 1));
+  }
+  return found != by_name.end() ? *found->second : *main;
+}
+
+}  // namespace tickloop::tls::detail

@@ -1,0 +1,183 @@
+#include "tls/verifier.hpp"
+
+#include <algorithm>
+
+#include "tls/engine.hpp"
+#include "tls/tickets.hpp"
+
+namespace tickloop::tls::detail {
+namespace {
+
+const SSL* connection_of(const X509_STORE_CTX* check) noexcept {
+  // The issuer of a revocation list may be verified in a check within the check.
+  while (const X509_STORE_CTX* outer = X509_STORE_CTX_get0_parent_ctx(check)) check = outer;
+  return static_cast<const SSL*>(
+      X509_STORE_CTX_get_ex_data(check, SSL_get_ex_data_X509_STORE_CTX_idx()));
+}
+
+/// Calls `ask` with a context in which to search `store`. The result is zero if there is no store.
+template <class Ask>
+auto ask_store(X509_STORE* store, Ask ask) noexcept {
+  const Owned<X509_STORE_CTX> search(store != nullptr ? X509_STORE_CTX_new() : nullptr);
+  const bool ready = search && X509_STORE_CTX_init(search.get(), store, nullptr, nullptr) == 1;
+  return ready ? ask(search.get()) : decltype(ask(nullptr)){};
+}
+
+}  // namespace
+
+Verifier& Verifier::of(const X509_STORE_CTX* check) noexcept {
+  return Engine::of(connection_of(check)).verifier();
+}
+
+X509_STORE* Verifier::programs_store() const noexcept {
+  X509_STORE* store = nullptr;
+#ifdef SSL_CTX_get0_verify_cert_store  // The first releases of OpenSSL 3.0 lack it.
+  SSL_CTX_get0_verify_cert_store(profiles_.context.get(), &store);
+#endif
+  return store != nullptr ? store : SSL_CTX_get_cert_store(profiles_.context.get());
+}
+
+bool Verifier::stands_alone() const noexcept {
+  return profile_->authorities != profiles_.main->authorities;
+}
+
+template <class Ask>
+auto Verifier::ask_trusted(Ask ask) const noexcept {
+  // What the program adds to the store joins the main `ca`, and a store of its own replaces that.
+  X509_STORE* theirs = stands_alone() ? nullptr : programs_store();
+  const bool replaced = theirs != nullptr && theirs != profiles_.first_store.get();
+  const auto answer = ask_store(theirs, ask);
+  if (answer || replaced || !profile_->authorities) return answer;
+  return ask_store(profile_->authorities->store.get(), ask);
+}
+
+int Verifier::find_issuer(X509** issuer, X509* certificate) const noexcept {
+  return ask_trusted([&](X509_STORE_CTX* search) {
+    return X509_STORE_CTX_get_get_issuer(search)(issuer, search, certificate);
+  });
+}
+
+/// It notes the lists' dates before anything checks them, so none can pass unseen in between.
+Owned<STACK_OF(X509_CRL)> Verifier::find_lists(const X509_NAME* issuer) noexcept {
+  Owned<STACK_OF(X509_CRL)> found(ask_store(programs_store(), [&](X509_STORE_CTX* search) {
+    return X509_STORE_CTX_get_lookup_crls(search)(search, issuer);
+  }));
+  if (!found) found.reset(sk_X509_CRL_new_null());
+  const int theirs = sk_X509_CRL_num(found.get());
+  if (!found || !collect_lists(profile_->lists, issuer, found.get()) ||
+      (profile_ != profiles_.main.get() &&
+       !collect_lists(profiles_.main->lists, issuer, found.get())))
+    return nullptr;
+  const std::time_t now = std::time(nullptr);
+  for (int i = 0; i < sk_X509_CRL_num(found.get()); ++i) {
+    const X509_CRL* list = sk_X509_CRL_value(found.get(), i);
+    const std::time_t start = time_of(X509_CRL_get0_lastUpdate(list));
+    const std::time_t end = time_of(X509_CRL_get0_nextUpdate(list));
+    if (start > now) good_until_ = std::min(good_until_, start);
+    if (end >= now) good_until_ = std::min(good_until_, end);
+  }
+  // OpenSSL would use only the newest. Ours are checked apart, and must not hide the program's.
+  while (theirs > 0 && sk_X509_CRL_num(found.get()) > theirs)
+    X509_CRL_free(sk_X509_CRL_pop(found.get()));
+  return found;
+}
+
+Owned<X509_STORE> Verifier::make_store() const noexcept {
+  X509_STORE* theirs = programs_store();
+  Owned<X509_STORE> owned(X509_STORE_new());
+  X509_STORE* store = owned.get();
+  if (!owned || theirs == nullptr ||
+      X509_STORE_set1_param(store, X509_STORE_get0_param(theirs)) != 1)
+    return nullptr;
+  // With a main `ca`, the program's store has this flag unless the program has taken it away.
+  if (stands_alone() && !profiles_.main->authorities)
+    X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
+  X509_STORE_set_verify(store, X509_STORE_get_verify(theirs));
+  X509_STORE_set_check_issued(store, X509_STORE_get_check_issued(theirs));
+  X509_STORE_set_check_revocation(store, X509_STORE_get_check_revocation(theirs));
+  X509_STORE_set_get_crl(store, X509_STORE_get_get_crl(theirs));
+  X509_STORE_set_check_crl(store, X509_STORE_get_check_crl(theirs));
+  X509_STORE_set_cert_crl(store, X509_STORE_get_cert_crl(theirs));
+  X509_STORE_set_check_policy(store, X509_STORE_get_check_policy(theirs));
+  X509_STORE_set_cleanup(store, X509_STORE_get_cleanup(theirs));
+  // Which of these parameters are const depends on the version of OpenSSL.
+  X509_STORE_set_get_issuer(store, [](X509** issuer, auto* check, auto* certificate) {
+    return of(check).find_issuer(issuer, const_cast<X509*>(certificate));
+  });
+  X509_STORE_set_lookup_certs(store, [](auto* check, const X509_NAME* subject) {
+    return of(check).ask_trusted([&](X509_STORE_CTX* search) {
+      Owned<STACK_OF(X509)> found(X509_STORE_CTX_get_lookup_certs(search)(search, subject));
+      return sk_X509_num(found.get()) > 0 ? found.release() : nullptr;
+    });
+  });
+  X509_STORE_set_lookup_crls(store, [](auto* check, const X509_NAME* issuer) {
+    return of(check).find_lists(issuer).release();
+  });
+  return owned;
+}
+
+bool Verifier::attach(SSL* ssl, const Profile& profile) noexcept {
+  profile_ = &profile;
+  int mode = SSL_get_verify_mode(ssl);
+  if (profile_ != profiles_.main.get() && !profile.settings.ca.empty())
+    mode = requiring_certificate(mode);
+  SSL_set_verify(ssl, mode, on_verdict);
+  const Owned<X509_STORE> store = make_store();
+  if (!store || SSL_set1_verify_cert_store(ssl, store.get()) != 1) return false;
+  if (!profile.authorities) return true;
+  // OpenSSL completes our own chain from these, if its file had no intermediates.
+  if (SSL_set1_chain_cert_store(ssl, profile.authorities->store.get()) != 1) return false;
+  const bool program_has_names =
+      sk_X509_NAME_num(SSL_CTX_get_client_CA_list(profiles_.context.get())) > 0;
+  if (profiles_.role != Role::server || (program_has_names && !stands_alone())) return true;
+  STACK_OF(X509_NAME)* names = SSL_dup_CA_list(profile.authorities->names.get());
+  SSL_set_client_CA_list(ssl, names);
+  return names != nullptr;
+}
+
+/// What we ask of a chain once OpenSSL is content with it. Returns `X509_V_OK` or an error.
+int Verifier::check_chain(X509_STORE_CTX* check) noexcept {
+  const Owned<STACK_OF(X509)> owned(X509_STORE_CTX_get1_chain(check));
+  STACK_OF(X509)* chain = owned.get();
+  if (!owned) return X509_V_ERR_OUT_OF_MEM;
+  for (int i = 0; i < sk_X509_num(chain); ++i)
+    good_until_ = std::min(good_until_, time_of(X509_get0_notAfter(sk_X509_value(chain, i))));
+  const Profile& main = *profiles_.main;
+  if (main.lists.empty() && profile_->lists.empty()) return X509_V_OK;
+
+  // The chain stops at the first certificate in `ca`, but one above it there may be revoked.
+  constexpr int longest = 100;  // Authorities may have signed each other.
+  for (int i = 0; i < std::min(sk_X509_num(chain), longest); ++i) {
+    X509* certificate = sk_X509_value(chain, i);
+    if (!find_lists(X509_get_issuer_name(certificate))) return X509_V_ERR_OUT_OF_MEM;
+    if (i + 1 < sk_X509_num(chain) || X509_self_signed(certificate, 0) == 1) continue;
+    X509* found = nullptr;
+    const Owned<X509> issuer(find_issuer(&found, certificate) == 1 ? found : nullptr);
+    if (issuer && X509_add_cert(chain, found, X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_NO_DUP) != 1)
+      return X509_V_ERR_OUT_OF_MEM;
+  }
+  const int verdict = check_revocation(profile_->lists, chain, true);
+  if (verdict != X509_V_OK || profile_ == &main) return verdict;
+  // The main lists hold under every name, but need not cover a name that has files of its own.
+  return check_revocation(main.lists, chain, !stands_alone() && profile_->lists.empty());
+}
+
+/// OpenSSL calls this for each fault, and for each good certificate, with the peer's own last.
+int Verifier::on_verdict(int good, X509_STORE_CTX* check) noexcept {
+  Verifier& self = of(check);
+  const SSL* ssl = connection_of(check);
+  if (good == 1 && X509_STORE_CTX_get_error_depth(check) == 0 &&
+      X509_STORE_CTX_get0_parent_ctx(check) == nullptr) {
+    int verdict = self.check_chain(check);
+    if (SSL_is_server(ssl) == 1 && !limit_session(ssl, self.good_until_))
+      verdict = X509_V_ERR_OUT_OF_MEM;
+    if (verdict != X509_V_OK) X509_STORE_CTX_set_error(check, verdict);
+    good = verdict == X509_V_OK ? 1 : 0;
+  }
+  // The program's callback has the last word, as it would without ours.
+  SSL_verify_cb theirs = SSL_CTX_get_verify_callback(self.profiles_.context.get());
+  if (theirs == nullptr) theirs = X509_STORE_get_verify_cb(self.programs_store());
+  return theirs != nullptr ? theirs(good, check) : good;
+}
+
+}  // namespace tickloop::tls::detail
