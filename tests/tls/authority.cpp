@@ -6,7 +6,6 @@
 #include <fstream>
 
 namespace test {
-namespace {
 
 std::string written_by(const std::function<void(BIO*)>& write) {
   const std::shared_ptr<BIO> memory(BIO_new(BIO_s_mem()), BIO_free);
@@ -16,8 +15,6 @@ std::string written_by(const std::function<void(BIO*)>& write) {
   EXPECT_GT(size, 0);
   return {bytes, bytes + size};
 }
-
-}  // namespace
 
 Identity::Identity(const std::string& common_name, const Wishes& wishes)
     : key(wishes.rsa ? EVP_RSA_gen(2048) : EVP_EC_gen("P-256"), EVP_PKEY_free),
@@ -29,9 +26,12 @@ Identity::Identity(const std::string& common_name, const Wishes& wishes)
   ASN1_INTEGER_set(X509_get_serialNumber(made), ++serial);
   X509_gmtime_adj(X509_getm_notBefore(made), -7200);
   X509_gmtime_adj(X509_getm_notAfter(made), wishes.expired ? -3600 : 86400);
-  X509_NAME_add_entry_by_txt(X509_get_subject_name(made), "CN", MBSTRING_UTF8,
+  if (wishes.until != 0) ASN1_TIME_set(X509_getm_notAfter(made), wishes.until);
+  const std::shared_ptr<X509_NAME> subject(X509_NAME_new(), X509_NAME_free);
+  X509_NAME_add_entry_by_txt(subject.get(), "CN", MBSTRING_UTF8,
                              reinterpret_cast<const unsigned char*>(common_name.c_str()), -1, -1,
                              0);
+  X509_set_subject_name(made, subject.get());
   X509_set_issuer_name(made, X509_get_subject_name(issuer.certificate.get()));
   X509_set_pubkey(made, key.get());
   const auto extend = [&](int kind, const std::string& value) {
@@ -44,7 +44,7 @@ Identity::Identity(const std::string& common_name, const Wishes& wishes)
   extend(NID_subject_key_identifier, "hash");
   if (wishes.issuer != nullptr) extend(NID_authority_key_identifier, "keyid");
   if (wishes.is_authority) extend(NID_basic_constraints, "critical,CA:TRUE");
-  if (wishes.is_authority) extend(NID_key_usage, "critical,keyCertSign");
+  if (wishes.is_authority) extend(NID_key_usage, "critical,keyCertSign,cRLSign");
   if (!wishes.names.empty()) extend(NID_subject_alt_name, wishes.names);
   EXPECT_GT(X509_sign(made, issuer.key.get(), EVP_sha256()), 0);
 }
@@ -65,6 +65,31 @@ std::string Identity::certificate_pem() const {
 
 std::string Identity::certificate_der() const {
   return written_by([&](BIO* out) { i2d_X509_bio(out, certificate.get()); });
+}
+
+std::shared_ptr<X509_CRL> Identity::list(const std::vector<const Identity*>& revoked,
+                                         std::time_t until, long age) const {
+  std::shared_ptr<X509_CRL> made(X509_CRL_new(), X509_CRL_free);
+  const std::shared_ptr<ASN1_TIME> date(X509_gmtime_adj(nullptr, -age), ASN1_TIME_free);
+  X509_CRL_set_version(made.get(), X509_CRL_VERSION_2);
+  X509_CRL_set_issuer_name(made.get(), X509_get_subject_name(certificate.get()));
+  X509_CRL_set1_lastUpdate(made.get(), date.get());
+  for (const Identity* each : revoked) {
+    X509_REVOKED* entry = X509_REVOKED_new();
+    X509_REVOKED_set_serialNumber(entry, X509_get_serialNumber(each->certificate.get()));
+    X509_REVOKED_set_revocationDate(entry, date.get());
+    X509_CRL_add0_revoked(made.get(), entry);
+  }
+  ASN1_TIME_set(date.get(), until != 0 ? until : std::time(nullptr) + 86400);
+  X509_CRL_set1_nextUpdate(made.get(), date.get());
+  EXPECT_GT(X509_CRL_sign(made.get(), key.get(), EVP_sha256()), 0);
+  return made;
+}
+
+std::string Identity::list_pem(const std::vector<const Identity*>& revoked, std::time_t until,
+                               long age) const {
+  return written_by(
+      [&](BIO* out) { PEM_write_bio_X509_CRL(out, list(revoked, until, age).get()); });
 }
 
 Credentials::Credentials() {

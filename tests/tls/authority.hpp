@@ -9,6 +9,9 @@
 
 namespace test {
 
+/// What `write` puts in a BIO.
+std::string written_by(const std::function<void(BIO*)>& write);
+
 struct Identity {
   struct Wishes {
     std::string names = "DNS:localhost,IP:127.0.0.1";  // The subjectAltName.
@@ -16,6 +19,7 @@ struct Identity {
     bool is_authority = false;
     bool expired = false;
     bool rsa = false;
+    std::time_t until = 0;  // When it expires, if not in a day.
   };
 
   Identity(const std::string& common_name, const Wishes& wishes);
@@ -25,6 +29,11 @@ struct Identity {
                                     const std::string& password = {}) const;
   [[nodiscard]] std::string certificate_pem() const;
   [[nodiscard]] std::string certificate_der() const;
+  /// This authority's revocation list, issued `age` seconds ago and good for a day or `until` then.
+  [[nodiscard]] std::shared_ptr<X509_CRL> list(const std::vector<const Identity*>& revoked = {},
+                                               std::time_t until = 0, long age = 3600) const;
+  [[nodiscard]] std::string list_pem(const std::vector<const Identity*>& revoked = {},
+                                     std::time_t until = 0, long age = 3600) const;
 
   std::shared_ptr<EVP_PKEY> key;
   std::shared_ptr<X509> certificate;

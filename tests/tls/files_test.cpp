@@ -1,4 +1,9 @@
 // Files as people have them, and the one line that a wrong one gets.
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/pkcs12.h>
+#include <openssl/provider.h>
+
 #include "tls/authority.hpp"
 
 namespace test {
@@ -10,6 +15,28 @@ class TlsFiles : public TlsTest {
     std::string result;
     for (const char c : text) result += c == '\n' ? end : std::string_view(&c, 1);
     return result;
+  }
+
+  /// Each way that two PEM files reach us as one.
+  static std::vector<std::string> joined(const std::string& first, const std::string& second) {
+    const std::string mark = "\xEF\xBB\xBF";
+    const std::string cut = first.substr(0, first.size() - 1);
+    std::vector<std::string> forms{cut + second,
+                                   mark + first + mark + second,
+                                   mark + cut + mark + second,
+                                   first + "# no newline" + second,
+                                   first + "subject=CN = a " + second,
+                                   first + std::string(1, '\0') + second + "\x1A",
+                                   "# It starts with -----BEGIN X-----.\n" + first + second};
+    for (const char* end : {"\r", "\r\r\n", "\n\n", "\r\n\t"})
+      forms.push_back(with_line_ends(first + second, end));
+    return forms;
+  }
+
+  static void expect_refusal(const tls::Settings& settings, std::string_view cause) {
+    EXPECT_TRUE(contains(
+        message_of<std::system_error>([&] { return tls::Context::server(settings); }), cause));
+    EXPECT_EQ(ERR_peek_error(), 0U);
   }
 
   const Identity middle{"middle", {.names = "", .issuer = &root, .is_authority = true}};
@@ -66,6 +93,121 @@ TEST_F(TlsFiles, AWrongOneGetsOneLineThatNamesItAndTheCause) {
   }
 }
 
+TEST_F(TlsFiles, NoBlockIsLostHoweverFilesAreJoined) {
+  const std::string key = file("key", leaf.key_pem());
+  for (const std::string& text : joined(leaf.certificate_pem(), middle.certificate_pem())) {
+    serve(tls::Context::server({file("chain", text), key}));
+    EXPECT_EQ(exchange(trusting()), "hello") << text;
+  }
+  for (const std::string& text : joined(chain, leaf.key_pem(true, "secret"))) {
+    serve(tls::Context::server({file("both", text), "", "secret"}));
+    EXPECT_EQ(exchange(trusting()), "hello") << text;
+  }
+  for (const std::string& text :
+       joined(Identity("x", {}).certificate_pem(), root.certificate_pem()))
+    EXPECT_EQ(exchange(tls::Context::client({.ca = file("ca", text)})), "hello") << text;
+  for (const std::string& text : joined(middle.list_pem(), root.list_pem({&middle}))) {
+    const auto context = tls::Context::client({.ca = root_file, .crl = file("crl", text)});
+    EXPECT_TRUE(contains(exchange(context), "revoked")) << text;
+  }
+}
+
+TEST_F(TlsFiles, ABlockThatIsCommentedOutIsNotTrusted) {
+  serve(tls::Context::server(issue("server")));
+  const std::string other = Identity("other", {}).certificate_pem();
+  const std::string pem = root.certificate_pem();
+  for (const std::string& text :
+       {other + "#" + pem, "# " + with_line_ends(pem, "\n# ") + "\n" + other, "// " + pem + other})
+    EXPECT_TRUE(contains(exchange(tls::Context::client({.ca = file("ca", text)})), "refused"));
+}
+
+TEST_F(TlsFiles, APartThatCannotBeReadIsNeverPassedOver) {
+  const std::string good = root.certificate_pem();
+  tls::Settings settings = issue("server");
+  for (const auto& [part, cause] : {std::pair(good.substr(1), "damaged"),
+                                    {good.substr(0, 200), "damaged"},
+                                    {good.substr(0, 26) + good.substr(27), "damaged"},
+                                    {good.substr(0, 99) + good.substr(199), "damaged"},
+                                    {root.certificate_der(), "mixes DER"}}) {
+    for (const std::string& text : {part + good, good + part}) {
+      settings.ca = file("ca", text);
+      expect_refusal(settings, cause);
+    }
+  }
+}
+
+TEST_F(TlsFiles, AnotherKindOfFileIsNamedForWhatItIsInEverySetting) {
+  const std::shared_ptr<PKCS7> bundle(PKCS7_new(), PKCS7_free);
+  PKCS7_set_type(bundle.get(), NID_pkcs7_signed);
+  PKCS7_content_new(bundle.get(), NID_pkcs7_data);
+  PKCS7_add_certificate(bundle.get(), leaf.certificate.get());
+  const std::string pkcs7 = written_by([&](BIO* out) { PEM_write_bio_PKCS7(out, bundle.get()); });
+  const std::shared_ptr<X509_REQ> request(
+      X509_to_X509_REQ(leaf.certificate.get(), leaf.key.get(), EVP_sha256()), X509_REQ_free);
+  std::string wide;
+  for (const char c : chain) wide += {c, '\0'};
+  const auto block = [](const char* label) {
+    return fmt::format("-----BEGIN {0}-----\nb3BlbnNzaC1rZXktdjEA\n-----END {0}-----\n", label);
+  };
+  tls::Settings good = issue("server");
+  good.ca = root_file;
+  for (const auto& [text, cause] : std::vector<std::pair<std::string, std::string>>{
+           {pkcs7, "pkcs7 -print_certs"},
+           {written_by([&](BIO* out) { i2d_PKCS7_bio(out, bundle.get()); }), "PKCS#7"},
+           {"\xFF\xFE" + wide, "UTF-16"},
+           {std::string("\xFE\xFF\0", 3) + wide, "UTF-16"},
+           {chain + wide, "UTF-16"},
+           {block("OPENSSH PRIVATE KEY"), "ssh-keygen"},
+           {"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 alice\n", "SSH"},
+           {"PuTTY-User-Key-File-3: ssh-rsa\n", "SSH"},
+           {written_by([&](BIO* out) { PEM_write_bio_X509_REQ(out, request.get()); }), "request"},
+           {block("NEW CERTIFICATE REQUEST"), "request"},
+           {written_by([&](BIO* out) { PEM_write_bio_PUBKEY(out, leaf.key.get()); }), "public key"},
+           {"0 is not DER", "not PEM"}}) {
+    for (const auto setting : {&tls::Settings::certificate, &tls::Settings::key, &tls::Settings::ca,
+                               &tls::Settings::crl}) {
+      tls::Settings settings = good;
+      settings.*setting = file("wrong", text);
+      expect_refusal(settings, cause);
+    }
+  }
+  for (const std::string& text : {chain, leaf.certificate_der()}) {
+    good.crl = file("crl", text);
+    expect_refusal(good, "no revocation list");
+  }
+  good.ca = file("ca", chain + pkcs7);
+  expect_refusal(good, "PKCS#7");
+}
+
+TEST_F(TlsFiles, ALegacyCipherIsNotBlamedOnThePassword) {
+  using Provider = std::shared_ptr<OSSL_PROVIDER>;
+  const std::shared_ptr<OSSL_LIB_CTX> library(OSSL_LIB_CTX_new(), OSSL_LIB_CTX_free);
+  OSSL_PROVIDER* const loaded = OSSL_PROVIDER_load(library.get(), "legacy");
+  if (loaded == nullptr) GTEST_SKIP() << "there is no legacy provider to make such keys with";
+  const Provider legacy(loaded, OSSL_PROVIDER_unload);
+  const Provider usual(OSSL_PROVIDER_load(library.get(), "default"), OSSL_PROVIDER_unload);
+  if (OSSL_PROVIDER_available(nullptr, "legacy") == 1) GTEST_SKIP() << "the system reads such keys";
+  const std::shared_ptr<EVP_CIPHER> des(EVP_CIPHER_fetch(library.get(), "DES-CBC", nullptr),
+                                        EVP_CIPHER_free);
+  const std::shared_ptr<PKCS8_PRIV_KEY_INFO> plain(EVP_PKEY2PKCS8(leaf.key.get()),
+                                                   PKCS8_PRIV_KEY_INFO_free);
+  const std::string certificate = file("chain", chain);
+  for (const int scheme : {-1, NID_pbeWithMD5AndDES_CBC, NID_pbe_WithSHA1And40BitRC2_CBC}) {
+    const std::shared_ptr<X509_SIG> sealed(
+        PKCS8_encrypt_ex(scheme, scheme < 0 ? des.get() : nullptr, "secret", -1, nullptr, 0, 1,
+                         plain.get(), library.get(), nullptr),
+        X509_SIG_free);
+    const std::string text = written_by([&](BIO* out) { PEM_write_bio_PKCS8(out, sealed.get()); });
+    expect_refusal({certificate, file("key", text), "secret"}, "legacy cipher");
+  }
+  const std::string text = written_by([&](BIO* out) {
+    PEM_write_bio_PrivateKey_traditional(out, leaf.key.get(), des.get(), nullptr, 0, nullptr,
+                                         const_cast<char*>("secret"));
+  });
+  expect_refusal({certificate, file("key", text), "secret"}, "legacy cipher");
+  expect_refusal({certificate, file("key", leaf.key_pem(true, "secret")), "guess"}, "is wrong");
+}
+
 TEST_F(TlsFiles, ABadSettingOrAContextForTheOtherSideIsRefused) {
   const auto refusal = [](auto action) { return message_of<std::logic_error>(action); };
   auto client_side = trusting();
@@ -73,6 +215,8 @@ TEST_F(TlsFiles, ABadSettingOrAContextForTheOtherSideIsRefused) {
   EXPECT_TRUE(contains(refusal([] { return tls::Context::server({}); }), "needs a certificate"));
   EXPECT_TRUE(
       contains(refusal([] { return tls::Context::client({.protocols = {""}}); }), "1 to 255"));
+  const tls::Settings wordy{.protocols = std::vector(300, std::string(255, 'x'))};
+  EXPECT_TRUE(contains(refusal([&] { return tls::Context::client(wordy); }), "32 KiB"));
   EXPECT_TRUE(contains(refusal([&] { serve(client_side); }), "Context::server"));
   EXPECT_TRUE(contains(refusal([&] { exchange(server_side, "1"); }), "Context::client"));
   EXPECT_TRUE(contains(refusal([&] { client_side.add_name("a", {}); }), "for a server"));

@@ -1,0 +1,415 @@
+// Nothing is a way around the checks of a peer: not a ticket, a name, a reload or a move.
+#include <openssl/conf.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+
+#include "tls/authority.hpp"
+
+namespace test {
+namespace {
+
+/// OpenSSL's own client, which keeps its last ticket.
+struct Visitor {
+  std::vector<Identity> chain;
+  std::string name = "localhost";
+  int version = TLS1_3_VERSION;
+  std::shared_ptr<SSL_SESSION> session{};
+  int authorities_named = 0;
+};
+
+class TlsTrust : public TlsTest {
+ protected:
+  /// "new", "resumed" or "refused".
+  std::string visit(Visitor& visitor) {
+    const std::shared_ptr<SSL_CTX> context(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
+    SSL_CTX_set_max_proto_version(context.get(), visitor.version);
+    SSL_CTX_set_max_cert_list(context.get(), 16384);  // Some clients take no longer message.
+    SSL_CTX_set1_groups_list(context.get(), "X25519:P-256");
+    const Peer socket(server.address());
+    const std::shared_ptr<SSL> owned(SSL_new(context.get()), SSL_free);
+    SSL* ssl = owned.get();
+    SSL_set_fd(ssl, socket.fd());
+    SSL_set_tlsext_host_name(ssl, visitor.name.c_str());
+    SSL_set_connect_state(ssl);
+    if (visitor.session) SSL_set_session(ssl, visitor.session.get());
+    for (const Identity& each : visitor.chain) {
+      if (&each == visitor.chain.data()) {
+        SSL_use_cert_and_key(ssl, each.certificate.get(), each.key.get(), nullptr, 1);
+      } else {
+        SSL_add1_chain_cert(ssl, each.certificate.get());
+      }
+    }
+    char byte = 'x';
+    std::signal(SIGPIPE, SIG_IGN);
+    for (const bool writing : {true, false}) {
+      int result = 0;
+      run_until(loop, [&] {
+        result = writing ? SSL_write(ssl, &byte, 1) : SSL_read(ssl, &byte, 1);
+        return result > 0 || SSL_get_error(ssl, result) != SSL_ERROR_WANT_READ;
+      });
+      if (result <= 0) return "refused";
+    }
+    visitor.session.reset(SSL_get1_session(ssl), SSL_SESSION_free);
+    visitor.authorities_named = std::max(sk_X509_NAME_num(SSL_get0_peer_CA_list(ssl)), 0);
+    SSL_shutdown(ssl);
+    return SSL_session_reused(ssl) == 1 ? "resumed" : "new";
+  }
+
+  /// "new", or the server's error.
+  std::string verdict_on(std::vector<Identity> chain, const std::string& name = "localhost",
+                         int version = TLS1_3_VERSION) {
+    server_errors.clear();
+    Visitor visitor{std::move(chain), name, version};
+    if (visit(visitor) == "new") return "new";
+    EXPECT_TRUE(run_until(loop, [&] { return !server_errors.empty(); }));
+    return server_errors.at(0);
+  }
+
+  /// A server's settings, with files of their own for the texts that are not empty.
+  tls::Settings with(const std::string& ca, const std::string& crl = {}) {
+    tls::Settings settings = site;
+    if (!ca.empty()) settings.ca = file(fmt::format("ca{}", ++files_), ca);
+    if (!crl.empty()) settings.crl = file(fmt::format("crl{}", ++files_), crl);
+    return settings;
+  }
+
+  static void add_list(SSL_CTX* context, const std::shared_ptr<X509_CRL>& list) {
+    X509_STORE_add_crl(SSL_CTX_get_cert_store(context), list.get());
+    X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_CRL_CHECK);
+  }
+
+  const tls::Settings site = issue("site");
+  const std::string root_pem = root.certificate_pem();
+  const Identity middle{"middle", {.names = "", .issuer = &root, .is_authority = true}};
+  const Identity alice{"alice", {.issuer = &middle}};
+  const Identity bob{"bob", {.issuer = &middle}};
+
+ private:
+  int files_ = 0;
+};
+
+TEST_F(TlsTrust, ASessionEndsWithWhateverLetItIn) {
+  // All cases share one wait, since it is in real time.
+  const std::time_t end = std::time(nullptr) + 3;
+  const Identity brief_root("brief root", {.names = "", .is_authority = true, .until = end});
+  const Identity brief_middle("brief", {.issuer = &root, .is_authority = true, .until = end});
+  struct Case {
+    std::string what;
+    tls::Context context;
+    Visitor visitor;
+    std::string afterwards;
+  };
+  std::vector<Case> cases;
+  const auto add = [&](const char* what, const tls::Settings& settings,
+                       const std::vector<Identity>& chain, const char* afterwards = "refused") {
+    auto context = tls::Context::server(settings);
+    context.add_name("named", site);
+    for (const char* name : {"localhost", "named"}) {
+      for (const int version : {TLS1_2_VERSION, TLS1_3_VERSION})
+        cases.push_back({fmt::format("{}, {}, {:x}", what, name, version),
+                         context,
+                         {chain, name, version},
+                         afterwards});
+    }
+    return context.native_handle();
+  };
+  add("certificate", with(root_pem), {{"a", {.issuer = &root, .until = end}}});
+  add("intermediate", with(root_pem), {{"a", {.issuer = &brief_middle}}, brief_middle});
+  add("authority", with(brief_root.certificate_pem()), {{"a", {.issuer = &brief_root}}});
+  add("list", with(root_pem, middle.list_pem({}, end)), {alice, middle});
+  add("root's list", with(root_pem, middle.list_pem() + root.list_pem({}, end)), {alice, middle});
+  add_list(add("program's list", with(root_pem), {alice, middle}), middle.list({}, end));
+  SSL_CTX_set_timeout(add("cap", with(root_pem), {alice, middle}, "new"), 3);
+  add("good", with(root_pem, middle.list_pem()), {alice, middle}, "resumed");
+
+  const auto visit_all = [&](const std::string& expected) {
+    for (Case& each : cases) {
+      serve(each.context);
+      EXPECT_EQ(visit(each.visitor), expected.empty() ? each.afterwards : expected) << each.what;
+    }
+  };
+  const auto wait_for = [](std::time_t moment) {
+    while (std::time(nullptr) < moment) std::this_thread::sleep_for(10ms);
+  };
+  visit_all("new");
+  const std::time_t capped = std::time(nullptr) + 3;
+  wait_for(end - 2);
+  visit_all("resumed");  // In TLS 1.3 this renews the tickets.
+  wait_for(capped);
+  visit_all("");
+}
+
+TEST_F(TlsTrust, AListRefusesWhomItRevokesAndLocksNobodyElseOut) {
+  const std::string middle_pem = middle.certificate_pem();
+  const std::string none = middle.list_pem();
+  const std::time_t past = std::time(nullptr) - 60;
+  const auto der = [](const std::shared_ptr<X509_CRL>& list) {
+    return written_by([&](BIO* out) { i2d_X509_CRL_bio(out, list.get()); });
+  };
+  const Identity impostor("middle", {.is_authority = true});
+  const tls::Settings alices{
+      .certificate = file("alice", alice.certificate_pem() + middle_pem + alice.key_pem())};
+  for (const auto& [ca, crl, outcome] : std::vector<std::array<std::string, 3>>{
+           {root_pem, middle.list_pem({&bob}), "new"},
+           {root_pem, none + root.list_pem(), "new"},
+           {middle_pem, none, "new"},
+           {middle_pem, none + root.list_pem(), "new"},
+           {root_pem + middle_pem, none, "new"},
+           {alice.certificate_pem(), none, "new"},
+           {root_pem, middle.list_pem({}, past, 7000) + none, "new"},
+           {root_pem, der(middle.list()), "new"},
+           {root_pem, middle.list_pem({&bob, &alice}), "revoked"},
+           {middle_pem, middle.list_pem({&alice}), "revoked"},
+           {alice.certificate_pem(), middle.list_pem({&alice}), "revoked"},
+           {root_pem, none + middle.list_pem({&alice}, 0, 60), "revoked"},
+           {root_pem, none + root.list_pem({&middle}), "revoked"},
+           {middle_pem, none + root.list_pem({&middle}), "revoked"},
+           {root_pem + middle_pem, none + root.list_pem({&middle}), "revoked"},
+           {root_pem, der(middle.list()) + der(root.list({&middle})) + "\n", "revoked"},
+           {root_pem, root.list_pem(), "add the revocation list of its issuer"},
+           {root_pem, middle.list_pem({}, past), "current revocation list"},
+           {root_pem, none + root.list_pem({}, past), "current revocation list"},
+           {root_pem, middle.list_pem({}, 0, -600), "current revocation list"},
+           {root_pem, impostor.list_pem(), "current revocation list"}}) {
+    const tls::Settings settings = with(ca, crl);
+    SCOPED_TRACE(settings.crl);
+    serve(tls::Context::server(settings));
+    EXPECT_TRUE(contains(verdict_on({alice, middle}), outcome));
+    serve(tls::Context::server(alices));
+    EXPECT_TRUE(contains(exchange(tls::Context::client({.ca = settings.ca, .crl = settings.crl})),
+                         outcome == "new" ? "hello" : outcome));
+  }
+}
+
+TEST_F(TlsTrust, AnAuthorityThatIsRevokedHigherUpInTheCaFileIsRefused) {
+  const Identity low("low", {.names = "", .issuer = &middle, .is_authority = true});
+  serve(tls::Context::server(with(root_pem + middle.certificate_pem() + low.certificate_pem(),
+                                  low.list_pem() + root.list_pem({&middle}))));
+  EXPECT_TRUE(contains(verdict_on({{"carol", {.issuer = &low}}}), "revoked"));
+}
+
+TEST_F(TlsTrust, AReloadReadsTheListForEveryName) {
+  const tls::Settings settings = with(root_pem, middle.list_pem());
+  const Identity other("other", {.names = "", .is_authority = true});
+  auto context = tls::Context::server(settings);
+  context.add_name("inherits", site);
+  context.add_name("own.ca", with(root_pem + other.certificate_pem()));
+  context.add_name("own.crl", with("", middle.list_pem({}, 0, 1)));
+  serve(context);
+  Visitor visitor{{bob, middle}, "inherits"};
+  EXPECT_EQ(visit(visitor), "new");
+  EXPECT_EQ(file("crl2", middle.list_pem({&bob})), settings.crl);
+  context.reload();
+  EXPECT_EQ(visit(visitor), "refused");
+  for (const char* name : {"localhost", "inherits", "own.ca", "own.crl"}) {
+    EXPECT_TRUE(contains(verdict_on({bob, middle}, name), "revoked")) << name;
+    EXPECT_EQ(verdict_on({alice, middle}, name), "new") << name;
+  }
+  EXPECT_EQ(verdict_on({{"carol", {.issuer = &other}}}, "own.ca"), "new");
+  EXPECT_TRUE(contains(verdict_on({{"carol", {.issuer = &root}}}, "inherits"), "add the"));
+}
+
+TEST_F(TlsTrust, AListThatWouldHaveNoEffectIsAnError) {
+  const auto refusal = [](auto action) { return message_of<std::exception>(action); };
+  const tls::Settings no_ca = with("", root.list_pem());
+  EXPECT_TRUE(contains(refusal([&] { return tls::Context::server(no_ca); }), "without a ca"));
+  EXPECT_TRUE(
+      contains(refusal([&] { tls::Context::server(site).add_name("a", no_ca); }), "without a ca"));
+  const tls::Settings both = with(root_pem, root.list_pem());
+  EXPECT_TRUE(contains(refusal([&] { return tls::Context::client_without_verification(both); }),
+                       "without verification"));
+
+  const std::shared_ptr<X509_CRL> delta = root.list({&middle});
+  X509_CRL_add1_ext_i2d(delta.get(), NID_delta_crl, X509_get_serialNumber(root.certificate.get()),
+                        1, 0);
+  X509_CRL_sign(delta.get(), root.key.get(), EVP_sha256());
+  const std::string text = written_by([&](BIO* out) { PEM_write_bio_X509_CRL(out, delta.get()); });
+  EXPECT_TRUE(
+      contains(refusal([&] { return tls::Context::server(with(root_pem, text)); }), "delta"));
+}
+
+TEST_F(TlsTrust, WhatAProgramTightensHoldsUnderEveryNameAndAfterAReload) {
+  constexpr auto refuse = [](int, X509_STORE_CTX*) { return 0; };
+  const auto store = SSL_CTX_get_cert_store;
+  const std::vector<std::function<void(SSL_CTX*)>> changes{
+      [&](SSL_CTX* c) { add_list(c, middle.list({&alice}, 0, 7000)); },
+      [&](SSL_CTX* c) {
+        X509_STORE_set_flags(store(c), X509_V_FLAG_CRL_CHECK | X509_V_FLAG_CRL_CHECK_ALL);
+      },
+      [&](SSL_CTX* c) { X509_STORE_set_depth(store(c), 0); },
+      [&](SSL_CTX* c) { X509_STORE_set_verify_cb(store(c), refuse); },
+      [&](SSL_CTX* c) {
+        X509_STORE_set_check_revocation(store(c), [](X509_STORE_CTX*) { return 0; });
+      },
+      [&](SSL_CTX* c) { SSL_CTX_set_verify(c, SSL_CTX_get_verify_mode(c), refuse); },
+      [](SSL_CTX* c) {
+        SSL_CTX_set_cert_verify_callback(
+            c, [](X509_STORE_CTX*, void*) { return 0; }, nullptr);
+      },
+      [](SSL_CTX* c) {
+        SSL_CTX_set_cert_cb(
+            c, [](SSL*, void*) { return 0; }, nullptr);
+      },
+      [](SSL_CTX* c) { SSL_CTX_set_verify_depth(c, 0); },
+      [](SSL_CTX* c) { SSL_CTX_set_purpose(c, X509_PURPOSE_TIMESTAMP_SIGN); },
+      [](SSL_CTX* c) { X509_VERIFY_PARAM_set1_host(SSL_CTX_get0_param(c), "other", 0); },
+      [](SSL_CTX* c) {
+        X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(c), X509_V_FLAG_SUITEB_192_LOS);
+      },
+      [](SSL_CTX* c) { SSL_CTX_set_min_proto_version(c, TLS1_3_VERSION); },
+      [](SSL_CTX* c) { SSL_CTX_set_cipher_list(c, "ECDHE+aRSA+AESGCM"); },
+      [](SSL_CTX* c) { SSL_CTX_set1_groups_list(c, "P-521"); },
+      [](SSL_CTX* c) { SSL_CTX_set1_client_sigalgs_list(c, "RSA+SHA256"); },
+      [](SSL_CTX* c) { SSL_CTX_set_security_level(c, 4); },
+      [](SSL_CTX*) {}};
+  const tls::Settings settings = with(root_pem, middle.list_pem());
+  for (std::size_t i = 0; i < changes.size(); ++i) {
+    auto context = tls::Context::server(settings);
+    context.add_name("before", site);
+    changes[i](context.native_handle());
+    serve(context);
+    const auto expect_under = [&](const char* name) {
+      EXPECT_EQ(verdict_on({alice, middle}, name, TLS1_2_VERSION) == "new", i + 1 == changes.size())
+          << "change " << i << " under " << name;
+    };
+    expect_under("localhost");
+    expect_under("before");
+    if (SSL_CTX_get_security_level(context.native_handle()) == 4) {
+      EXPECT_THROW(context.reload(), std::system_error);  // Our own key is too short now.
+      continue;
+    }
+    context.add_name("own.ca", with(root_pem));
+    expect_under("own.ca");
+    context.reload();
+    for (const char* name : {"localhost", "before", "own.ca"}) expect_under(name);
+  }
+}
+
+TEST_F(TlsTrust, AProgramsOwnStoreAndVerifyModeHoldUnderANameAndAfterAReload) {
+  const Identity other("other", {.names = "", .is_authority = true});
+  for (const std::string way : {"no ca", "added", "replaced", "verify store"}) {
+    SCOPED_TRACE(way);
+    auto context = tls::Context::server(with(way == "no ca" ? "" : root_pem));
+    SSL_CTX* handle = context.native_handle();
+    if (way == "replaced") SSL_CTX_set_cert_store(handle, X509_STORE_new());
+    X509_STORE* store = SSL_CTX_get_cert_store(handle);
+    if (way == "verify store") {
+#ifndef SSL_CTX_get0_verify_cert_store
+      continue;
+#endif
+      store = X509_STORE_new();
+      SSL_CTX_set0_verify_cert_store(handle, store);
+    }
+    X509_STORE_add_cert(store, other.certificate.get());
+    SSL_CTX_set_verify(handle, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+    context.add_name("named", site);
+    context.reload();
+    serve(context);
+    for (const char* name : {"localhost", "named"}) {
+      EXPECT_NE(verdict_on({}, name), "new");
+      EXPECT_EQ(verdict_on({{"carol", {.issuer = &other}}}, name), "new");
+      EXPECT_EQ(verdict_on({alice, middle}, name) == "new", way == "added");
+    }
+  }
+}
+
+TEST_F(TlsTrust, ANameWithItsOwnCaAndKeyUsesNoOthers) {
+  const Identity other("other", {.names = "", .is_authority = true});
+  auto context = tls::Context::server(with(other.certificate_pem()));
+  tls::Settings named = settings_for("rsa", Identity("rsa", {.issuer = &root, .rsa = true}));
+  named.ca = file("middle", middle.certificate_pem());
+  context.add_name("named", named);
+  serve(context);
+  EXPECT_NE(verdict_on({{"carol", {.issuer = &other}}}, "named"), "new");
+  EXPECT_NE(verdict_on({alice}), "new");
+  Visitor visitor{{alice}, "named"};
+  ASSERT_EQ(visit(visitor), "new");
+  EXPECT_TRUE(EVP_PKEY_is_a(X509_get0_pubkey(SSL_SESSION_get0_peer(visitor.session.get())), "RSA"));
+}
+
+TEST_F(TlsTrust, AClientKeepsWhatItsProgramTightened) {
+  serve(tls::Context::server(issue("wild", "DNS:*.example.com")));
+  auto context = trusting("www.example.com");
+  EXPECT_EQ(exchange(context), "hello");
+  X509_VERIFY_PARAM_set_hostflags(SSL_CTX_get0_param(context.native_handle()),
+                                  X509_CHECK_FLAG_NO_WILDCARDS);
+  context.reload();
+  EXPECT_TRUE(contains(exchange(context), "hostname mismatch"));
+}
+
+TEST_F(TlsTrust, TheSystemsConfigurationIsOnlyNarrowed) {
+  // This is how OpenSSL reads the file in OPENSSL_CONF. It affects the whole process.
+  EXPECT_TRUE(passes_in_child([&] {
+    const auto configure = [&](const std::string& lines) {
+      const std::string path = file(
+          "conf", "openssl_conf=a\n[a]\nssl_conf=b\n[b]\nsystem_default=c\n[c]\n" + lines + "\n");
+      ASSERT_EQ(CONF_modules_load_file(path.c_str(), nullptr, 0), 1);
+    };
+    configure("CipherString=ALL:!AES128:@SECLEVEL=3\nCiphersuites=TLS_AES_256_GCM_SHA384");
+    for (const auto& context : {tls::Context::server(site), trusting()}) {
+      const auto* ciphers = SSL_CTX_get_ciphers(context.native_handle());
+      EXPECT_EQ(sk_SSL_CIPHER_num(ciphers), 5);
+      for (int i = 0; i < sk_SSL_CIPHER_num(ciphers); ++i)
+        EXPECT_EQ(SSL_CIPHER_get_bits(sk_SSL_CIPHER_value(ciphers, i), nullptr), 256);
+      EXPECT_EQ(SSL_CTX_get_security_level(context.native_handle()), 3);
+    }
+    for (const char* lines : {"MinProtocol=TLSv1.3", "CipherString=AES256-SHA"}) {
+      configure(lines);
+      EXPECT_EQ(SSL_CTX_get_min_proto_version(trusting().native_handle()), TLS1_3_VERSION) << lines;
+    }
+    configure("VerifyMode=Require");
+    EXPECT_NE(SSL_CTX_get_verify_mode(tls::Context::server(site).native_handle()), SSL_VERIFY_NONE);
+    for (const char* lines : {"MaxProtocol=TLSv1.1", "CipherString=AES256-SHA\nMaxProtocol=TLSv1.2",
+                              "CipherString=AES256-SHA\nProtocol=-TLSv1.3"}) {
+      configure(lines);
+      EXPECT_TRUE(
+          contains(message_of<std::system_error>([&] { return trusting(); }), "OPENSSL_CONF"))
+          << lines;
+    }
+  }));
+}
+
+TEST_F(TlsTrust, ACaOfAnySizeWorksAndASmallOneIsNamedToClients) {
+  // Long names reach each limit with few certificates, which are slow to load.
+  const Identity filler("filler", {.names = "", .is_authority = true});
+  const std::string padding(1000, 'x');
+  std::string ca = root_pem;
+  int count = 1;
+  for (const int size : {1, 8, 9, 17, 33, 64, 65, 110}) {
+    for (; count < size; ++count) {
+      const std::shared_ptr<X509_NAME> name(X509_NAME_new(), X509_NAME_free);
+      const std::string text = std::to_string(count) + padding;
+      X509_NAME_add_entry_by_txt(name.get(), "description", MBSTRING_UTF8,
+                                 reinterpret_cast<const unsigned char*>(text.c_str()), -1, -1, 0);
+      X509_set_subject_name(filler.certificate.get(), name.get());
+      X509_sign(filler.certificate.get(), filler.key.get(), EVP_sha256());
+      ca += filler.certificate_pem();
+    }
+    auto context = tls::Context::server(with(ca));
+    context.add_name("named", site);
+    serve(context);
+    for (Visitor visitor :
+         {Visitor{{alice, middle}, "localhost", TLS1_2_VERSION}, {{alice, middle}, "named"}}) {
+      EXPECT_EQ(visit(visitor), "new") << size;
+      EXPECT_EQ(visitor.authorities_named, size <= 8 ? size : 0);
+    }
+  }
+}
+
+TEST_F(TlsTrust, AContextThatWasMovedFromStillWorks) {
+  // NOLINTBEGIN(bugprone-use-after-move)
+  auto identity = tls::Context::server(site);
+  auto trust = trusting();
+  auto taker = std::move(identity);
+  taker = std::move(trust);
+  identity.add_name("named", site);
+  identity.reload();
+  EXPECT_EQ(trust.native_handle(), taker.native_handle());
+  serve(identity);
+  EXPECT_EQ(exchange(trust), "hello");
+  EXPECT_TRUE(client_saw && server_saw);
+  // NOLINTEND(bugprone-use-after-move)
+}
+
+}  // namespace
+}  // namespace test
