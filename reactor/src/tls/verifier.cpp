@@ -118,10 +118,11 @@ Owned<X509_STORE> Verifier::make_store() const noexcept {
 
 bool Verifier::attach(SSL* ssl, const Profile& profile) noexcept {
   profile_ = &profile;
+  const bool is_name = profile_ != profiles_.main.get();
   int mode = SSL_get_verify_mode(ssl);
-  if (profile_ != profiles_.main.get() && !profile.settings.ca.empty())
-    mode = requiring_certificate(mode);
+  if (is_name && !profile.settings.ca.empty()) mode = requiring_certificate(mode);
   SSL_set_verify(ssl, mode, on_verdict);
+  if (is_name && !stands_alone()) return true;  // The rest is as the main profile left it.
   const Owned<X509_STORE> store = make_store();
   if (!store || SSL_set1_verify_cert_store(ssl, store.get()) != 1) return false;
   if (!profile.authorities) return true;
