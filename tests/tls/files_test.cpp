@@ -116,8 +116,9 @@ TEST_F(TlsFiles, ABlockThatIsCommentedOutIsNotTrusted) {
   serve(tls::Context::server(issue("server")));
   const std::string other = Identity("other", {}).certificate_pem();
   const std::string pem = root.certificate_pem();
-  for (const std::string& text :
-       {other + "#" + pem, "# " + with_line_ends(pem, "\n# ") + "\n" + other, "// " + pem + other})
+  const std::array forms{other + "#" + pem, "# " + with_line_ends(pem, "\n# ") + "\n" + other,
+                         "// " + pem + other};
+  for (const std::string& text : forms)
     EXPECT_TRUE(contains(exchange(tls::Context::client({.ca = file("ca", text)})), "refused"));
 }
 

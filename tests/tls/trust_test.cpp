@@ -338,14 +338,18 @@ TEST_F(TlsTrust, AClientKeepsWhatItsProgramTightened) {
 }
 
 TEST_F(TlsTrust, TheSystemsConfigurationIsOnlyNarrowed) {
-  // This is how OpenSSL reads the file in OPENSSL_CONF. It affects the whole process.
-  EXPECT_TRUE(passes_in_child([&] {
-    const auto configure = [&](const std::string& lines) {
-      const std::string path = file(
-          "conf", "openssl_conf=a\n[a]\nssl_conf=b\n[b]\nsystem_default=c\n[c]\n" + lines + "\n");
+  // This is how OpenSSL reads the file in OPENSSL_CONF. It holds for the rest of the process.
+  const auto under = [&](const std::string& lines, const std::function<void()>& check) {
+    const std::string path = file(
+        "conf", "openssl_conf=a\n[a]\nssl_conf=b\n[b]\nsystem_default=c\n[c]\n" + lines + "\n");
+    const auto body = [&] {
+      OPENSSL_init_ssl(0, nullptr);
       ASSERT_EQ(CONF_modules_load_file(path.c_str(), nullptr, 0), 1);
+      check();
     };
-    configure("CipherString=ALL:!AES128:@SECLEVEL=3\nCiphersuites=TLS_AES_256_GCM_SHA384");
+    EXPECT_TRUE(passes_in_child(body)) << lines;
+  };
+  under("CipherString=ALL:!AES128:@SECLEVEL=3\nCiphersuites=TLS_AES_256_GCM_SHA384", [&] {
     for (const auto& context : {tls::Context::server(site), trusting()}) {
       const auto* ciphers = SSL_CTX_get_ciphers(context.native_handle());
       EXPECT_EQ(sk_SSL_CIPHER_num(ciphers), 5);
@@ -353,20 +357,22 @@ TEST_F(TlsTrust, TheSystemsConfigurationIsOnlyNarrowed) {
         EXPECT_EQ(SSL_CIPHER_get_bits(sk_SSL_CIPHER_value(ciphers, i), nullptr), 256);
       EXPECT_EQ(SSL_CTX_get_security_level(context.native_handle()), 3);
     }
-    for (const char* lines : {"MinProtocol=TLSv1.3", "CipherString=AES256-SHA"}) {
-      configure(lines);
-      EXPECT_EQ(SSL_CTX_get_min_proto_version(trusting().native_handle()), TLS1_3_VERSION) << lines;
-    }
-    configure("VerifyMode=Require");
+  });
+  for (const char* lines : {"MinProtocol=TLSv1.3", "CipherString=AES256-SHA"}) {
+    under(lines, [&] {
+      EXPECT_EQ(SSL_CTX_get_min_proto_version(trusting().native_handle()), TLS1_3_VERSION);
+    });
+  }
+  under("VerifyMode=Require", [&] {
     EXPECT_NE(SSL_CTX_get_verify_mode(tls::Context::server(site).native_handle()), SSL_VERIFY_NONE);
-    for (const char* lines : {"MaxProtocol=TLSv1.1", "CipherString=AES256-SHA\nMaxProtocol=TLSv1.2",
-                              "CipherString=AES256-SHA\nProtocol=-TLSv1.3"}) {
-      configure(lines);
+  });
+  for (const char* lines : {"MaxProtocol=TLSv1.1", "CipherString=AES256-SHA\nMaxProtocol=TLSv1.2",
+                            "CipherString=AES256-SHA\nProtocol=-TLSv1.3"}) {
+    under(lines, [&] {
       EXPECT_TRUE(
-          contains(message_of<std::system_error>([&] { return trusting(); }), "OPENSSL_CONF"))
-          << lines;
-    }
-  }));
+          contains(message_of<std::system_error>([&] { return trusting(); }), "OPENSSL_CONF"));
+    });
+  }
 }
 
 TEST_F(TlsTrust, ACaOfAnySizeWorksAndASmallOneIsNamedToClients) {
