@@ -60,7 +60,7 @@ add_suite(sockets
   sys/address_test.cpp)
 add_suite(model $<TARGET_OBJECTS:model_cases>)
 add_suite(coro coro/bridge_test.cpp coro/budget_test.cpp coro/compose_test.cpp coro/job_test.cpp
-  coro/model_test.cpp coro/socket_test.cpp coro/timeout_test.cpp)
+  coro/model_test.cpp coro/results_model_test.cpp coro/socket_test.cpp coro/timeout_test.cpp)
 # The model again, with optimisation on, since a compiler has miscompiled our coroutines only then.
 add_executable(coro_optimised_tests coro/model_test.cpp)
 target_link_libraries(coro_optimised_tests PRIVATE test_support)

@@ -62,6 +62,10 @@ class Forest {
     const Counted counted(frames_);
     const int choice = random_.below(20);
     const int message = next_++;
+    if (random_.one_in(20)) loop_.stall(delay());
+    // This spends the budget somewhere within what follows.
+    for (int ready = random_.one_in(20) ? 240 + random_.below(16) : 0; ready > 0; --ready)
+      co_await co::this_loop();
     if (choice < 6) {
       const auto accepted = co_await co::within(delay(), channel().send(message));
       sent(accepted.has_value(), message);

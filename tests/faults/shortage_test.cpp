@@ -103,6 +103,7 @@ TEST_F(Shortages, ACallerThatIsDroppedForLackOfMemoryIsResetAndReported) {
   server = Server(loop, "0",
                   {.on_error = [&](const std::system_error& error) { reported = error.code(); }},
                   for_server());
+  settle();
   Peer peer(server.address());
   {
     const Fault fault("new", ENOMEM, 1, Fault::Lasts::for_good);

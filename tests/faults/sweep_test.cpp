@@ -190,7 +190,7 @@ class Sweep : public testing::TestWithParam<Failures> {};
 
 TEST_P(Sweep, EndsInAClearErrorOrARecoveryAndLeaksNothing) {
   injected.most_bytes = 777;
-  Program().run();  // whatever is allocated once, for good
+  std::jthread([] { Program().run(); }).join();  // whatever is allocated once, for good
   const std::size_t descriptors = open_descriptors();
   for (const int error : GetParam().errors) {
     bool struck = true;
@@ -199,11 +199,12 @@ TEST_P(Sweep, EndsInAClearErrorOrARecoveryAndLeaksNothing) {
       const long live = live_allocations;
       {
         Program program;
-        {
+        // A thread keeps coroutines' frames for reuse until it ends.
+        std::jthread([&] {
           const Fault fault(GetParam().call, error, nth);
           program.run();
           struck = fault.struck();
-        }
+        }).join();
         ASSERT_TRUE(struck || nth > 1) << "the program never makes this call";
         ASSERT_LE(program.failures, 1);
         ASSERT_EQ(program.corrupt, 0);

@@ -31,8 +31,14 @@ Peer::Peer(const Address& address, int receive_buffer) : socket_(tcp_socket()) {
 void Peer::shake_hands(Loop& loop) {
   if (suite_protocol.make_layer == nullptr) return;
   layer_ = suite_protocol.make_layer(socket_);
-  for (const TimePoint end = real_time() + patience; !layer_->handshake(); loop.advance(0s))
+  for (const TimePoint end = real_time() + patience; !layer_->handshake();) {
     ASSERT_LT(real_time(), end) << "the handshake never ends";
+    try {
+      loop.advance(0s);
+    } catch (...) {
+      loop.post([thrown = std::current_exception()] { std::rethrow_exception(thrown); });
+    }
+  }
 }
 
 // These two use sendto and read, which the fault tests leave alone.

@@ -13,7 +13,8 @@ class Peer {
   explicit Peer(Fd socket) : socket_(std::move(socket)) {}
 
   /// Speaks the suite's protocol from now on, if it has one. It runs `loop` until our half of the
-  /// handshake is done, which leaves the server's `on_open` for a later turn.
+  /// handshake is done. In TLS 1.2 the server's `on_open` has run by then, and what that threw is
+  /// kept for a later turn.
   void shake_hands(Loop& loop);
   [[nodiscard]] const Layer* layer() const { return layer_.get(); }
 
