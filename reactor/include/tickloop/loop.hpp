@@ -48,7 +48,7 @@ struct LoopOptions {
   /// Cuts a step short after this long, so that a flood of I/O cannot delay a timer, nor a flood of
   /// timers or tasks delay I/O. The rest is kept for the next turn. Zero is off.
   AnyDuration time_slice{};
-  /// For tests: time starts at zero, and moves only in `advance`, `run_for` and `stall`.
+  /// For tests: time starts at zero, and moves only in `advance`, `run_for`, `co::run` and `stall`.
   bool manual_clock = false;
 };
 

@@ -100,7 +100,8 @@ class [[nodiscard]] All final
 
 /// Starts the operations from left to right, and gives a `std::variant` of the first result, whose
 /// `index()` says which that was. An exception wins like a result. The others are cancelled before
-/// the caller resumes. A void result is `std::monostate`. Cancelling the race cancels them all.
+/// the caller resumes. A sleep among them is a timeout, and so never beats a result that was ready.
+/// A void result is `std::monostate`. Cancelling the race cancels them all.
 template <class... Ops>
 requires(sizeof...(Ops) > 0) auto race(Ops&&... operations) {
   static_assert((detail::check_awaitable<Ops>() && ...));

@@ -43,14 +43,14 @@ ConnectionOptions for_coroutines(ConnectionOptions options) noexcept;
 
 }  // namespace detail
 
-/// A `Server` that runs the coroutine `session(Socket)` for each connection. A `SocketError` or a
-/// `TimedOut` that leaves a session ends only that one, and any other exception also leaves the
-/// loop's `run`. A session counts in `size`, `max_connections` and `shutdown`'s `done` until it has
-/// ended. It keeps its connection in use, except while all that it waits for is the next request.
-/// The end of the grace cancels it, and so does destroying the server. By default `gather`
-/// is on, and `pause_when_full` is off, since `write` waits. `on_error` is called when an accept or
-/// a TLS handshake fails, or a session does not catch the failure of its `connect`. Throws what
-/// `Server`'s constructor does.
+/// A `Server` that runs the coroutine `session(Socket)` for each connection. A `SocketError`, a
+/// `std::bad_alloc` or a `TimedOut` that leaves a session ends only that one, and any other
+/// exception also leaves the loop's `run`. A session counts in `size`, `max_connections` and
+/// `shutdown`'s `done` until it has ended. It keeps its connection in use, except while all that it
+/// waits for is the next request. The end of the grace cancels it, and so does destroying the
+/// server. By default `gather` is on, and `pause_when_full` is off, since `write` waits. `on_error`
+/// is called when an accept or a TLS handshake fails, or a session does not catch the failure of
+/// its `connect` or of an allocation. Throws what `Server`'s constructor does.
 template <class F>
 [[nodiscard]] Server serve(Loop& loop, const Address& address, F session,
                            const ConnectionOptions& connection_options = {},

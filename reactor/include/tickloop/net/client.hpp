@@ -29,9 +29,10 @@ struct ClientOptions {
   AnyDuration attempt_delay = std::chrono::milliseconds(250);
 };
 
-/// An attempt looks the name up on another thread, and tries every address. It ends in `on_error`,
-/// or in `on_open` and later `on_close`. Destroying the client closes its socket at once and runs
-/// no handler. It moves and does not copy. Loop thread only.
+/// An attempt looks the name up on another thread, and tries every address until one has opened.
+/// Those whose last connections ended badly are tried last. It ends in `on_error`, or in `on_open`
+/// and later `on_close`. Destroying the client closes its socket at once and runs no handler. It
+/// moves and does not copy. Loop thread only.
 class Client {
  public:
   /// An inert client, as one is after a move: its methods do nothing.
