@@ -157,7 +157,7 @@ Work WorkerPool::enqueue(Loop& loop, std::shared_ptr<detail::WorkItem> item,
   item->mailbox = loop.mailbox();
   item->completion = completion;
   completion->expected =
-      Core::inbox_of(item->mailbox).expect_mail(std::chrono::steady_clock::now());
+      detail::Core::inbox_of(item->mailbox).expect_mail(std::chrono::steady_clock::now());
   Work work;
   work.queue_ = queue_;
   work.item_ = item;
