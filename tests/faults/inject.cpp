@@ -135,8 +135,8 @@ int __wrap_connect(int fd, const sockaddr* address, socklen_t size) {
 
 int __real_ioctl(int fd, unsigned long request, int* count);
 int __wrap_ioctl(int fd, unsigned long request, int* count) {
-  if (test::injected.gvisor && request == SIOCOUTQNSD) return errno = ENOTTY, -1;
-  if (test::injected.gvisor && request == SIOCOUTQ) return *count = 0;
+  if (test::injected.gvisor && (request == SIOCOUTQNSD || request == SIOCOUTQ))
+    return errno = ENOTTY, -1;
   return test::Fault::strikes("ioctl") ? -1 : __real_ioctl(fd, request, count);
 }
 

@@ -3,7 +3,7 @@
 #include <tickloop/coro/pending.hpp>
 
 #include "loop/core.hpp"
-#include "sys/thread.hpp"
+#include "sys/errors.hpp"
 
 // Only a program that is linked with AddressSanitizer has this.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
@@ -115,9 +115,7 @@ void JobState::drive(Fiber* fiber) {
   budget_ = full_budget;
   if (Duty* duty = duties_.first()) duty->on_job_resumed();
   const Finally done([this] {
-    // Jobs that wake each other share the turn's budget, in which three operations count as an
-    // item.
-    if (!cancelled_) core_->charge_ready_queue((full_budget - budget_) / (3 * cost_of_operation));
+    charge_turn();
     settle();
   });
   while (fiber != nullptr && !cancelled_ && core_.loop() != nullptr) {
@@ -148,7 +146,13 @@ Fiber* JobState::on_finished() noexcept {
   return nullptr;
 }
 
+/// Jobs that wake each other share the turn's budget, in which three operations count as one item.
+void JobState::charge_turn() const noexcept {
+  if (!cancelled_) core_->charge_ready_queue((full_budget - budget_) / (3 * cost_of_operation));
+}
+
 void JobState::release() noexcept {
+  if (busy_) charge_turn();
   cancelled_ = true;
   budget_ = -overdraft;
   if (!busy_) settle();
@@ -207,13 +211,7 @@ void GroupChild::on_unwound() noexcept {
 
 void PendingBase::publish(const std::shared_ptr<PendingBase>& self) noexcept {
   self->published = true;
-  // The loop's own thread must not wait for memory, which only it could free.
-  if (Core::is_running_here(self->mailbox)) return self->waiters.release_all();
-  retry_until_memory_allows([&] {
-    self->mailbox.post([weak = std::weak_ptr(self)] {
-      if (const auto pending = weak.lock()) pending->waiters.release_all();
-    });
-  });
+  Core::inbox_of(self->mailbox).notify(self);
 }
 
 CompleterToken::~CompleterToken() {

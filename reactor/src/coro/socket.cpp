@@ -34,10 +34,6 @@ void SocketRef::destroy() noexcept { delete operator->(); }
 bool poll_read(const SocketRef& socket, InputParser& parser, Place& place, Errand& errand,
                Fiber& fiber) {
   socket->use_from(fiber);
-  if (fiber.must_pause()) {
-    place.wait(fiber);
-    return false;
-  }
   const bool done = place.has_turn() && socket->try_read(parser);
   // Beside other work, as in a proxy, there is no telling when an answer begins or ends.
   socket->set_answering(done && fiber.attends_only_to(*socket.operator->(), errand));
@@ -47,10 +43,13 @@ bool poll_read(const SocketRef& socket, InputParser& parser, Place& place, Erran
   return false;
 }
 
+std::string_view waiting_input(const SocketRef& socket) noexcept { return socket->input(); }
+
 Write::Outcome Write::poll(Fiber& fiber) {
   state->use_from(fiber);
-  if (place.has_turn() && !fiber.must_pause() && state->try_write(bytes_)) return std::monostate();
-  return place.wait(fiber);
+  if (!place.has_turn() || state->is_full() || pauses(fiber)) return place.wait(fiber);
+  state->write(bytes_);
+  return std::monostate();
 }
 
 Heartbeat::Outcome Heartbeat::poll(Fiber& fiber) {

@@ -168,10 +168,8 @@ bool SocketState::try_read(InputParser& parser) {
                         fmt::format("{} finished in the middle of a message", peer_)));
 }
 
-bool SocketState::try_write(std::string_view bytes) {
-  if (stream_ != nullptr && stream_->state().accepts_output() && stream_->full()) return false;
+void SocketState::write(std::string_view bytes) {
   if (stream_ == nullptr || !stream_->send(bytes)) throw failure();
-  return true;
 }
 
 bool SocketState::try_take_heartbeat() {

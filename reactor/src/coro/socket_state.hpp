@@ -44,7 +44,13 @@ class SocketState final : public SocketQueues, public Duty, private StreamEvents
   void drop(bool cut_short) noexcept;
 
   bool try_read(InputParser& parser);
-  bool try_write(std::string_view bytes);
+  [[nodiscard]] std::string_view input() const noexcept {
+    return stream_ != nullptr ? stream_->input() : last_input_.view();
+  }
+  [[nodiscard]] bool is_full() const noexcept {
+    return stream_ != nullptr && stream_->state().accepts_output() && stream_->full();
+  }
+  void write(std::string_view bytes);
   bool try_take_heartbeat();
   bool try_close();
 

@@ -90,15 +90,15 @@ inline void Core::run_tasks() {
 
 void Core::run_timeouts() {
   constexpr int timeouts_per_turn = 1024;
-  const TimePoint now = clock_.cached();
-  timeouts_.look(
-      now, !has_results() && timer_wake() > now && !is_inherited() && !poller_.epoll().is_ready());
+  timeouts_.look(clock_.cached(), is_idle());
   const TimePoint until = end_of_slice();
   for (int left = timeouts_per_turn; left > 0; --left) {
     ReadyItem* timeout = timeouts_.take_due();
     if (timeout == nullptr) break;
+    const bool others_wait = ready_.can_run();
     timeout->on_ready();
-    ready_.run(clock_, until);  // What one timeout leads to may be the result that the next awaits.
+    // What one timeout leads to may be the result that the next awaits.
+    if (!others_wait) ready_.run(clock_, until);
     if (until != TimePoint::max() && clock_.read() >= until) break;
   }
   finish_step();
@@ -129,12 +129,11 @@ TimePoint Core::end_of_slice() const noexcept {
   return later_by(clock_.cached(), time_slice_);
 }
 
-/// Whether anything is waiting that the epoll set does not show, timers and timeouts aside.
-inline bool Core::has_results() const noexcept {
-  return poller_.has_events() || !ready_.empty() || tasks_.has_work() || hooks_.has_new();
+/// Whether nothing at all is waiting, timeouts aside.
+bool Core::is_idle() noexcept {
+  return !has_results() && !owes_hooks() && timer_wake() > clock_.cached() && !is_inherited() &&
+         !poller_.epoll().is_ready();
 }
-
-bool Core::has_work() const noexcept { return has_results() || timeouts_.has_work(); }
 
 // The ways to run turns.
 
@@ -142,7 +141,7 @@ void Core::enter() {
   if (running_) throw std::logic_error("the loop is running already: a callback may not run it");
   if (is_inherited()) take_over();
   running_ = true;
-  inbox_->set_runner(std::this_thread::get_id());
+  runner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
   inbox_->awake();
   meter_.begin_busy_spell(clock_.refresh());
   if (embedded_) take_back_from_outer_loop();
@@ -150,7 +149,7 @@ void Core::enter() {
 
 void Core::leave() {
   running_ = false;
-  inbox_->set_runner({});
+  runner_.store({}, std::memory_order_relaxed);
   meter_.end_busy_spell(clock_.cached());
   if (embedded_) hand_over_to_outer_loop();
 }
@@ -207,7 +206,7 @@ void Core::before_fork() noexcept {
 
 void Core::after_fork(bool in_child) noexcept {
   // The thread that was running the loop is not in the child.
-  if (in_child && runs_on_another_thread()) inbox_->set_runner({});
+  if (in_child && runs_on_another_thread()) runner_.store({}, std::memory_order_relaxed);
 }
 
 void Core::before_exit() noexcept {

@@ -5,6 +5,7 @@
 // exists.
 #pragma once
 
+#include <atomic>
 #include <cassert>
 #include <memory>
 #include <thread>
@@ -30,11 +31,8 @@ class Core final : public CoreBase, private ForkParticipant {
     return ref.get();
   }
 
-  /// These two are for any thread.
+  /// For any thread.
   static Inbox& inbox_of(const Mailbox& mailbox) noexcept { return *mailbox.inbox_; }
-  static bool is_running_here(const Mailbox& mailbox) noexcept {
-    return inbox_of(mailbox).runner() == std::this_thread::get_id();
-  }
 
   /// In a debug build, this ends the program if the loop is running on another thread.
   void assert_loop_thread() const noexcept {
@@ -86,8 +84,8 @@ class Core final : public CoreBase, private ForkParticipant {
   void schedule_retry(ReadyItem& item) noexcept { ready_.push_for_retry(item, clock_.cached()); }
   void charge_ready_queue(int items) noexcept { ready_.charge(items); }
   /// For a timeout that is due. See `Timeouts::hold`.
-  void look_before(ReadyItem& timeout) noexcept {
-    timeouts_.hold(timeout);
+  void look_before(ReadyItem& timeout, TimePoint started = TimePoint::min()) noexcept {
+    timeouts_.hold(timeout, started);
     if (!running_) wake_outer_loop();
   }
   [[nodiscard]] TimePoint seen_until() const noexcept { return timeouts_.seen_until(); }
@@ -172,16 +170,21 @@ class Core final : public CoreBase, private ForkParticipant {
     return deadline <= timers_.owed_until() ? deadline : waiter_.wake_for(deadline);
   }
   [[nodiscard]] TimePoint end_of_slice() const noexcept;
-  [[nodiscard]] inline bool has_results() const noexcept;
-  [[nodiscard]] bool has_work() const noexcept;
+  /// Whether anything is waiting that the epoll set does not show, timers and timeouts aside.
+  [[nodiscard]] bool has_results() const noexcept {
+    return poller_.has_events() || !ready_.empty() || tasks_.has_work() || hooks_.has_new();
+  }
+  [[nodiscard]] bool has_work() const noexcept { return has_results() || timeouts_.has_work(); }
+  [[nodiscard]] bool owes_hooks() const noexcept { return hooks_owed_ && !hooks_.empty(); }
+  [[nodiscard]] bool is_idle() noexcept;
   [[nodiscard]] bool must_return() const noexcept {
     return (stopping_ && !tasks_.owes_tasks()) || owner == nullptr;
   }
   [[nodiscard]] bool runs_on_this_thread() const noexcept {
-    return inbox_->runner() == std::this_thread::get_id();
+    return runner_.load(std::memory_order_relaxed) == std::this_thread::get_id();
   }
   [[nodiscard]] bool runs_on_another_thread() const noexcept {
-    const std::thread::id runner = inbox_->runner();
+    const std::thread::id runner = runner_.load(std::memory_order_relaxed);
     return runner != std::thread::id() && runner != std::this_thread::get_id();
   }
 
@@ -196,6 +199,7 @@ class Core final : public CoreBase, private ForkParticipant {
   TimerSet timers_;
 
   Duration time_slice_;
+  std::atomic<std::thread::id> runner_;
   std::shared_ptr<Inbox> inbox_;
   TaskQueue tasks_;
   ReadyQueue ready_;

@@ -19,7 +19,7 @@ void Core::wake_outer_loop() noexcept {
 void Core::hand_over_to_outer_loop() {
   if (running_ || owner == nullptr) return;
   inbox_->prepare_to_sleep();
-  const bool unfinished = stopping_ || step_ != Step::begin || (hooks_owed_ && !hooks_.empty());
+  const bool unfinished = stopping_ || step_ != Step::begin || owes_hooks();
   if (unfinished || has_work()) inbox_->ring();
   if (!waiter_.has_alarm()) return;
   const auto ring_by = [this](TimePoint deadline) {

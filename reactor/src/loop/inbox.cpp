@@ -1,5 +1,7 @@
 #include "loop/inbox.hpp"
 
+#include "sys/errors.hpp"
+
 namespace tickloop::detail {
 
 Inbox::Inbox(bool manual_clock) : manual_clock_(manual_clock) { renew(); }
@@ -22,6 +24,15 @@ bool Inbox::post(Task& task) {
   ++posted_;
   announce();
   return true;
+}
+
+void Inbox::notify(std::shared_ptr<Notice> notice) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (!event_) return;
+  auto& link = mail_.first_notice ? mail_.last_notice->next : mail_.first_notice;
+  link = std::move(notice);
+  mail_.last_notice = link.get();
+  announce();
 }
 
 void Inbox::request_stop() noexcept {
@@ -64,6 +75,7 @@ void Inbox::collect(Mail& empty) noexcept {
 
 void Inbox::close() noexcept {
   Mail unread;  // It is destroyed after the unlock, as a task's destructor may post.
+  const Finally drop([&] { unread.drop_notices(); });
   const std::lock_guard lock(mutex_);
   std::swap(mail_, unread);
   event_ = {};

@@ -1,4 +1,4 @@
-// What other threads send to a loop: tasks, and requests to stop.
+// What other threads send to a loop: tasks, notices and requests to stop.
 #pragma once
 
 #include <algorithm>
@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <thread>
 #include <tickloop/callback.hpp>
+#include <tickloop/detail/intrusive_list.hpp>
 #include <utility>
 #include <vector>
 
@@ -24,7 +24,18 @@ class Inbox {
  public:
   struct Mail {
     std::vector<Task> tasks;
+    std::shared_ptr<Notice> first_notice;
+    Notice* last_notice = nullptr;
     bool stop = false;
+
+    /// Null if none is left.
+    std::shared_ptr<Notice> take_notice() noexcept {
+      return std::exchange(first_notice, first_notice ? std::move(first_notice->next) : nullptr);
+    }
+    /// One at a time, as a long chain of destructors would overflow the stack.
+    void drop_notices() noexcept {
+      while (take_notice()) continue;
+    }
   };
 
   /// It is null on the real clock.
@@ -35,10 +46,7 @@ class Inbox {
   // Any thread.
   bool post(Task& task);
   void request_stop() noexcept;
-  /// The thread that is running the loop, if one is.
-  [[nodiscard]] std::thread::id runner() const noexcept {
-    return runner_.load(std::memory_order_relaxed);
-  }
+  void notify(std::shared_ptr<Notice> notice) noexcept;
   /// Says that mail is to come, for as long as the result exists and until the real time that it
   /// holds. The manual clock stands still meanwhile, or a timeout would beat even an instant
   /// answer.
@@ -46,9 +54,6 @@ class Inbox {
   [[nodiscard]] bool expects_mail() noexcept;
 
   // The loop's thread.
-  void set_runner(std::thread::id runner) noexcept {
-    runner_.store(runner, std::memory_order_relaxed);
-  }
   [[nodiscard]] int fd() const noexcept { return event_.get(); }
   [[nodiscard]] bool has_mail() const noexcept { return has_mail_.load(); }
   /// Asks senders for a wake-up from now on. False if there is mail already.
@@ -76,7 +81,6 @@ class Inbox {
   Descriptor event_;  // It is empty once the inbox is closed.
   std::uint64_t posted_ = 0;
   std::vector<std::weak_ptr<const TimePoint>> expected_;
-  std::atomic<std::thread::id> runner_;
   bool manual_clock_;
   std::atomic<bool> has_mail_ = false;
   std::atomic<bool> asleep_ = false;
@@ -110,6 +114,7 @@ class TaskQueue {
       if (until != TimePoint::max() && clock.read() >= until) break;
     }
     if (next_ < batch_.tasks.size()) return false;
+    while (batch_.first_notice) batch_.take_notice()->on_delivery();
     // The vector is used again, unless a burst has made it large.
     if (batch_.tasks.capacity() > 16 * tasks_per_turn) batch_.tasks = std::vector<Task>();
     batch_.tasks.clear();
@@ -118,7 +123,7 @@ class TaskQueue {
   }
 
   /// Destroys the tasks. The batch is taken out first, since their destructors may come back here.
-  void clear() noexcept { const Inbox::Mail unread = std::exchange(batch_, {}); }
+  void clear() noexcept { std::exchange(batch_, {}).drop_notices(); }
 
  private:
   static constexpr std::size_t tasks_per_turn = 1024;

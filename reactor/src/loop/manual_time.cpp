@@ -50,6 +50,10 @@ void ManualTime::run() {
     while (!core_.must_return()) {
       core_.turn(TimePoint::min());
       if (!is_settled() || core_.must_return()) continue;
+      // A periodic timer takes it this far while we wait for something that the clock cannot bring.
+      if (clock_.read().time_since_epoch() > std::chrono::years(250))
+        throw std::logic_error(
+            "co::run: the manual clock has run out; is the coroutine waiting for another thread?");
       // With no deadline to move to, only a descriptor or another thread can bring more work.
       next_deadline() < Clock::end_of_time ? move_on(Clock::end_of_time)
                                            : core_.turn(TimePoint::max());
@@ -69,7 +73,7 @@ void ManualTime::settle_instant(TimePoint end) {
     if (is_settled()) return;
     // A callback may have stalled. Past the end, only the timers that were due by then are owed.
     const TimePoint now = clock_.read();
-    if (now > end && core_.timer_wake() > end && !core_.timeouts_.has_work()) return;
+    if (now > end && core_.timer_wake() > end && !core_.timeouts_.owes_any_by(end)) return;
     turns = std::exchange(instant, now) == now ? turns + 1 : 0;
     if (turns == max_turns) {
       throw std::logic_error(

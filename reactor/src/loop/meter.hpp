@@ -101,12 +101,14 @@ class Meter {
     return {};
   }
 
-  /// The longest recent time in which results may have piled up. Unlike a stall, that includes an
-  /// outer loop's wait, since we cannot tell how promptly it woke us.
-  [[nodiscard]] Stall longest_absence(TimePoint now) const noexcept {
-    Stall longest{now, now - polled_at_};
+  /// The longest recent time in which results may have piled up, of those that ended after `since`.
+  /// Unlike a stall, that includes an outer loop's wait, since we cannot tell how promptly it woke
+  /// us.
+  [[nodiscard]] Duration longest_absence(TimePoint now,
+                                         TimePoint since = TimePoint::min()) const noexcept {
+    Duration longest = now - polled_at_;
     const auto include = [&](Stall stall) {
-      if (stall.length > longest.length && is_recent(stall, now)) longest = stall;
+      if (stall.end > since && is_recent(stall, now)) longest = std::max(longest, stall.length);
     };
     include(between_runs_);
     std::for_each_n(stalls_.begin(), stall_count_, include);

@@ -14,16 +14,17 @@ void Timeouts::look(TimePoint now, bool idle) noexcept {
     due_.take_all(waiting_);
     seen_until_ = now;
     began_.reset();
-    wanted_ = false;
+    wanted_since_ = TimePoint::max();
   } else if (began_ && round_is_over()) {
     if (++rounds_ < least_rounds || (now <= ends_ && rounds_ < most_rounds)) return begin_round();
     due_.take_all(looking_);
     seen_until_ = *std::exchange(began_, std::nullopt);
   }
-  if (began_ || !std::exchange(wanted_, false)) return;
+  if (began_ || wanted_since_ == TimePoint::max()) return;
   looking_.take_all(waiting_);
   began_ = now;
-  ends_ = later_by(now, meter_.longest_absence(now).length);
+  ends_ = later_by(now, meter_.longest_absence(now, wanted_since_));
+  wanted_since_ = TimePoint::max();
   rounds_ = 0;
   begin_round();
 }
@@ -44,14 +45,15 @@ bool Timeouts::round_is_over() noexcept {
 }
 
 ReadyItem* Timeouts::take_due() noexcept {
-  has_work_ = wanted_ || began_ || !due_.empty();
+  has_work_ = wanted_since_ != TimePoint::max() || began_ || !due_.empty();
   return due_.pop_front();
 }
 
 void Timeouts::clear() noexcept {
   for (auto* list : {&waiting_, &looking_, &due_}) list->clear();
   began_.reset();
-  has_work_ = wanted_ = false;
+  wanted_since_ = TimePoint::max();
+  has_work_ = false;
 }
 
 void TimeLimit::start(Loop& loop, Duration delay, Task callback) {
@@ -60,8 +62,9 @@ void TimeLimit::start(Loop& loop, Duration delay, Task callback) {
 
 void TimeLimit::start_at(Loop& loop, TimePoint deadline, Task callback) {
   if (timer_.loop() == nullptr)
-    timer_ = Timer(loop, [this] { Core::of(*timer_.loop()).look_before(*this); });
+    timer_ = Timer(loop, [this] { Core::of(*timer_.loop()).look_before(*this, started_); });
   timer_.start_at(deadline);
+  started_ = Core::of(loop).clock().cached();
   unlink();
   callback_ = std::move(callback);
 }

@@ -28,9 +28,16 @@ class Timeouts {
   [[nodiscard]] TimePoint seen_until() const noexcept { return seen_until_; }
   [[nodiscard]] bool has_work() const noexcept { return has_work_; }
 
-  /// Asks for a look. The item runs after that, unless it is queued somewhere already.
-  void hold(ReadyItem& item) noexcept {
-    has_work_ = wanted_ = true;
+  /// Whether a timeout that was due by `time` may have yet to act.
+  [[nodiscard]] bool owes_any_by(TimePoint time) const noexcept {
+    return has_work_ && (seen_until_ < time || !due_.empty());
+  }
+
+  /// Asks for a look. The item runs after that, unless it is queued somewhere already. The timeout
+  /// began no earlier than `started`.
+  void hold(ReadyItem& item, TimePoint started) noexcept {
+    has_work_ = true;
+    wanted_since_ = std::min(wanted_since_, started);
     if (!item.linked()) waiting_.push_back(item);
   }
 
@@ -57,7 +64,7 @@ class Timeouts {
   IntrusiveList<ReadyItem> due_;
   TimePoint seen_until_ = TimePoint::min();
   bool has_work_ = false;
-  bool wanted_ = false;
+  TimePoint wanted_since_ = TimePoint::max();  // When the oldest of those waiting began.
 
   // The look that is under way.
   std::optional<TimePoint> began_;

@@ -10,11 +10,12 @@ namespace tickloop::detail {
 
 /// A name that getaddrinfo is being asked for. It is linked while a call waits for a thread.
 struct Query : ListLink<Query> {
-  Address name;          // Its port is zero.
-  TimePoint asked_at;    // This is for the newest call.
-  int calls = 0;         // Those that are under way.
-  unsigned newest = 0;   // Calls are numbered as they begin.
-  bool trusted = false;  // The newest call is still to answer, and nobody has given up on it.
+  Address name;             // Its port is zero.
+  TimePoint asked_at;       // This is for the newest call.
+  int calls = 0;            // Those that are under way.
+  unsigned newest = 0;      // Calls are numbered as they begin.
+  bool trusted = false;     // The newest call is still to answer, and nobody has given up on it.
+  bool wants_call = false;  // Someone has asked since, when there was no thread to spare.
   std::list<std::shared_ptr<ResolveRequest::Asker>> askers;
 };
 
@@ -51,15 +52,14 @@ class Resolver final : ForkParticipant {
     std::list<std::shared_ptr<Asker>> entry{asker};
     const std::lock_guard lock(mutex_);
     auto found = queries_.find(name);
-    if (found == queries_.end() || needs_another_call(found->second)) {
+    if (found == queries_.end() || (!found->second.trusted && threads_ < threads_for_repeats)) {
       add_thread();
       found = queries_.try_emplace(name).first;
       found->second.name = name;
-      found->second.asked_at = std::chrono::steady_clock::now();
-      found->second.trusted = true;
-      waiting_.push_back(found->second);
+      queue_call(found->second);
     }
     Query& query = found->second;
+    query.wants_call = !query.trusted;
     asker->query = &query;
     asker->position = entry.begin();
     query.askers.splice(query.askers.end(), entry);
@@ -78,16 +78,29 @@ class Resolver final : ForkParticipant {
 
  private:
   static constexpr int most_threads = 16;
+  // A name that always hangs must leave threads for the others.
+  static constexpr int threads_for_repeats = 12;
 
-  /// A name that always hangs must leave threads for the others.
-  [[nodiscard]] bool needs_another_call(const Query& query) const noexcept {
-    return !query.trusted && threads_ < most_threads * 3 / 4;
+  void queue_call(Query& query) noexcept {
+    query.asked_at = std::chrono::steady_clock::now();
+    query.trusted = true;
+    query.wants_call = false;
+    waiting_.push_back(query);
+  }
+
+  Query* next_query() noexcept {
+    for (auto each = queries_.begin(); waiting_.empty() && each != queries_.end(); ++each) {
+      Query& query = each->second;
+      if (query.wants_call && (query.calls == 0 || threads_ <= threads_for_repeats))
+        queue_call(query);
+    }
+    return waiting_.pop_front();
   }
 
   void forget_if_unwanted(Query& query) noexcept {
     if (!query.askers.empty()) return;
     query.unlink();
-    query.trusted = false;
+    query.trusted = query.wants_call = false;
     if (query.calls == 0) queries_.erase(Address(query.name));
   }
 
@@ -103,7 +116,7 @@ class Resolver final : ForkParticipant {
 
   void work() {
     std::unique_lock lock(mutex_);
-    while (Query* query = waiting_.pop_front()) {
+    while (Query* query = next_query()) {
       const Address name = query->name;
       const unsigned number = ++query->newest;
       ++query->calls;
@@ -113,7 +126,8 @@ class Resolver final : ForkParticipant {
       lock.lock();
       --query->calls;
       // The failure of a call that was given up on says nothing of the one that has followed it.
-      const bool superseded = query->linked() || (number != query->newest && query->trusted);
+      const bool superseded =
+          query->linked() || query->wants_call || (number != query->newest && query->trusted);
       std::list<std::shared_ptr<Asker>> askers;
       if (!result->error || !superseded) askers.swap(query->askers);
       for (const auto& asker : askers) asker->query = nullptr;

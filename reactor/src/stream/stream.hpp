@@ -144,6 +144,7 @@ class Stream final : public Connection,
   template <class Parser>
   inline void consume(std::string_view fresh, Leftover& left, Parser parser);
   [[nodiscard]] bool has_input() const noexcept { return !input_.empty(); }
+  [[nodiscard]] std::string_view input() const noexcept { return input_.view(); }
   /// Gives up the input that has not been taken, unless the program has discarded it.
   [[nodiscard]] InputBuffer release_input() noexcept;
   /// Undoes `pause`, without offering `on_data` the input again.

@@ -70,9 +70,7 @@ std::optional<std::size_t> StreamSocket::unsent_bytes() const noexcept {
 }
 
 std::optional<std::size_t> StreamSocket::unacknowledged_bytes() const noexcept {
-  const auto count = count_bytes(fd(), SIOCOUTQ);
-  // gVisor answers this with zero whatever it holds, and gives itself away by lacking the other.
-  return tcp_ && count == 0U && !count_bytes(fd(), SIOCOUTQNSD) ? std::nullopt : count;
+  return count_bytes(fd(), SIOCOUTQ);
 }
 
 KernelOutput StreamSocket::kernel_output() const noexcept {

@@ -67,7 +67,7 @@ class StreamSocket : public Socket {
   [[nodiscard]] int take_error() noexcept;
 
   [[nodiscard]] bool has_unread_bytes() const noexcept;
-  /// This and the next are empty if the kernel cannot tell.
+  /// This and the next are empty if the kernel cannot tell, as gVisor cannot for TCP.
   [[nodiscard]] std::optional<std::size_t> unsent_bytes() const noexcept;
   /// The unsent bytes, and those that are on their way. A FIN counts as one.
   [[nodiscard]] std::optional<std::size_t> unacknowledged_bytes() const noexcept;

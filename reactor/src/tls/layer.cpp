@@ -127,7 +127,7 @@ class TlsLayer final : public Layer {
   /// handshake, so this cannot keep one going.
   void allow_for_our_delay() noexcept {
     const TimePoint now = core_.read_clock();
-    if (now >= input_due || core_.meter().longest_absence(now).length > timeout() / 8)
+    if (now >= input_due || core_.meter().longest_absence(now) > timeout() / 8)
       input_due = unless_off(now, timeout());
   }
   [[nodiscard]] Duration timeout() const noexcept {

@@ -26,14 +26,14 @@ class ChannelState {
     if (size_ == ring_.size()) grow();
     at(size_).emplace(std::move(message));
     ++size_;
-    receivers.wake_first();
+    receivers.wake_another();
   }
   std::optional<T> pop() {
     std::optional<T> message = std::move(at(0));
     at(0).reset();
     ++first_;
     --size_;
-    senders.wake_first();
+    senders.wake_another();
     return message;
   }
 

@@ -48,6 +48,7 @@ class [[nodiscard]] Race final
     typename Race::Outcome outcome;
     const auto try_part = [&](auto index) {
       auto& part = std::get<index>(this->parts);
+      if (is_outrun(part)) return false;
       if (auto result = part.poll(fiber))
         outcome.emplace(std::in_place_index<index>, std::move(*result));
       // A part that is paused will win in the next turn, so those after it must not begin.
@@ -60,6 +61,21 @@ class [[nodiscard]] Race final
     if (!this->any_index(try_if_done)) this->any_index(try_part);
     return outcome;
   }
+  [[nodiscard]] bool is_paused() const noexcept {
+    return this->any_index([this](auto index) { return std::get<index>(this->parts).is_paused(); });
+  }
+
+ private:
+  /// Several sleeps can have ended by the time that we are polled, and the earliest must win.
+  template <class Each>
+  [[nodiscard]] bool is_outrun(const Each& part) const noexcept {
+    return this->any_index(
+        [&](auto index) { return ends_before(std::get<index>(this->parts), part); });
+  }
+  static bool ends_before(const Limit& a, const Limit& b) noexcept {
+    return a.deadline() && a.deadline() < b.deadline();
+  }
+  static bool ends_before(const auto& /*a*/, const auto& /*b*/) noexcept { return false; }
 };
 
 template <class... Ops>

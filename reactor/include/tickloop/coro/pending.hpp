@@ -13,7 +13,9 @@ namespace tickloop::co {
 namespace detail {
 
 /// Whoever claims it first writes the result, and then publishes it.
-struct PendingBase {
+struct PendingBase : tickloop::detail::Notice {
+  virtual ~PendingBase() = default;
+  void on_delivery() noexcept override { waiters.release_all(); }
   bool claim() noexcept { return !claimed.exchange(true); }
   static void publish(const std::shared_ptr<PendingBase>& self) noexcept;
 

@@ -72,7 +72,7 @@ class Semaphore {
     ~Permit() {
       if (!state_) return;
       ++state_->count;
-      state_->waiters.wake_first();
+      state_->waiters.wake_another();
     }
 
    private:

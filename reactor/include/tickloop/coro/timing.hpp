@@ -75,6 +75,10 @@ class Limit final : public Operation<void> {
     return std::nullopt;
   }
   void stop() noexcept { limit_.stop(); }
+  /// It has none until it has been polled.
+  [[nodiscard]] std::optional<TimePoint> deadline() const noexcept {
+    return started_ ? std::optional(limit_.deadline()) : std::nullopt;
+  }
 
  private:
   Wakeup when_;

@@ -1,6 +1,8 @@
 // A doubly linked list whose links are inside its elements, so that linking never allocates.
 #pragma once
 
+#include <memory>
+
 namespace tickloop::detail {
 
 template <class T, class Tag>
@@ -73,19 +75,24 @@ class IntrusiveList {
     link->unlink();
     return element(link);
   }
-  /// Moves all of the other list to the end of this one.
-  void take_all(IntrusiveList& other) noexcept {
-    while (!other.empty()) {
-      Link& link = *other.head_.next_;
-      link.unlink();
-      push_back(link);
-    }
-  }
+  /// These two move all of the other list to the end or the front of this one.
+  void take_all(IntrusiveList& other) noexcept { splice_before(head_, other); }
+  void take_all_to_front(IntrusiveList& other) noexcept { splice_before(*head_.next_, other); }
   void clear() noexcept {
     while (!empty()) head_.next_->unlink();
   }
 
  private:
+  static void splice_before(Link& next, IntrusiveList& other) noexcept {
+    if (other.empty()) return;
+    Link& first = *other.head_.next_;
+    Link& last = *other.head_.previous_;
+    other.head_.next_ = other.head_.previous_ = &other.head_;
+    first.previous_ = next.previous_;
+    next.previous_->next_ = &first;
+    last.next_ = &next;
+    next.previous_ = &last;
+  }
   T* element(Link* link) const noexcept { return link == &head_ ? nullptr : static_cast<T*>(link); }
 
   Link head_;
@@ -99,6 +106,18 @@ class ReadyItem : public ListLink<ReadyItem> {
 
  protected:
   ~ReadyItem() = default;
+};
+
+/// News for a loop that any thread can send, once. Unlike a task, sending it needs no memory.
+class Notice {
+ public:
+  /// This is called on the loop's thread.
+  virtual void on_delivery() noexcept = 0;
+
+  std::shared_ptr<Notice> next;
+
+ protected:
+  ~Notice() = default;
 };
 
 }  // namespace tickloop::detail

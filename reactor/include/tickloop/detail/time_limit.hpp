@@ -31,6 +31,7 @@ class TimeLimit final : ReadyItem {
 
   Timer timer_;
   Task callback_;
+  TimePoint started_;
 };
 
 }  // namespace tickloop::detail

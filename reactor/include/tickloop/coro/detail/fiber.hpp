@@ -227,6 +227,7 @@ class JobState : public OwningFiber {
 
   Fiber* on_finished() noexcept override;
   void drive(Fiber* fiber);
+  void charge_turn() const noexcept;
   void settle() noexcept;
   void report_to_duties() noexcept;
   /// Operations that are always ready must not keep the loop from its other work, so each has a

@@ -82,15 +82,21 @@ class Place;
 /// The operations that wait for one thing, in the order in which they came.
 class WaitQueue {
  public:
-  [[nodiscard]] bool empty() const noexcept { return places_.empty(); }
+  [[nodiscard]] bool empty() const noexcept { return woken_.empty() && asleep_.empty(); }
   inline void wake_first() const noexcept;
+  /// There is one more of what they wait for. Waking a waiter for each, and not only the first,
+  /// puts all who have a result in the ready queue, where a timeout lets them finish.
+  inline void wake_another() noexcept;
   /// Empties the queue, and marks each waiter as `released`.
   inline void release_all() noexcept;
 
  private:
   friend Place;
 
-  IntrusiveList<Place> places_;
+  [[nodiscard]] inline Place* first() const noexcept;
+
+  IntrusiveList<Place> woken_;  // These come before the others.
+  IntrusiveList<Place> asleep_;
 };
 
 /// An operation's place in a queue. The queue must outlive it.
@@ -102,15 +108,17 @@ class Place : public ListLink<Place> {
   ~Place() { leave(); }
 
   /// Whether nobody is ahead of us.
-  [[nodiscard]] bool has_turn() const noexcept {
-    return queue_.empty() || queue_.places_.first() == this;
-  }
+  [[nodiscard]] bool has_turn() const noexcept { return queue_.empty() || queue_.first() == this; }
   [[nodiscard]] bool released() const noexcept { return fiber_ != nullptr && !linked(); }
 
   /// Joins the queue, unless we are in it. Returns what a `poll` that must wait returns.
   std::nullopt_t wait(Fiber& fiber) noexcept {
     fiber_ = &fiber;
-    if (!linked()) queue_.places_.push_back(*this);
+    if (!linked()) {
+      queue_.asleep_.push_back(*this);
+    } else if (queue_.woken_.first() == this) {
+      queue_.asleep_.take_all_to_front(queue_.woken_);  // There is nothing for the rest either.
+    }
     return std::nullopt;
   }
   /// Wakes the next waiter if we were first, since we may have been woken for something that we
@@ -119,7 +127,7 @@ class Place : public ListLink<Place> {
     if (!linked()) return;
     const bool was_first = has_turn();
     unlink();
-    if (was_first) queue_.wake_first();
+    if (was_first) queue_.wake_another();
   }
 
  private:
@@ -129,12 +137,25 @@ class Place : public ListLink<Place> {
   Fiber* fiber_ = nullptr;
 };
 
+inline Place* WaitQueue::first() const noexcept {
+  return (woken_.empty() ? asleep_ : woken_).first();
+}
+
 inline void WaitQueue::wake_first() const noexcept {
-  if (const Place* first = places_.first()) first->fiber_->wake();
+  if (const Place* place = first()) place->fiber_->wake();
+}
+
+inline void WaitQueue::wake_another() noexcept {
+  if (!woken_.empty()) wake_first();
+  if (asleep_.empty()) return;
+  Place* place = asleep_.pop_front();
+  woken_.push_back(*place);
+  place->fiber_->wake();
 }
 
 inline void WaitQueue::release_all() noexcept {
-  while (const Place* place = places_.pop_front()) place->fiber_->wake();
+  woken_.take_all(asleep_);
+  while (const Place* place = woken_.pop_front()) place->fiber_->wake();
 }
 
 /// An operation that waits in a queue which belongs to `State`, and keeps that state alive.
@@ -142,20 +163,18 @@ template <class T, class StatePtr>
 class QueuedOperation : public Operation<T> {
  public:
   void stop() noexcept { place.leave(); }
-  [[nodiscard]] bool is_paused() const noexcept { return paused_; }
+  [[nodiscard]] bool is_paused() const noexcept { return paused; }
 
  protected:
   QueuedOperation(StatePtr shared, WaitQueue& queue) noexcept
       : state(std::move(shared)), place(queue) {}
 
   /// For a poll that has found its result ready.
-  bool pauses(Fiber& fiber) noexcept { return paused_ = fiber.must_pause(); }
+  bool pauses(Fiber& fiber) noexcept { return paused = fiber.must_pause(); }
 
   StatePtr state;
   Place place;
-
- private:
-  bool paused_ = false;
+  bool paused = false;
 };
 
 /// g++ 12 destroys a lambda's captures twice if the lambda is written inside a `co_await`

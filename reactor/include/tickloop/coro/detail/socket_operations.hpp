@@ -54,6 +54,8 @@ class InputParser {
 /// True if the parser has a message, or the input has ended cleanly. Otherwise it waits, or throws.
 bool poll_read(const SocketRef& socket, InputParser& parser, Place& place, Errand& errand,
                Fiber& fiber);
+/// The input that a read would be shown now.
+std::string_view waiting_input(const SocketRef& socket) noexcept;
 
 template <class T>
 class ReadOperation : public QueuedOperation<T, SocketRef>, protected InputParser {
@@ -67,7 +69,14 @@ class ReadOperation : public QueuedOperation<T, SocketRef>, protected InputParse
   explicit ReadOperation(SocketQueues& socket) noexcept
       : ReadOperation::QueuedOperation(SocketRef(socket), socket.readers) {}
 
-  bool try_read(Fiber& fiber) { return poll_read(this->state, *this, this->place, errand_, fiber); }
+  bool try_read(Fiber& fiber) {
+    if (!fiber.must_pause()) return poll_read(this->state, *this, this->place, errand_, fiber);
+    this->paused = this->place.has_turn() && surely_ends(waiting_input(this->state));
+    this->place.wait(fiber);
+    return false;
+  }
+  /// Whether this input is known to hold a message, without asking a parser of the program's.
+  [[nodiscard]] virtual bool surely_ends(std::string_view input) const noexcept = 0;
 
  private:
   Errand errand_;
@@ -96,6 +105,11 @@ class [[nodiscard]] Read final : public ReadOperation<Parsed<Parser>> {
     if (message) message_->emplace(std::move(*message));
     return message.has_value();
   }
+  [[nodiscard]] bool surely_ends(std::string_view input) const noexcept override {
+    if constexpr (requires { parser_.tickloop_finds_message(input); })
+      return parser_.tickloop_finds_message(input);
+    return false;
+  }
 
   Parser parser_;
   Parsed<Parser>* message_ = nullptr;
@@ -105,11 +119,15 @@ struct TakeSome {
   std::optional<std::string> operator()(Input& input) const {
     return input.empty() ? std::nullopt : std::optional<std::string>(input.take_all());
   }
+  static bool tickloop_finds_message(std::string_view input) noexcept { return !input.empty(); }
 };
 
 struct TakeCount {
   std::optional<std::string> operator()(Input& input) const {
     return std::optional<std::string>(input.take(count));
+  }
+  [[nodiscard]] bool tickloop_finds_message(std::string_view input) const noexcept {
+    return input.size() >= count;
   }
 
   std::size_t count;
@@ -118,6 +136,9 @@ struct TakeCount {
 struct TakeLine {
   std::optional<std::string> operator()(Input& input) const {
     return std::optional<std::string>(input.take_line());
+  }
+  static bool tickloop_finds_message(std::string_view input) noexcept {
+    return input.find('\n') != std::string_view::npos;
   }
 };
 
@@ -133,6 +154,9 @@ class [[nodiscard]] ReadInto final : public ReadOperation<std::size_t> {
     count_ = input.view().copy(buffer_.data(), buffer_.size());
     input.take(count_);
     return count_ > 0 || buffer_.empty();
+  }
+  [[nodiscard]] bool surely_ends(std::string_view input) const noexcept override {
+    return !input.empty();
   }
 
   std::span<char> buffer_;
