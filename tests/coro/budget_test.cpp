@@ -83,6 +83,35 @@ TEST_F(Budgets, TheSamePartWinsARace) {
       [] {});
 }
 
+TEST_F(Budgets, SoDoesAReadOrAWrite) {
+  const Server server = co::serve(loop, "0", [this](co::Socket peer) -> Async<> {
+    for (int line = 0; line < 1000; ++line) {
+      if (line == 0) co_await peer.read(1);
+      const auto read = co_await co::race(co::race(peer.read_line()), nothing());
+      const auto written = co_await co::race(peer.write("x"), nothing());
+      if (read.index() + written.index() > 0) log += "lost ";
+      if (line % 3 == 0) co_await co::this_loop();
+    }
+    log += "done";
+  });
+  const Peer peer(server.address());
+  peer.write(std::string(1001, '\n'));
+  EXPECT_TRUE(run_until(loop, [&] { return log.ends_with("done"); }));
+  EXPECT_EQ(log, "done");
+}
+
+TEST_F(Budgets, CoverAJobThatReplacesItself) {
+  int operations = 0;
+  co::Job job;
+  const std::function<Async<>()> body = [&]() -> Async<> {
+    for (int i = 0; i < 200; ++i, ++operations) co_await co::this_loop();
+    job = co::spawn(loop, body);
+  };
+  job = co::spawn(loop, body);
+  loop.poll();
+  EXPECT_LE(operations, 7000);
+}
+
 TEST_F(Budgets, AreSharedByCoroutinesThatWakeEachOther) {
   for (const std::size_t capacity : {1U, 3U, 100U, 100'000U}) {
     co::Channel<int> pipe(capacity);

@@ -16,6 +16,14 @@ class LastLook : public Coroutines {
       log += finished ? "+" : "-";
     });
   }
+  /// From now on, every turn spends the whole budget of the ready queue.
+  void keep_busy() {
+    for (int i = 0; i < 30; ++i) {
+      jobs.push_back(co::spawn(loop, []() -> Async<> {
+        for (int count = 0;; ++count) co_await co::this_loop();
+      }));
+    }
+  }
   void stall_in_a_timer() {
     loop.after(1s, [this] { loop.stall(11s); });
     loop.advance(1s);
@@ -82,6 +90,87 @@ TEST_F(LastLook, FindsMoreResultsThanATurnTakesEvenIfTheLoopIsNeverIdle) {
   EXPECT_EQ(log, std::string(count, '+'));
 }
 
+TEST_F(LastLook, FindsAMessageForEachOfManyReceiversOnABusyLoop) {
+  co::Channel<int> channel(200);
+  for (int i = 0; i < 200; ++i) start_timed([&]() -> Async<> { co_await channel.receive(); });
+  keep_busy();
+  for (int i = 0; i < 200; ++i) channel.try_send(i);
+  loop.stall(10s);
+  const BeforeWait slow_turns(loop, [this] { loop.stall(20s); });
+  EXPECT_TRUE(run_until(loop, [&] { return log.size() == 200; }));
+  EXPECT_EQ(log, std::string(200, '+'));
+}
+
+TEST_F(LastLook, FindsWhatAHookHasYetToFlush) {
+  co::Event event;
+  bool batched = false;
+  const BeforeWait flush(loop, [&] {
+    if (batched) event.set();
+  });
+  start_timed([&] { return event.wait(); });
+  loop.after(1s, [&] { batched = true; });
+  loop.stall(11s);
+  loop.advance(0s);
+  EXPECT_EQ(log, "+");
+}
+
+TEST_F(LastLook, LetsTheEarlierSleepWinARaceOnABusyLoop) {
+  start([this]() -> Async<> {
+    const auto first = co_await co::race(co::sleep(2s), co::sleep(1s));
+    log = std::to_string(first.index());
+  });
+  keep_busy();
+  loop.stall(3s);
+  const BeforeWait slow_turns(loop, [this] { loop.stall(20s); });
+  EXPECT_TRUE(run_until(loop, [&] { return !log.empty(); }));
+  EXPECT_EQ(log, "1");
+}
+
+TEST_F(LastLook, DoesNotKeepAdvanceFromEnding) {
+  loop.every(10ms, [this] { loop.stall(15ms); });
+  for (const Duration limit : {10ms, 20ms}) {
+    jobs.push_back(co::spawn(loop, [this, limit]() -> Async<> {
+      for (co::Event never; elapsed() < 1min;) co_await co::within(limit, never.wait());
+    }));
+  }
+  loop.advance(1s);
+  EXPECT_LT(elapsed(), 2s);
+}
+
+TEST(LastLookWithASlice, RunsManyTimeoutsInATurnBesideSlowCoroutines) {
+  Loop loop({.time_slice = 1ms, .manual_clock = true});
+  int expired = 0;
+  std::array<co::Event, 2> events;
+  std::vector<co::Job> jobs;
+  for (int i = 0; i < 500; ++i) {
+    jobs.push_back(co::spawn(loop, [&]() -> Async<> {
+      co_await co::within(5ms, co::sleep(1h));
+      ++expired;
+    }));
+  }
+  for (const std::size_t side : {0U, 1U}) {
+    jobs.push_back(co::spawn(loop, [&, side]() -> Async<> {
+      for (co::Event& mine = events[side];; mine.reset()) {
+        loop.stall(100us);
+        events[1 - side].set();
+        co_await mine.wait();
+      }
+    }));
+  }
+  for (int turn = 0; turn < 50; ++turn) loop.poll();
+  EXPECT_EQ(expired, 500);
+}
+
+TEST_F(LastLook, AllowsNothingForAStallThatWasOverBeforeTheTimeoutBegan) {
+  keep_busy();
+  loop.stall(1h);
+  loop.poll();
+  const BeforeWait slow_turns(loop, [this] { loop.stall(1s); });
+  jobs.push_back(co::spawn(loop, [this]() -> Async<> { co_await co::within(5s, co::sleep(24h)); }));
+  EXPECT_TRUE(run_until(loop, [&] { return !jobs.back().active(); }));
+  EXPECT_LT(elapsed(), 1h + 1min);
+}
+
 TEST_F(LastLook, LetsAnInnerTimeoutBeHandledFirst) {
   start_timed([]() -> Async<> { co_await co::within(5s, co::sleep(1h)); });
   stall_in_a_timer();
@@ -144,6 +233,12 @@ TEST_F(Coroutines, RunOnTheManualClockWaitsForAThreadAndHasNoLimitOnTurns) {
     for (int turn = 0; turn < 101'000; ++turn) co_await co::yield();
   });
   EXPECT_EQ(elapsed(), 0s);
+}
+
+TEST_F(Coroutines, RunSaysSoIfItHasUsedUpTheManualClock) {
+  loop.every(std::chrono::years(1), [] {});
+  co::Event never;
+  EXPECT_THROW(co::run(loop, [&]() -> Async<> { co_await never.wait(); }), std::logic_error);
 }
 
 TEST_F(Coroutines, TheManualClockWaitsForAPool) {

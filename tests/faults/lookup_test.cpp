@@ -184,6 +184,37 @@ TEST_F(Lookups, ANamesFirstAddressThatAcceptsAndClosesIsTriedLast) {
   EXPECT_EQ(opened.size(), 1U);
 }
 
+TEST_F(Lookups, ABadAddressThatIsNearDoesNotOutrunAGoodNameThatIsSlow) {
+  start();
+  const Server bad(loop, "0",
+                   {.on_open = [this](Connection& peer) { log += "bad", peer.close(); }});
+  Client client(loop, bad.address(), {}, {}, {.reconnect = true});
+  client.add_address(named("slow"));
+  client.connect();
+  loop.advance(450ms);
+  hanging = false;
+  EXPECT_TRUE(run_until(loop, [&] { return opened.size() == 1; }));
+  EXPECT_EQ(log, "bad");
+}
+
+TEST_F(Lookups, ARetryThatFoundNoThreadToSpareStartsOnceOneIs) {
+  std::atomic<bool> busy = true;
+  injected.look_up = [&] {
+    const bool first = ++calls == 1;
+    while (first ? hanging.load() : busy.load()) std::this_thread::sleep_for(1ms);
+    return 0;
+  };
+  std::vector<Lookup> lookups(12);
+  for (std::size_t i = 0; i < 12; ++i) {
+    lookups[i] = look_up(fmt::format("name{}:1", i));
+    ASSERT_TRUE(run_until(loop, [&] { return calls == static_cast<int>(i) + 1; }));
+  }
+  lookups[0] = {};
+  lookups[0] = look_up("name0:1");
+  busy = false;
+  EXPECT_TRUE(run_until(loop, [&] { return answers.size() == 12; }));
+}
+
 TEST_F(Lookups, LoopsOnSeveralThreadsShareAndCancelThem) {
   std::atomic<int> answered = 0;
   std::array<std::jthread, 4> askers;

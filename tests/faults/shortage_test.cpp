@@ -87,14 +87,15 @@ TEST_F(Shortages, TimersStillRunWithAFullHeap) {
   EXPECT_EQ(runs, 500);
 }
 
-TEST_F(Shortages, ACompleterOnTheLoopNeedsNoMemory) {
+TEST_F(Shortages, ACompleterNeedsNoMemory) {
   co::Pending<int> pending(loop);
   int result = 0;
   const co::Job job = co::spawn(loop, [&]() -> co::Async<> { result = co_await pending.wait(); });
-  loop.after(1s, [completer = pending.completer()] { completer.set(7); });
+  const auto completer = pending.completer();
   loop.advance(0s);
   const Fault fault("new", ENOMEM, 1, Fault::Lasts::for_good);
-  loop.advance(1s);
+  completer.set(7);
+  loop.advance(0s);
   EXPECT_EQ(result, 7);
 }
 

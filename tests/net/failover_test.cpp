@@ -46,6 +46,14 @@ TEST_F(Failover, FromOneThatStaysSilentForLongerThanResetAfter) {
   EXPECT_EQ(log, "bad good ");
 }
 
+TEST_F(Failover, FromOneThatLeavesWithoutAWordAfterResetAfter) {
+  connect_past({}, {}, {.reconnect = true, .reset_after = 1s});
+  pass(2s);
+  bad.for_each([](Connection& peer) { peer.abort(); });
+  pass(1s);
+  EXPECT_EQ(log, "bad good ");
+}
+
 TEST_F(Failover, AlsoIfTheProgramReconnectsByItself) {
   connect_past({.on_open = [](Connection& peer) { peer.close(); }}, {}, {});
   pass(200ms);

@@ -76,7 +76,7 @@ class ClientImpl final : public ConnectionSet, private Dialer::Owner, private Re
 
   void connect() noexcept {
     if (stream_ != nullptr) {
-      if (stream_->closing()) afterwards_ = Action::dial;
+      if (stream_->closing() && !dialer_) afterwards_ = Action::dial;
     } else if (!dialer_ && !delay_timer_.active() && !ReadyItem::linked()) {
       start_afresh();
     }
@@ -152,20 +152,22 @@ class ClientImpl final : public ConnectionSet, private Dialer::Owner, private Re
   /// An address is a suspect from the moment it connects, since that can allocate, until its
   /// connection has ended well.
   void suspect(const Address& address) {
-    std::erase(suspects_, address);
+    std::vector<Address>& suspects = suspects_.addresses;
+    std::erase(suspects, address);
     // A name's addresses can keep changing.
-    if (suspects_.size() == 64) suspects_.erase(suspects_.begin());
-    suspects_.push_back(address);
+    if (suspects.size() == 64) suspects.erase(suspects.begin());
+    suspects.push_back(address);
   }
 
   /// Whether the connection that has ended shows that its address works.
   [[nodiscard]] bool has_served_well(bool lasted) const noexcept {
+    if (!stream_->state().announced()) return !dialer_;  // The program has dropped the attempt.
     const CloseReason reason = stream_->state().reason();
     if (reason == CloseReason::idle_timeout || reason == CloseReason::send_timeout) return false;
-    if (lasted) return true;
+    const bool peer_ended_it = reason == CloseReason::error || reason == CloseReason::peer_closed;
+    if (peer_ended_it && !stream_->peer_has_spoken()) return false;
     // A client that is not meant to stay connected may well be done quickly.
-    const bool turned_away = reason == CloseReason::error || reason == CloseReason::peer_closed;
-    return afterwards_ != Action::back_off && (stream_->peer_has_spoken() || !turned_away);
+    return lasted || afterwards_ != Action::back_off;
   }
 
   void on_stream_opened() noexcept override {
@@ -185,13 +187,12 @@ class ClientImpl final : public ConnectionSet, private Dialer::Owner, private Re
   }
 
   void on_stream_ended() noexcept override {
-    if (stream_->state().announced()) {
-      const bool lasted = core().now() - opened_at_ >= options_.reset_after.get();
-      if (lasted) backoff_.reset();
-      if (has_served_well(lasted)) lasted ? suspects_.clear() : suspects_.pop_back();
-    } else if (!dialer_) {
-      suspects_.pop_back();  // The program has dropped the attempt.
-    }
+    const bool lasted =
+        stream_->state().announced() && core().now() - opened_at_ >= options_.reset_after.get();
+    if (lasted) backoff_.reset();
+    const bool served_well = has_served_well(lasted);
+    suspects_.failures = served_well ? 0 : std::min(suspects_.failures + 1, 6);
+    if (served_well) lasted ? suspects_.addresses.clear() : suspects_.addresses.pop_back();
     stream_ = nullptr;
     dialer_ ? dialer().go_on() : schedule_what_follows();
   }
@@ -208,7 +209,7 @@ class ClientImpl final : public ConnectionSet, private Dialer::Owner, private Re
   }
 
   std::vector<Address> addresses_;
-  std::vector<Address> suspects_;  // These have connected and then failed, the latest last.
+  Suspects suspects_;
   std::shared_ptr<SocketHook> socket_hook_;
   ErrorLog::Handler tell_dialer_ = [this](const std::system_error& error) {
     dialer().note_failure_to_open(error);

@@ -33,7 +33,7 @@ void Dialer::check(const ClientOptions& options) {
   not_negative(options.attempt_delay, "attempt_delay");
 }
 
-Dialer::Dialer(Core& core, const std::vector<Address>& addresses, std::vector<Address> suspects,
+Dialer::Dialer(Core& core, const std::vector<Address>& addresses, Suspects suspects,
                const ClientOptions& options, Owner& owner)
     : core_(core),
       options_(options),
@@ -68,6 +68,7 @@ void Dialer::on_ready() {
         [this] { return error_ ? *error_ : system_failure(ECANCELED, "connect"); }));
   }
   try {
+    if (holds_suspect_back()) return;
     trials_.emplace_back();
   } catch (const std::bad_alloc&) {
     return core_->schedule_retry(*this);
@@ -75,6 +76,7 @@ void Dialer::on_ready() {
   const auto trial = std::prev(trials_.end());
   trial->candidate = std::move(candidates_.front());
   trial->rank = ++started_;
+  last_start_ = core_->now();
   candidates_.pop_front();
   advance(trial, [&] { start(trial); });
 }
@@ -131,10 +133,23 @@ void Dialer::on_resolved(TrialRef trial, const Resolution& result) {
 }
 
 void Dialer::put_suspects_last() {
-  for (const Address& suspect : suspects_) {
+  for (const Address& suspect : suspects_.addresses) {
     std::stable_partition(candidates_.begin(), candidates_.end(),
                           [&](const Candidate& each) { return each.address != suspect; });
   }
+}
+
+/// If the next candidate is a suspect that must wait, this starts the timer for it.
+bool Dialer::holds_suspect_back() {
+  const auto& suspects = suspects_.addresses;
+  if (trials_.empty() ||
+      std::find(suspects.begin(), suspects.end(), candidates_.front().address) == suspects.end())
+    return false;
+  const TimePoint start =
+      later_by(last_start_, std::chrono::milliseconds(250 << suspects_.failures));
+  if (core_->now() >= start) return false;
+  next_timer_.start_at(start);
+  return true;
 }
 
 void Dialer::connect(TrialRef trial) {

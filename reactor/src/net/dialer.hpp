@@ -14,6 +14,13 @@
 
 namespace tickloop::detail {
 
+/// The addresses that have connected and then failed. They are tried last, and each leaves those
+/// before it a head start, or a bad address that is near would win every race with a good one.
+struct Suspects {
+  std::vector<Address> addresses;  // The latest is last.
+  int failures = 0;                // Each of up to six in a row doubles the head start.
+};
+
 /// It takes the candidates in order. The next one starts when one fails, or when `attempt_delay`
 /// has passed with no answer, as in RFC 8305. A name is a candidate too: its addresses take its
 /// place. The first socket to connect goes to the owner, and the dialer then waits in case the
@@ -36,8 +43,7 @@ class Dialer final : public HandleImpl, private ReadyItem {
   /// Throws `std::invalid_argument` if an option that concerns dialling is bad.
   static void check(const ClientOptions& options);
 
-  /// The `suspects` are tried last, in their order.
-  Dialer(Core& core, const std::vector<Address>& addresses, std::vector<Address> suspects,
+  Dialer(Core& core, const std::vector<Address>& addresses, Suspects suspects,
          const ClientOptions& options, Owner& owner);
 
   /// The connection that the owner was given has failed to open, so the next candidate is tried.
@@ -74,6 +80,7 @@ class Dialer final : public HandleImpl, private ReadyItem {
   void on_resolved(TrialRef trial, const Resolution& result);
   void on_writable(TrialRef trial);
   void put_suspects_last();
+  [[nodiscard]] bool holds_suspect_back();
   void put_back_others(TrialRef winner);
   void drop_trials() noexcept;
   void note_error(const std::system_error& error, std::size_t rank) noexcept;
@@ -83,7 +90,8 @@ class Dialer final : public HandleImpl, private ReadyItem {
   ClientOptions options_;
   Owner* owner_;  // It is null once we are released.
   std::deque<Candidate> candidates_;
-  std::vector<Address> suspects_;
+  Suspects suspects_;
+  TimePoint last_start_;
   std::list<Trial> trials_;
   std::size_t started_ = 0;
   Timer next_timer_;
