@@ -62,26 +62,28 @@ TEST_F(LastLook, FindsWorkThatHasFinished) {
 }
 
 TEST_F(LastLook, FindsMoreResultsThanATurnTakesEvenIfTheLoopIsNeverIdle) {
-  constexpr std::size_t count = 2500;
+  constexpr std::size_t count = 6000;
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
-  if (limit.rlim_max < 3 * count || ::setrlimit(RLIMIT_NOFILE, &limit) != 0)
+  if (limit.rlim_max < count + 100 || ::setrlimit(RLIMIT_NOFILE, &limit) != 0)
     GTEST_SKIP() << "too few descriptors";
   struct Waiter {
-    Pair pair;
+    Fd copy;
     co::Event event;
     Watcher watcher;
   };
+  const Pair pair;
   std::deque<Waiter> waiters(count);
   for (Waiter& waiter : waiters) {
     // The watchers stay ready for ever, and each result passes through a task.
-    waiter.watcher = Watcher(loop, waiter.pair.near, Io::read,
+    waiter.copy = Fd(::dup(pair.near));
+    waiter.watcher = Watcher(loop, waiter.copy, Io::read,
                              [this, &waiter](Io) { loop.post([&waiter] { waiter.event.set(); }); });
     start_timed([&waiter] { return waiter.event.wait(); });
   }
   loop.after(0s, [&] {
-    for (const Waiter& waiter : waiters) waiter.pair.poke();
+    pair.poke();
     loop.stall(11s);
   });
   // A turn that stalls again ends the look as early as it can.
@@ -182,6 +184,15 @@ TEST_F(LastLook, TakesNoFurtherTurnOnALoopThatIsIdle) {
   loop.stall(10s);
   loop.poll();
   EXPECT_EQ(log, "-");
+}
+
+TEST_F(LastLook, LetsOnlySoManyTimeoutsActInATurn) {
+  for (int i = 0; i < 1500; ++i) start_timed([] { return co::sleep(1h); });
+  loop.stall(10s);
+  while (log.empty()) loop.poll();
+  EXPECT_LE(log.size(), 1024U);
+  loop.advance(0s);
+  EXPECT_EQ(log, std::string(1500, '-'));
 }
 
 TEST(LastLookInRealTime, EndsOnALoopThatIsNeverIdle) {

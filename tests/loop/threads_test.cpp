@@ -1,5 +1,6 @@
 // Posting, stopping and signals, across threads.
 #include <future>
+#include <tickloop/coro.hpp>
 
 #include "support/common.hpp"
 
@@ -115,6 +116,26 @@ TEST(Signals, TheFormerActionReturns) {
     EXPECT_THROW(static_cast<void>(Signal(loop, number, [] {})), std::system_error);
   }
   EXPECT_EQ(open_descriptors(), before);
+}
+
+TEST(Completers, OnManyThreadsWakeEveryWaiterAndMayOutliveTheLoop) {
+  std::vector<std::jthread> setters;
+  Loop loop;
+  std::vector<co::Pending<int>> results;
+  std::array<std::vector<co::Pending<int>::Completer>, 4> shares;
+  for (std::size_t i = 0; i < 4000; ++i)
+    shares[i % 4].push_back(results.emplace_back(loop).completer());
+  for (auto& share : shares) {
+    setters.emplace_back([completers = std::move(share)] {
+      for (const auto& completer : completers) completer.set(1);
+    });
+  }
+  const auto add_up_half = [&]() -> co::Async<int> {
+    int sum = 0;
+    for (co::Pending<int>& result : std::span(results).first(2000)) sum += co_await result.wait();
+    co_return sum;
+  };
+  EXPECT_EQ(co::run(loop, add_up_half), 2000);
 }
 
 }  // namespace

@@ -271,6 +271,7 @@ co::Async<int> use_coroutines(WorkerPool* pool) {
   are<bool>(co_await co::within(1s, co::yield()));
   co::Channel<int> channel(1);
   are<bool, bool>(co_await channel.send(1), channel.try_send(1));
+  are<bool>(co_await channel.emplace(1));
   are<std::variant<std::optional<int>, std::monostate>>(
       co_await co::race(channel.receive(), co::sleep(1s)));
   const int named = 1;

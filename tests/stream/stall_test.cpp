@@ -143,5 +143,24 @@ TEST_F(Stalls, AConnectThatHasSucceededIsNotTimedOut) {
   EXPECT_EQ(log, "");
 }
 
+TEST(AnOuterLoopThatIsLate, CountsAsAStallThatHeldOurReplyUp) {
+  Loop loop;
+  static_cast<void>(loop.fd());
+  bool asked = false;
+  bool answered = false;
+  const auto answer_soon = [&](Connection& peer) {
+    asked = true;
+    peer.set_idle_timeout(300ms);
+    loop.after(100ms, [&] { answered = peer.send("reply"); });
+  };
+  const Server server(loop, "0", {.on_open = answer_soon});
+  const Peer peer(server.address());
+  while (!asked) loop.poll();
+  std::this_thread::sleep_for(350ms);
+  loop.poll();
+  EXPECT_TRUE(answered);
+  EXPECT_EQ(server.size(), 1U);
+}
+
 }  // namespace
 }  // namespace test

@@ -54,7 +54,7 @@ class Acceptor final : private ReadyItem {
   }
   /// Whether any caller may still come, from the listener or from those that `finish` took.
   [[nodiscard]] bool has_callers() const noexcept { return listener_ || !waiting_.empty(); }
-  /// The callers that still wait for the owner after `finish`, be it in the backlog.
+  /// The callers that still wait for the owner after `finish`, including those in the backlog.
   [[nodiscard]] std::size_t waiting() const noexcept {
     return waiting_.size() + (finishing_ && listener_ ? listener_->backlog() : 0);
   }
