@@ -74,7 +74,7 @@ add_suite(threads loop/threads_test.cpp net/programs_test.cpp services/timer_thr
 
 if(TARGET tickloop_tls)
   add_suite(tls tls/authority.cpp tls/files_test.cpp tls/handshake_test.cpp tls/layer_test.cpp
-    tls/stream_test.cpp tls/trust_test.cpp)
+    tls/revocation_test.cpp tls/stream_test.cpp tls/trust_test.cpp)
   target_link_libraries(tls_tests PRIVATE tickloop::tls)
 endif()
 
