@@ -19,6 +19,7 @@ std::string written_by(const std::function<void(BIO*)>& write) {
 Identity::Identity(const std::string& common_name, const Wishes& wishes)
     : key(wishes.rsa ? EVP_RSA_gen(2048) : EVP_EC_gen("P-256"), EVP_PKEY_free),
       certificate(X509_new(), X509_free) {
+  if (wishes.key_of != nullptr) key = wishes.key_of->key;
   X509* made = certificate.get();
   const Identity& issuer = wishes.issuer != nullptr ? *wishes.issuer : *this;
   static long serial = 0;
@@ -46,6 +47,7 @@ Identity::Identity(const std::string& common_name, const Wishes& wishes)
   if (wishes.is_authority) extend(NID_basic_constraints, "critical,CA:TRUE");
   if (wishes.is_authority) extend(NID_key_usage, "critical,keyCertSign,cRLSign");
   if (!wishes.names.empty()) extend(NID_subject_alt_name, wishes.names);
+  if (wishes.list_at != nullptr) extend(NID_crl_distribution_points, wishes.list_at);
   EXPECT_GT(X509_sign(made, issuer.key.get(), EVP_sha256()), 0);
 }
 

@@ -19,7 +19,9 @@ struct Identity {
     bool is_authority = false;
     bool expired = false;
     bool rsa = false;
-    std::time_t until = 0;  // When it expires, if not in a day.
+    std::time_t until = 0;             // When it expires, if not in a day.
+    const Identity* key_of = nullptr;  // Without one it has a new key.
+    const char* list_at = nullptr;     // Its crlDistributionPoints.
   };
 
   Identity(const std::string& common_name, const Wishes& wishes);

@@ -7,6 +7,28 @@
 namespace test {
 namespace {
 
+/// Adds an extension, written as in OpenSSL's configuration, and signs the list again.
+std::string extended(const Identity& issuer, const std::shared_ptr<X509_CRL>& list, int kind,
+                     const char* value) {
+  X509V3_CTX context;
+  X509V3_set_ctx(&context, issuer.certificate.get(), nullptr, nullptr, list.get(), 0);
+  X509_EXTENSION* extension = X509V3_EXT_conf_nid(nullptr, &context, kind, value);
+  EXPECT_EQ(X509_CRL_add_ext(list.get(), extension, -1), 1);
+  X509_EXTENSION_free(extension);
+  X509_CRL_sign(list.get(), issuer.key.get(), EVP_sha256());
+  return written_by([&](BIO* out) { PEM_write_bio_X509_CRL(out, list.get()); });
+}
+
+/// A list that puts a certificate on hold.
+std::string holding(const Identity& issuer, const Identity& held, long age) {
+  const std::shared_ptr<X509_CRL> list = issuer.list({&held}, 0, age);
+  const std::shared_ptr<ASN1_ENUMERATED> reason(ASN1_ENUMERATED_new(), ASN1_ENUMERATED_free);
+  ASN1_ENUMERATED_set(reason.get(), CRL_REASON_CERTIFICATE_HOLD);
+  X509_REVOKED_add1_ext_i2d(sk_X509_REVOKED_value(X509_CRL_get_REVOKED(list.get()), 0),
+                            NID_crl_reason, reason.get(), 0, 0);
+  return extended(issuer, list, NID_authority_key_identifier, "keyid");
+}
+
 TEST_F(TlsTrust, AListRefusesWhomItRevokesAndLocksNobodyElseOut) {
   const std::string middle_pem = middle.certificate_pem();
   const std::string none = middle.list_pem();
@@ -49,11 +71,77 @@ TEST_F(TlsTrust, AListRefusesWhomItRevokesAndLocksNobodyElseOut) {
   }
 }
 
-TEST_F(TlsTrust, AnAuthorityThatIsRevokedHigherUpInTheCaFileIsRefused) {
+TEST_F(TlsTrust, EveryListThatTheIssuerSignedCountsAndNoOther) {
+  const Identity renewed("root", {.names = "", .is_authority = true, .key_of = &root});
+  const Identity other_root("root", {.names = "", .is_authority = true});
+  const Identity rekeyed("middle", {.names = "", .issuer = &root, .is_authority = true});
+  const auto naming_signer = [](const Identity& issuer, const std::shared_ptr<X509_CRL>& list) {
+    return extended(issuer, list, NID_authority_key_identifier, "keyid:always,issuer:always");
+  };
+  const std::string none = middle.list_pem();
+  for (const auto& [first, second, outcome] : std::vector<std::array<std::string, 3>>{
+           {none, naming_signer(root, root.list({&middle})), "revoked"},
+           {none, naming_signer(root, root.list()), "new"},
+           {none, naming_signer(other_root, other_root.list()), "signature"},
+           {none, rekeyed.list_pem({&alice}, 0, 60), "new"},
+           {none, middle.list_pem({&alice}), "revoked"},
+           {none, middle.list_pem({&alice}, 0, -600), "revoked"},
+           {none, middle.list_pem({&alice}, 0, 7000), "revoked"},
+           {none, middle.list_pem({}, 0, -600), "new"},
+           {none, holding(middle, alice, 7000), "new"},
+           {none, holding(middle, alice, 60), "revoked"},
+           {middle.list_pem({}, 0, -600), holding(middle, alice, 60), "revoked"}}) {
+    for (const std::string& crl : {first + second, second + first}) {
+      const tls::Settings settings = with(renewed.certificate_pem(), crl);
+      serve(tls::Context::server(settings));
+      EXPECT_TRUE(contains(verdict_on({alice, middle}), outcome)) << settings.crl;
+    }
+  }
+  serve(tls::Context::server(with(middle.certificate_pem(), none + root.list_pem({}, 0, -600))));
+  EXPECT_TRUE(contains(verdict_on({alice}), "not yet valid"));
+}
+
+TEST_F(TlsTrust, AListCoversOnlyWhatItsScopeSays) {
+  const Identity carol("carol", {.issuer = &middle, .list_at = "URI:http://a.test/1"});
+  const auto scoped = [](const Identity& issuer, const char* scope) {
+    return extended(issuer, issuer.list(), NID_issuing_distribution_point, scope);
+  };
+  for (const auto& [crl, outcome] : std::vector<std::array<std::string, 2>>{
+           {middle.list_pem() + scoped(root, "critical,onlyuser:TRUE"), "new"},
+           {scoped(middle, "critical,onlyuser:TRUE"), "new"},
+           {scoped(middle, "critical,fullname:URI:http://a.test/1"), "new"},
+           {scoped(middle, "critical,fullname:URI:http://a.test/2"), "add the"},
+           {scoped(middle, "critical,onlyCA:TRUE"), "add the"},
+           {scoped(middle, "critical,onlysomereasons:keyCompromise"), "add the"},
+           {extended(middle, middle.list(), NID_issuer_alt_name, "critical,DNS:a"), "critical"}}) {
+    const tls::Settings settings = with(root_pem, crl);
+    serve(tls::Context::server(settings));
+    EXPECT_TRUE(contains(verdict_on({carol, middle}), outcome)) << settings.crl;
+  }
+}
+
+TEST_F(TlsTrust, AnAuthorityThatIsRevokedAboveOneInTheCaFileIsRefused) {
   const Identity low("low", {.names = "", .issuer = &middle, .is_authority = true});
-  serve(tls::Context::server(with(root_pem + middle.certificate_pem() + low.certificate_pem(),
-                                  low.list_pem() + root.list_pem({&middle}))));
-  EXPECT_TRUE(contains(verdict_on({{"carol", {.issuer = &low}}}), "revoked"));
+  const Identity carol("carol", {.issuer = &low});
+  const std::string low_pem = low.certificate_pem();
+  const std::string crl = low.list_pem() + root.list_pem({&middle});
+  serve(tls::Context::server(with(root_pem + middle.certificate_pem() + low_pem, crl)));
+  EXPECT_TRUE(contains(verdict_on({carol}), "revoked"));
+  for (const std::string& ca : {root_pem + low_pem, low_pem}) {
+    serve(tls::Context::server(with(ca, crl)));
+    EXPECT_TRUE(contains(verdict_on({carol, low, middle}), "revoked"));
+    serve(tls::Context::server(with(ca, low.list_pem() + middle.list_pem() + root.list_pem())));
+    EXPECT_EQ(verdict_on({carol, low, middle}), "new");
+  }
+}
+
+TEST_F(TlsTrust, ANamesListsAndTheContextsCoverAClientTogether) {
+  auto context = tls::Context::server(with(root_pem, middle.list_pem({&bob})));
+  context.add_name("named", with("", root.list_pem()));
+  serve(context);
+  EXPECT_EQ(verdict_on({alice, middle}, "named"), "new");
+  EXPECT_EQ(verdict_on({{"carol", {.issuer = &root}}}, "named"), "new");
+  EXPECT_TRUE(contains(verdict_on({bob, middle}, "named"), "revoked"));
 }
 
 TEST_F(TlsTrust, AReloadReadsTheListForEveryName) {

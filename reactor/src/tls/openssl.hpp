@@ -3,6 +3,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 #include <ctime>
 #include <memory>
@@ -23,7 +24,9 @@ struct Free {
   void operator()(X509_NAME* name) const noexcept { X509_NAME_free(name); }
   void operator()(X509_STORE* store) const noexcept { X509_STORE_free(store); }
   void operator()(X509_STORE_CTX* check) const noexcept { X509_STORE_CTX_free(check); }
+  void operator()(ISSUING_DIST_POINT* scope) const noexcept { ISSUING_DIST_POINT_free(scope); }
   // A stack owns its members.
+  void operator()(CRL_DIST_POINTS* all) const noexcept { CRL_DIST_POINTS_free(all); }
   void operator()(STACK_OF(X509) * all) const noexcept { sk_X509_pop_free(all, X509_free); }
   void operator()(STACK_OF(X509_CRL) * all) const noexcept {
     sk_X509_CRL_pop_free(all, X509_CRL_free);

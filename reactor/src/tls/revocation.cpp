@@ -1,40 +1,65 @@
 #include "tls/revocation.hpp"
 
-#include <openssl/x509v3.h>
+#include <algorithm>
+#include <optional>
 
 namespace tickloop::tls::detail {
 namespace {
 
-/// OpenSSL picks the newest list, and checks its signature, dates and scope.
-int check_with_issuer(STACK_OF(X509_CRL) * lists, X509* certificate, X509* issuer) noexcept {
-  const Owned<STACK_OF(X509)> trusted(sk_X509_new_null());
-  const Owned<X509_STORE_CTX> check(X509_STORE_CTX_new());
-  if (!trusted || !check || X509_add_cert(trusted.get(), issuer, X509_ADD_FLAG_UP_REF) != 1 ||
-      X509_STORE_CTX_init(check.get(), nullptr, certificate, nullptr) != 1)
-    return X509_V_ERR_OUT_OF_MEM;
-  X509_STORE_CTX_set0_trusted_stack(check.get(), trusted.get());
-  X509_STORE_CTX_set0_crls(check.get(), lists);
-  X509_STORE_CTX_set_flags(check.get(), X509_V_FLAG_PARTIAL_CHAIN | X509_V_FLAG_CRL_CHECK);
-  // The certificates' own signatures and dates have been checked already.
-  X509_STORE_CTX_set_verify(check.get(), [](X509_STORE_CTX*) { return 1; });
-  if (X509_verify_cert(check.get()) == 1) return X509_V_OK;
-  const int error = X509_STORE_CTX_get_error(check.get());
-  return error != X509_V_OK ? error : X509_V_ERR_UNSPECIFIED;
+bool is_signed_by(X509_CRL* list, X509* issuer) noexcept {
+  return (X509_get_key_usage(issuer) & KU_CRL_SIGN) != 0 &&
+         X509_CRL_verify(list, X509_get0_pubkey(issuer)) == 1;
 }
 
-/// For a certificate that is trusted without its issuer. There is no key to check the lists with,
-/// but they come from the program's own file, so we believe them.
-int check_without_issuer(STACK_OF(X509_CRL) * lists, X509* certificate) noexcept {
-  int verdict = X509_V_ERR_CRL_HAS_EXPIRED;
-  for (int i = 0; i < sk_X509_CRL_num(lists); ++i) {
-    X509_CRL* list = sk_X509_CRL_value(lists, i);
-    const ASN1_TIME* next = X509_CRL_get0_nextUpdate(list);
-    if (next != nullptr && time_of(next) <= std::time(nullptr)) continue;
-    X509_REVOKED* entry = nullptr;
-    if (X509_CRL_get0_by_cert(list, &entry, certificate) == 1) return X509_V_ERR_CERT_REVOKED;
-    verdict = X509_V_OK;
+const GENERAL_NAMES* full_names(const DIST_POINT_NAME* point) noexcept {
+  return point != nullptr && point->type == 0 ? point->name.fullname : nullptr;
+}
+
+/// Whether the certificate gives one of `names` as a place where its list is published.
+bool points_to(const X509* certificate, const GENERAL_NAMES* names) noexcept {
+  const Owned<CRL_DIST_POINTS> points(static_cast<CRL_DIST_POINTS*>(
+      X509_get_ext_d2i(certificate, NID_crl_distribution_points, nullptr, nullptr)));
+  for (int i = 0; i < sk_DIST_POINT_num(points.get()); ++i) {
+    const GENERAL_NAMES* own = full_names(sk_DIST_POINT_value(points.get(), i)->distpoint);
+    for (int j = 0; j < sk_GENERAL_NAME_num(own); ++j) {
+      for (int k = 0; k < sk_GENERAL_NAME_num(names); ++k) {
+        if (GENERAL_NAME_cmp(sk_GENERAL_NAME_value(own, j), sk_GENERAL_NAME_value(names, k)) == 0)
+          return true;
+      }
+    }
   }
-  return verdict;
+  return false;
+}
+
+/// Whether the list would name the certificate if it were revoked. An issuer may split its list by
+/// the kind of certificate, by reason, or into parts that each certificate points to.
+bool covers(const X509_CRL* list, X509* certificate) noexcept {
+  if (X509_CRL_get_ext_by_NID(list, NID_issuing_distribution_point, -1) < 0) return true;
+  const Owned<ISSUING_DIST_POINT> scope(static_cast<ISSUING_DIST_POINT*>(
+      X509_CRL_get_ext_d2i(list, NID_issuing_distribution_point, nullptr, nullptr)));
+  if (!scope || scope->onlyattr > 0 || scope->onlysomereasons != nullptr) return false;
+  const bool is_authority = (X509_get_extension_flags(certificate) & EXFLAG_CA) != 0;
+  if ((is_authority ? scope->onlyuser : scope->onlyCA) > 0) return false;
+  return scope->distpoint == nullptr || points_to(certificate, full_names(scope->distpoint));
+}
+
+/// Returns `X509_V_OK`, or why the list cannot show that a certificate is good now.
+int check_usable(const X509_CRL* list) noexcept {
+  for (int i = -1; (i = X509_CRL_get_ext_by_critical(list, 1, i)) >= 0;) {
+    if (i != X509_CRL_get_ext_by_NID(list, NID_issuing_distribution_point, -1) &&
+        i != X509_CRL_get_ext_by_NID(list, NID_authority_key_identifier, -1))
+      return X509_V_ERR_UNHANDLED_CRITICAL_CRL_EXTENSION;
+  }
+  const std::time_t now = std::time(nullptr);
+  if (time_of(X509_CRL_get0_lastUpdate(list)) > now) return X509_V_ERR_CRL_NOT_YET_VALID;
+  const ASN1_TIME* next = X509_CRL_get0_nextUpdate(list);
+  return next != nullptr && time_of(next) <= now ? X509_V_ERR_CRL_HAS_EXPIRED : X509_V_OK;
+}
+
+bool is_hold(const X509_REVOKED* entry) noexcept {
+  const Owned<ASN1_ENUMERATED> reason(static_cast<ASN1_ENUMERATED*>(
+      X509_REVOKED_get_ext_d2i(entry, NID_crl_reason, nullptr, nullptr)));
+  return reason && ASN1_ENUMERATED_get(reason.get()) == CRL_REASON_CERTIFICATE_HOLD;
 }
 
 }  // namespace
@@ -49,23 +74,29 @@ bool collect_lists(const RevocationLists& lists, const X509_NAME* issuer,
   return true;
 }
 
-int check_revocation(const RevocationLists& lists, STACK_OF(X509) * chain, bool required) noexcept {
-  for (int depth = 0; depth < sk_X509_num(chain) && !lists.empty(); ++depth) {
-    X509* certificate = sk_X509_value(chain, depth);
-    X509* issuer = sk_X509_value(chain, depth + 1);
-    if (depth > 0 && issuer == nullptr && X509_self_signed(certificate, 0) == 1) break;
-    const Owned<STACK_OF(X509_CRL)> found(sk_X509_CRL_new_null());
-    if (!found || !collect_lists(lists, X509_get_issuer_name(certificate), found.get()))
-      return X509_V_ERR_OUT_OF_MEM;
-    int verdict = X509_V_ERR_UNABLE_TO_GET_CRL;
-    if (sk_X509_CRL_num(found.get()) > 0) {
-      verdict = issuer != nullptr ? check_with_issuer(found.get(), certificate, issuer)
-                                  : check_without_issuer(found.get(), certificate);
+int check_revocation(STACK_OF(X509_CRL) * lists, X509* certificate, X509* issuer,
+                     bool required) noexcept {
+  bool any_signed = false;
+  int fault = required ? X509_V_ERR_UNABLE_TO_GET_CRL : X509_V_OK;
+  // These are the dates of the newest list that holds it, and of the newest that is good for it.
+  std::optional<std::time_t> held;
+  std::optional<std::time_t> covered;
+  for (int i = 0; i < sk_X509_CRL_num(lists); ++i) {
+    X509_CRL* list = sk_X509_CRL_value(lists, i);
+    if (issuer != nullptr && !is_signed_by(list, issuer)) continue;
+    any_signed = true;
+    const std::optional date = time_of(X509_CRL_get0_lastUpdate(list));
+    if (X509_REVOKED* entry = nullptr; X509_CRL_get0_by_cert(list, &entry, certificate) == 1) {
+      if (!is_hold(entry)) return X509_V_ERR_CERT_REVOKED;
+      held = std::max(held, date);
     }
-    if (verdict == X509_V_ERR_UNABLE_TO_GET_CRL && (depth > 0 || !required)) continue;
-    if (verdict != X509_V_OK) return verdict;
+    if (!covers(list, certificate)) continue;
+    fault = check_usable(list);
+    if (fault == X509_V_OK) covered = std::max(covered, date);
   }
-  return X509_V_OK;
+  if (sk_X509_CRL_num(lists) > 0 && !any_signed) return X509_V_ERR_CRL_SIGNATURE_FAILURE;
+  if (held && held >= covered) return X509_V_ERR_CERT_REVOKED;
+  return covered ? X509_V_OK : fault;
 }
 
 }  // namespace tickloop::tls::detail

@@ -1,4 +1,4 @@
-// The lists of the setting `crl`, and the checking of a chain against them.
+// The lists of the setting `crl`, and the checking of a certificate against them.
 #pragma once
 
 #include <vector>
@@ -13,10 +13,14 @@ using RevocationLists = std::vector<Owned<X509_CRL>>;
 bool collect_lists(const RevocationLists& lists, const X509_NAME* issuer,
                    STACK_OF(X509_CRL) * found) noexcept;
 
-/// Checks a verified chain, which starts with the peer's certificate, and returns `X509_V_OK` or
-/// why it is refused. An issuer with no list is passed over, unless it is the peer's own and
-/// `required` is set. OpenSSL's flags offer only a list for every issuer, or no check of
-/// intermediates.
-int check_revocation(const RevocationLists& lists, STACK_OF(X509) * chain, bool required) noexcept;
+/// Checks a certificate against all the lists that bear its issuer's name, and returns `X509_V_OK`
+/// or why it is refused. OpenSSL would consult only one of them, and does not tell a list that it
+/// cannot use from none.
+///
+/// Only lists that `issuer` has signed count, and if there are lists, one must. With no `issuer`
+/// all count, since they come from the program's own file. Any of them can revoke, but a newer one
+/// lifts a hold. If some cover the certificate, or `required` is set, a current one must cover it.
+int check_revocation(STACK_OF(X509_CRL) * lists, X509* certificate, X509* issuer,
+                     bool required) noexcept;
 
 }  // namespace tickloop::tls::detail

@@ -23,6 +23,16 @@ auto ask_store(X509_STORE* store, Ask ask) noexcept {
   return ready ? ask(search.get()) : decltype(ask(nullptr)){};
 }
 
+/// The peer chooses what it sends, so we check the signature, and of one candidate only.
+X509* issuer_among(STACK_OF(X509) * sent, X509* certificate) noexcept {
+  for (int i = 0; i < sk_X509_num(sent); ++i) {
+    X509* candidate = sk_X509_value(sent, i);
+    if (X509_check_issued(candidate, certificate) != X509_V_OK) continue;
+    return X509_verify(certificate, X509_get0_pubkey(candidate)) == 1 ? candidate : nullptr;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Verifier& Verifier::of(const X509_STORE_CTX* check) noexcept {
@@ -57,6 +67,14 @@ int Verifier::find_issuer(X509** issuer, X509* certificate) const noexcept {
   });
 }
 
+/// The main lists hold under every name, along with the name's own.
+bool Verifier::collect_our_lists(const X509_NAME* issuer,
+                                 STACK_OF(X509_CRL) * found) const noexcept {
+  const Profile* main = profiles_.main.get();
+  return collect_lists(main->lists, issuer, found) &&
+         (profile_ == main || collect_lists(profile_->lists, issuer, found));
+}
+
 /// It notes the lists' dates before anything checks them, so none can pass unseen in between.
 Owned<STACK_OF(X509_CRL)> Verifier::find_lists(const X509_NAME* issuer) noexcept {
   Owned<STACK_OF(X509_CRL)> found(ask_store(programs_store(), [&](X509_STORE_CTX* search) {
@@ -64,10 +82,7 @@ Owned<STACK_OF(X509_CRL)> Verifier::find_lists(const X509_NAME* issuer) noexcept
   }));
   if (!found) found.reset(sk_X509_CRL_new_null());
   const int theirs = sk_X509_CRL_num(found.get());
-  if (!found || !collect_lists(profile_->lists, issuer, found.get()) ||
-      (profile_ != profiles_.main.get() &&
-       !collect_lists(profiles_.main->lists, issuer, found.get())))
-    return nullptr;
+  if (!found || !collect_our_lists(issuer, found.get())) return nullptr;
   const std::time_t now = std::time(nullptr);
   for (int i = 0; i < sk_X509_CRL_num(found.get()); ++i) {
     const X509_CRL* list = sk_X509_CRL_value(found.get(), i);
@@ -136,6 +151,24 @@ bool Verifier::attach(SSL* ssl, const Profile& profile) noexcept {
   return names != nullptr;
 }
 
+/// A chain stops at the first certificate in `ca`, but one above it may be revoked. This adds those
+/// that `ca` has or the peer has sent. False if memory runs out.
+bool Verifier::extend(STACK_OF(X509) * chain, STACK_OF(X509) * sent) const noexcept {
+  constexpr int most_added = 16;  // A peer can make up any number of them.
+  const int last = sk_X509_num(chain) - 1;
+  for (int i = last; i < std::min(sk_X509_num(chain), last + most_added); ++i) {
+    X509* certificate = sk_X509_value(chain, i);
+    if (X509_self_signed(certificate, 0) == 1) break;
+    X509* found = nullptr;
+    const Owned<X509> trusted(find_issuer(&found, certificate) == 1 ? found : nullptr);
+    X509* issuer = trusted ? found : issuer_among(sent, certificate);
+    if (issuer != nullptr &&
+        X509_add_cert(chain, issuer, X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_NO_DUP) != 1)
+      return false;
+  }
+  return true;
+}
+
 /// What we ask of a chain once OpenSSL is content with it. Returns `X509_V_OK` or an error.
 int Verifier::check_chain(X509_STORE_CTX* check) noexcept {
   const Owned<STACK_OF(X509)> owned(X509_STORE_CTX_get1_chain(check));
@@ -143,24 +176,23 @@ int Verifier::check_chain(X509_STORE_CTX* check) noexcept {
   if (!owned) return X509_V_ERR_OUT_OF_MEM;
   for (int i = 0; i < sk_X509_num(chain); ++i)
     good_until_ = std::min(good_until_, time_of(X509_get0_notAfter(sk_X509_value(chain, i))));
-  const Profile& main = *profiles_.main;
-  if (main.lists.empty() && profile_->lists.empty()) return X509_V_OK;
+  if (profiles_.main->lists.empty() && profile_->lists.empty()) return X509_V_OK;
 
-  // The chain stops at the first certificate in `ca`, but one above it there may be revoked.
-  constexpr int longest = 100;  // Authorities may have signed each other.
-  for (int i = 0; i < std::min(sk_X509_num(chain), longest); ++i) {
-    X509* certificate = sk_X509_value(chain, i);
-    if (!find_lists(X509_get_issuer_name(certificate))) return X509_V_ERR_OUT_OF_MEM;
-    if (i + 1 < sk_X509_num(chain) || X509_self_signed(certificate, 0) == 1) continue;
-    X509* found = nullptr;
-    const Owned<X509> issuer(find_issuer(&found, certificate) == 1 ? found : nullptr);
-    if (issuer && X509_add_cert(chain, found, X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_NO_DUP) != 1)
+  if (!extend(chain, X509_STORE_CTX_get0_untrusted(check))) return X509_V_ERR_OUT_OF_MEM;
+  // The main lists need not cover the clients of a name that has other authorities.
+  const bool required = !stands_alone() || !profile_->lists.empty();
+  for (int depth = 0; depth < sk_X509_num(chain); ++depth) {
+    X509* certificate = sk_X509_value(chain, depth);
+    X509* issuer = sk_X509_value(chain, depth + 1);
+    if (depth > 0 && issuer == nullptr && X509_self_signed(certificate, 0) == 1) break;
+    const X509_NAME* name = X509_get_issuer_name(certificate);
+    const Owned<STACK_OF(X509_CRL)> lists(sk_X509_CRL_new_null());
+    if (!find_lists(name) || !lists || !collect_our_lists(name, lists.get()))
       return X509_V_ERR_OUT_OF_MEM;
+    const int verdict = check_revocation(lists.get(), certificate, issuer, required && depth == 0);
+    if (verdict != X509_V_OK) return verdict;
   }
-  const int verdict = check_revocation(profile_->lists, chain, true);
-  if (verdict != X509_V_OK || profile_ == &main) return verdict;
-  // The main lists hold under every name, but need not cover a name that has files of its own.
-  return check_revocation(main.lists, chain, !stands_alone() && profile_->lists.empty());
+  return X509_V_OK;
 }
 
 /// OpenSSL calls this for each fault, and for each good certificate, with the peer's own last.
@@ -169,7 +201,10 @@ int Verifier::on_verdict(int good, X509_STORE_CTX* check) noexcept {
   const SSL* ssl = connection_of(check);
   if (good == 1 && X509_STORE_CTX_get_error_depth(check) == 0 &&
       X509_STORE_CTX_get0_parent_ctx(check) == nullptr) {
+    // A signature that does not match leaves an error in the queue, which would fail the handshake.
+    ERR_set_mark();
     int verdict = self.check_chain(check);
+    ERR_pop_to_mark();
     if (SSL_is_server(ssl) == 1 && !limit_session(ssl, self.good_until_))
       verdict = X509_V_ERR_OUT_OF_MEM;
     if (verdict != X509_V_OK) X509_STORE_CTX_set_error(check, verdict);

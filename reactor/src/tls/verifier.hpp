@@ -38,6 +38,8 @@ class Verifier {
   template <class Ask>
   auto ask_trusted(Ask ask) const noexcept;
   int find_issuer(X509** issuer, X509* certificate) const noexcept;
+  bool extend(STACK_OF(X509) * chain, STACK_OF(X509) * sent) const noexcept;
+  bool collect_our_lists(const X509_NAME* issuer, STACK_OF(X509_CRL) * found) const noexcept;
   Owned<STACK_OF(X509_CRL)> find_lists(const X509_NAME* issuer) noexcept;
   int check_chain(X509_STORE_CTX* check) noexcept;
 
