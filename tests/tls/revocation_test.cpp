@@ -165,6 +165,50 @@ TEST_F(TlsTrust, AReloadReadsTheListForEveryName) {
   EXPECT_TRUE(contains(verdict_on({{"carol", {.issuer = &root}}}, "inherits"), "add the"));
 }
 
+TEST_F(TlsTrust, APeerCannotWaitOutAReloadOnAnEarlySocketOrInAHandshake) {
+  for (const int version : {TLS1_2_VERSION, TLS1_3_VERSION}) {
+    for (const auto moment : {&Visitor::before_hello, &Visitor::after_hello}) {
+      for (const std::string name : {"localhost", "inherits", "own.crl"}) {
+        for (const bool resuming : {false, true}) {
+          SCOPED_TRACE(fmt::format("{:x}, {}, {}", version, name, resuming));
+          tls::Settings settings = with(root_pem);
+          settings.crl = file("main.crl", middle.list_pem());
+          auto context = tls::Context::server(settings);
+          context.add_name("inherits", site);
+          settings.crl = file("own.crl", middle.list_pem());
+          context.add_name("own.crl", settings);
+          serve(context);
+          Visitor visitor{{bob, middle}, name, version};
+          visitor.*moment = [&] { context.reload(); };
+          EXPECT_EQ(visit(visitor), "new");  // The same files disturb nobody.
+          visitor.*moment = nullptr;
+          EXPECT_NE(visit(visitor), "refused");
+          if (!resuming) visitor.session.reset();
+          visitor.*moment = [&] {
+            std::ignore = file(name == "own.crl" ? name : "main.crl", middle.list_pem({&bob}));
+            context.reload();
+          };
+          server_saw.reset();
+          EXPECT_EQ(visit(visitor), "refused");
+          EXPECT_FALSE(server_saw);
+        }
+      }
+    }
+  }
+}
+
+TEST_F(TlsTrust, AnEarlySocketOfAGoodPeerIsServedByTheNewFiles) {
+  const tls::Settings settings = with(root_pem, root.list_pem());
+  auto context = tls::Context::server(settings);
+  serve(context);
+  Visitor visitor{{alice, middle}};
+  visitor.before_hello = [&] {
+    EXPECT_EQ(file("crl2", middle.list_pem()), settings.crl);
+    context.reload();
+  };
+  EXPECT_EQ(visit(visitor), "new");
+}
+
 TEST_F(TlsTrust, AListThatWouldHaveNoEffectIsAnError) {
   const auto refusal = [](auto action) { return message_of<std::exception>(action); };
   const tls::Settings no_ca = with("", root.list_pem());

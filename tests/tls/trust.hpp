@@ -12,6 +12,9 @@ struct Visitor {
   int version = TLS1_3_VERSION;
   std::shared_ptr<SSL_SESSION> session{};
   int authorities_named = 0;
+  // These run once the server has accepted the socket, and once it has answered the ClientHello.
+  std::function<void()> before_hello{};
+  std::function<void()> after_hello{};
 };
 
 class TlsTrust : public TlsTest {
@@ -22,6 +25,7 @@ class TlsTrust : public TlsTest {
     SSL_CTX_set_max_proto_version(context.get(), visitor.version);
     SSL_CTX_set_max_cert_list(context.get(), 16384);  // Some clients take no longer message.
     SSL_CTX_set1_groups_list(context.get(), "X25519:P-256");
+    if (visitor.before_hello) run_until(loop, [&] { return server.size() == 0; });
     const Peer socket(server.address());
     const std::shared_ptr<SSL> owned(SSL_new(context.get()), SSL_free);
     SSL* ssl = owned.get();
@@ -38,6 +42,15 @@ class TlsTrust : public TlsTest {
     }
     char byte = 'x';
     std::signal(SIGPIPE, SIG_IGN);
+    if (visitor.before_hello) {
+      EXPECT_TRUE(run_until(loop, [&] { return server.size() == 1; }));
+      visitor.before_hello();
+    }
+    if (visitor.after_hello) {
+      SSL_do_handshake(ssl);
+      EXPECT_TRUE(run_until(loop, [&] { return ::recv(socket.fd(), &byte, 1, MSG_PEEK) == 1; }));
+      visitor.after_hello();
+    }
     for (const bool writing : {true, false}) {
       int result = 0;
       run_until(loop, [&] {

@@ -46,7 +46,9 @@ std::shared_ptr<const Profiles> first_profiles(Role role, const Settings& settin
 }
 
 /// What the copies of one context share.
-class SharedContext final : public LayerFactory {
+class SharedContext final : public LayerFactory,
+                            public ProfileSource,
+                            public std::enable_shared_from_this<SharedContext> {
  public:
   SharedContext(Role role, const Settings& settings)
       : role_(role), profiles_(first_profiles(role, settings)) {}
@@ -57,10 +59,10 @@ class SharedContext final : public LayerFactory {
 
   [[nodiscard]] bool is_for_servers() const noexcept override { return role_ == Role::server; }
   std::unique_ptr<Layer> make(Core& core, IoBuffers& buffers, std::string_view peer_name) override {
-    return make_layer(current(), core, buffers, peer_name);
+    return make_layer(shared_from_this(), core, buffers, peer_name);
   }
 
-  std::shared_ptr<const Profiles> current() noexcept {
+  std::shared_ptr<const Profiles> current() noexcept override {
     const std::lock_guard lock(mutex_);
     return profiles_;
   }

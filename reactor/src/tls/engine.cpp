@@ -52,9 +52,10 @@ std::string canonical_name(std::string_view name) {
   return lower_case(name);
 }
 
-Engine::Engine(std::shared_ptr<const Profiles> profiles, std::string_view peer_name,
-               BlockPool& pool, OutputQueue& wire, std::error_code& failure)
-    : profiles_(std::move(profiles)),
+Engine::Engine(std::shared_ptr<ProfileSource> source, std::string_view peer_name, BlockPool& pool,
+               OutputQueue& wire, std::error_code& failure)
+    : source_(std::move(source)),
+      profiles_(source_->current()),
       verifier_(*profiles_),
       pool_(pool),
       wire_(wire),
@@ -139,6 +140,8 @@ bool Engine::take_output(std::string_view bytes) noexcept {
 }
 
 bool Engine::open() noexcept {
+  profiles_ = source_->current();
+  verifier_ = Verifier(*profiles_);
   ssl_.reset(SSL_new(profiles_->context.get()));
   BIO* bio = ssl_ && bio_method() != nullptr ? BIO_new(bio_method()) : nullptr;
   if (bio == nullptr) {
@@ -192,6 +195,13 @@ bool Engine::handshake(std::string_view& received) noexcept {
   if (profiles_->role == Role::server && received.empty()) return false;
   clear_errors();
   if (!ssl_ && !open()) return false;
+  // A peer could otherwise hold a handshake half done, and finish it after it has been revoked.
+  // We cannot judge it afresh, since a resumed session has no chain.
+  if (const std::string& name = verifier_.profile().name;
+      source_->current()->trust_under(name) != profiles_->trust_under(name)) {
+    failure_ = code_of(Fault::trust_changed);
+    return false;
+  }
   received_ = received;
   const int result = SSL_do_handshake(ssl_.get());
   received = std::exchange(received_, {});

@@ -24,7 +24,7 @@ class Engine {
 
   /// What is to be sent goes in `wire`. When something fails, the engine sets `failure`, and must
   /// not be called again.
-  Engine(std::shared_ptr<const Profiles> profiles, std::string_view peer_name, BlockPool& pool,
+  Engine(std::shared_ptr<ProfileSource> source, std::string_view peer_name, BlockPool& pool,
          OutputQueue& wire, std::error_code& failure);
 
   /// Sets the callbacks that a server's `SSL_CTX` needs.
@@ -59,7 +59,8 @@ class Engine {
   bool take_output(std::string_view bytes) noexcept;
   void record_failure() noexcept;
 
-  std::shared_ptr<const Profiles> profiles_;
+  std::shared_ptr<ProfileSource> source_;
+  std::shared_ptr<const Profiles> profiles_;  // They stay the same once the handshake has begun.
   Verifier verifier_;
   BlockPool& pool_;
   OutputQueue& wire_;
@@ -72,7 +73,7 @@ class Engine {
 };
 
 /// An engine, with the I/O around it. See layer.cpp.
-std::unique_ptr<Layer> make_layer(std::shared_ptr<const Profiles> profiles, Core& core,
+std::unique_ptr<Layer> make_layer(std::shared_ptr<ProfileSource> source, Core& core,
                                   IoBuffers& buffers, std::string_view peer_name);
 
 }  // namespace tickloop::tls::detail

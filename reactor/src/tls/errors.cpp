@@ -13,6 +13,8 @@ std::string describe_fault(int code) {
   switch (static_cast<Fault>(code)) {
     case Fault::left_in_handshake:
       return "the peer left during the handshake; does it speak TLS?";
+    case Fault::trust_changed:
+      return "the ca or crl changed during the handshake; the next one will use the new files";
     case Fault::bad_name:
       return "there is no valid name to check the certificate against; set server_name";
     case Fault::empty_file:

@@ -8,14 +8,14 @@ namespace {
 
 class TlsLayer final : public Layer {
  public:
-  TlsLayer(std::shared_ptr<const Profiles> profiles, Core& core, IoBuffers& buffers,
+  TlsLayer(std::shared_ptr<ProfileSource> source, Core& core, IoBuffers& buffers,
            std::string_view peer_name)
       : core_(core),
         buffers_(buffers),
         plaintext_(core.service<Plaintext>()),
         budget_(core.service<HandshakeBudget>()),
         drains_(core.service<Drains>()),
-        engine_(std::move(profiles), peer_name, buffers.pool, wire, fault) {}
+        engine_(std::move(source), peer_name, buffers.pool, wire, fault) {}
 
   [[nodiscard]] const Engine& engine() const noexcept { return engine_; }
 
@@ -196,9 +196,9 @@ class TlsLayer final : public Layer {
 
 }  // namespace
 
-std::unique_ptr<Layer> make_layer(std::shared_ptr<const Profiles> profiles, Core& core,
+std::unique_ptr<Layer> make_layer(std::shared_ptr<ProfileSource> source, Core& core,
                                   IoBuffers& buffers, std::string_view peer_name) {
-  return std::make_unique<TlsLayer>(std::move(profiles), core, buffers, peer_name);
+  return std::make_unique<TlsLayer>(std::move(source), core, buffers, peer_name);
 }
 
 }  // namespace detail

@@ -71,6 +71,7 @@ enum class Fault : std::uint8_t {
   no_list,
   delta_list,
   no_cipher,
+  trust_changed,
 };
 
 std::error_code code_of(Fault fault) noexcept;

@@ -26,6 +26,9 @@ class PemFile {
   [[nodiscard]] std::vector<Owned<X509_CRL>> revocation_lists() const;
   [[nodiscard]] Owned<EVP_PKEY> private_key(const std::string& password) const;
 
+  /// It tells whether the file has changed between two readings.
+  [[nodiscard]] std::size_t hash() const noexcept { return std::hash<std::string>()(text_); }
+
   [[noreturn]] void fail(std::error_code cause) const;
 
  private:

@@ -62,15 +62,16 @@ std::shared_ptr<const Authorities> load_authorities(const std::string& path) {
                     "X509_STORE_set_default_paths");
     return result;
   }
-  const std::vector<Owned<X509>> certificates = PemFile("ca", path).certificates();
+  const PemFile file("ca", path);
+  result->file_hash = file.hash();
+  const std::vector<Owned<X509>> certificates = file.certificates();
   for (const Owned<X509>& each : certificates)
     require_success(X509_STORE_add_cert(result->store.get(), each.get()), "X509_STORE_add_cert");
   result->names = names_of(certificates);
   return result;
 }
 
-RevocationLists load_lists(const std::string& path) {
-  const PemFile file("crl", path);
+RevocationLists load_lists(const PemFile& file) {
   RevocationLists lists = file.revocation_lists();
   for (const Owned<X509_CRL>& list : lists) {
     // OpenSSL would pass over a delta list, and so let in whom it revokes.
@@ -96,8 +97,8 @@ std::string encode_protocols(const std::vector<std::string>& protocols) {
 }
 
 /// `main` is what a name inherits from, and is null for the main profile itself.
-std::shared_ptr<const Profile> load_profile(Role role, SSL_CTX* context, Settings settings,
-                                            const Profile* main) {
+std::shared_ptr<Profile> load_profile(Role role, SSL_CTX* context, Settings settings,
+                                      const Profile* main) {
   tickloop::detail::not_negative(settings.handshake_timeout, "handshake_timeout");
   if (settings.certificate.empty() && (role == Role::server || !settings.key.empty())) {
     throw std::invalid_argument(role == Role::server ? "a TLS server needs a certificate"
@@ -125,7 +126,9 @@ std::shared_ptr<const Profile> load_profile(Role role, SSL_CTX* context, Setting
       throw std::invalid_argument("a crl has no effect without verification; use Context::client");
     if (!profile->authorities)
       throw std::invalid_argument("a server's crl has no effect without a ca");
-    profile->lists = load_lists(settings.crl);
+    const PemFile file("crl", settings.crl);
+    profile->lists = load_lists(file);
+    profile->lists_hash = file.hash();
   }
   for (const std::span<unsigned char> secret : std::array<std::span<unsigned char>, 3>{
            profile->id, profile->ticket_cipher_key, profile->ticket_mac_key}) {
@@ -152,7 +155,9 @@ void Profiles::load_main(const Settings& settings) {
 }
 
 void Profiles::load_name(const std::string& name, const Settings& settings) {
-  by_name[name] = load_profile(role, context.get(), settings, main.get());
+  const std::shared_ptr<Profile> profile = load_profile(role, context.get(), settings, main.get());
+  profile->name = name;
+  by_name[name] = profile;
 }
 
 const Profile& Profiles::select(std::string_view name) const noexcept {
@@ -168,6 +173,12 @@ const Profile& Profiles::select(std::string_view name) const noexcept {
     found = by_name.find(name.substr(dot - 1));
   }
   return found != by_name.end() ? *found->second : *main;
+}
+
+std::array<std::size_t, 3> Profiles::trust_under(std::string_view name) const noexcept {
+  const Profile& profile = select(name);
+  return {profile.authorities ? profile.authorities->file_hash : 0, profile.lists_hash,
+          main->lists_hash};
 }
 
 }  // namespace tickloop::tls::detail

@@ -42,20 +42,20 @@ Verifier& Verifier::of(const X509_STORE_CTX* check) noexcept {
 X509_STORE* Verifier::programs_store() const noexcept {
   X509_STORE* store = nullptr;
 #ifdef SSL_CTX_get0_verify_cert_store  // The first releases of OpenSSL 3.0 lack it.
-  SSL_CTX_get0_verify_cert_store(profiles_.context.get(), &store);
+  SSL_CTX_get0_verify_cert_store(profiles_->context.get(), &store);
 #endif
-  return store != nullptr ? store : SSL_CTX_get_cert_store(profiles_.context.get());
+  return store != nullptr ? store : SSL_CTX_get_cert_store(profiles_->context.get());
 }
 
 bool Verifier::stands_alone() const noexcept {
-  return profile_->authorities != profiles_.main->authorities;
+  return profile_->authorities != profiles_->main->authorities;
 }
 
 template <class Ask>
 auto Verifier::ask_trusted(Ask ask) const noexcept {
   // What the program adds to the store joins the main `ca`, and a store of its own replaces that.
   X509_STORE* theirs = stands_alone() ? nullptr : programs_store();
-  const bool replaced = theirs != nullptr && theirs != profiles_.first_store.get();
+  const bool replaced = theirs != nullptr && theirs != profiles_->first_store.get();
   const auto answer = ask_store(theirs, ask);
   if (answer || replaced || !profile_->authorities) return answer;
   return ask_store(profile_->authorities->store.get(), ask);
@@ -70,7 +70,7 @@ int Verifier::find_issuer(X509** issuer, X509* certificate) const noexcept {
 /// The main lists hold under every name, along with the name's own.
 bool Verifier::collect_our_lists(const X509_NAME* issuer,
                                  STACK_OF(X509_CRL) * found) const noexcept {
-  const Profile* main = profiles_.main.get();
+  const Profile* main = profiles_->main.get();
   return collect_lists(main->lists, issuer, found) &&
          (profile_ == main || collect_lists(profile_->lists, issuer, found));
 }
@@ -105,7 +105,7 @@ Owned<X509_STORE> Verifier::make_store() const noexcept {
       X509_STORE_set1_param(store, X509_STORE_get0_param(theirs)) != 1)
     return nullptr;
   // With a main `ca`, the program's store has this flag unless the program has taken it away.
-  if (stands_alone() && !profiles_.main->authorities)
+  if (stands_alone() && !profiles_->main->authorities)
     X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
   X509_STORE_set_verify(store, X509_STORE_get_verify(theirs));
   X509_STORE_set_check_issued(store, X509_STORE_get_check_issued(theirs));
@@ -133,7 +133,7 @@ Owned<X509_STORE> Verifier::make_store() const noexcept {
 
 bool Verifier::attach(SSL* ssl, const Profile& profile) noexcept {
   profile_ = &profile;
-  const bool is_name = profile_ != profiles_.main.get();
+  const bool is_name = profile_ != profiles_->main.get();
   int mode = SSL_get_verify_mode(ssl);
   if (is_name && !profile.settings.ca.empty()) mode = requiring_certificate(mode);
   SSL_set_verify(ssl, mode, on_verdict);
@@ -144,8 +144,8 @@ bool Verifier::attach(SSL* ssl, const Profile& profile) noexcept {
   // OpenSSL completes our own chain from these, if its file had no intermediates.
   if (SSL_set1_chain_cert_store(ssl, profile.authorities->store.get()) != 1) return false;
   const bool program_has_names =
-      sk_X509_NAME_num(SSL_CTX_get_client_CA_list(profiles_.context.get())) > 0;
-  if (profiles_.role != Role::server || (program_has_names && !stands_alone())) return true;
+      sk_X509_NAME_num(SSL_CTX_get_client_CA_list(profiles_->context.get())) > 0;
+  if (profiles_->role != Role::server || (program_has_names && !stands_alone())) return true;
   STACK_OF(X509_NAME)* names = SSL_dup_CA_list(profile.authorities->names.get());
   SSL_set_client_CA_list(ssl, names);
   return names != nullptr;
@@ -176,7 +176,7 @@ int Verifier::check_chain(X509_STORE_CTX* check) noexcept {
   if (!owned) return X509_V_ERR_OUT_OF_MEM;
   for (int i = 0; i < sk_X509_num(chain); ++i)
     good_until_ = std::min(good_until_, time_of(X509_get0_notAfter(sk_X509_value(chain, i))));
-  if (profiles_.main->lists.empty() && profile_->lists.empty()) return X509_V_OK;
+  if (profiles_->main->lists.empty() && profile_->lists.empty()) return X509_V_OK;
 
   if (!extend(chain, X509_STORE_CTX_get0_untrusted(check))) return X509_V_ERR_OUT_OF_MEM;
   // The main lists need not cover the clients of a name that has other authorities.
@@ -211,7 +211,7 @@ int Verifier::on_verdict(int good, X509_STORE_CTX* check) noexcept {
     good = verdict == X509_V_OK ? 1 : 0;
   }
   // The program's callback has the last word, as it would without ours.
-  SSL_verify_cb theirs = SSL_CTX_get_verify_callback(self.profiles_.context.get());
+  SSL_verify_cb theirs = SSL_CTX_get_verify_callback(self.profiles_->context.get());
   if (theirs == nullptr) theirs = X509_STORE_get_verify_cb(self.programs_store());
   return theirs != nullptr ? theirs(good, check) : good;
 }

@@ -19,7 +19,7 @@ inline int requiring_certificate(int mode) noexcept {
 class Verifier {
  public:
   explicit Verifier(const Profiles& profiles) noexcept
-      : profiles_(profiles), profile_(profiles.main.get()) {}
+      : profiles_(&profiles), profile_(profiles.main.get()) {}
 
   /// Makes `ssl` judge its peer by `profile`: first the main one, and then perhaps a name's. False
   /// if memory runs out.
@@ -43,7 +43,7 @@ class Verifier {
   Owned<STACK_OF(X509_CRL)> find_lists(const X509_NAME* issuer) noexcept;
   int check_chain(X509_STORE_CTX* check) noexcept;
 
-  const Profiles& profiles_;
+  const Profiles* profiles_;
   const Profile* profile_;
   // The first moment at which the verdict could change.
   std::time_t good_until_ = std::numeric_limits<std::time_t>::max();
