@@ -116,10 +116,24 @@ TEST_F(TlsFiles, ABlockThatIsCommentedOutIsNotTrusted) {
   serve(tls::Context::server(issue("server")));
   const std::string other = Identity("other", {}).certificate_pem();
   const std::string pem = root.certificate_pem();
-  const std::array forms{other + "#" + pem, "# " + with_line_ends(pem, "\n# ") + "\n" + other,
-                         "// " + pem + other};
+  const std::array forms{other + "#" + with_line_ends(pem, "\n#"),
+                         "# " + with_line_ends(pem, "\n# ") + "\n" + other,
+                         "// " + with_line_ends(pem, "\n// ") + "\n" + other,
+                         "; From -----BEGIN X----- to -----END X-----.\n" + other};
   for (const std::string& text : forms)
     EXPECT_TRUE(contains(exchange(tls::Context::client({.ca = file("ca", text)})), "refused"));
+}
+
+TEST_F(TlsFiles, ACommentNeverHidesAListInSilence) {
+  const std::string list = root.list_pem({&middle});
+  const std::string commented = "# " + with_line_ends(list, "\n# ") + "\n";
+  tls::Settings settings = issue("server");
+  settings.ca = root_file;
+  for (const std::string& part :
+       {commented + list.substr(1), "### root ###" + list, "# root " + list, "########" + list}) {
+    settings.crl = file("crl", middle.list_pem() + part);
+    expect_refusal(settings, "damaged");
+  }
 }
 
 TEST_F(TlsFiles, APartThatCannotBeReadIsNeverPassedOver) {

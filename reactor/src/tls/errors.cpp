@@ -32,7 +32,7 @@ std::string describe_fault(int code) {
     case Fault::certificate_for_key:
       return "it holds a certificate and no private key; give the key's file as the key";
     case Fault::damaged:
-      return "a PEM block in it is damaged or cut short";
+      return "a PEM block in it is damaged or cut short, or only its first line is in a comment";
     case Fault::needs_password:
       return "it is encrypted, and no password was given";
     case Fault::wrong_password:

@@ -27,6 +27,11 @@ bool is_commented_out(std::string_view before) noexcept {
          (line.back() == ' ' || line.back() == '\t' || line.back() == line[first]);
 }
 
+/// What follows the line that has the position `at`.
+std::string_view after_line(std::string_view text, std::size_t at) noexcept {
+  return text.substr(std::min(text.find_first_of("\r\n", at), text.size()));
+}
+
 /// Without a callback of ours, OpenSSL would prompt for the password.
 int give_password(char* buffer, int size, int /*encrypting*/, void* password) {
   const auto* text = static_cast<const std::string*>(password);
@@ -78,18 +83,22 @@ void PemFile::fail(std::error_code cause) const {
 
 void PemFile::find_blocks() {
   constexpr std::size_t none = std::string_view::npos;
-  bool in_comment = false;
   for (std::string_view rest = text_;;) {
     const std::size_t begin = rest.find(begin_mark);
     const std::string_view before = rest.substr(0, begin);
-    // An end with no beginning is what remains of a block whose first line is damaged.
-    const std::size_t stray = before.find(end_mark);
-    if (stray != none && !in_comment && !is_commented_out(before.substr(0, stray)))
-      fail(code_of(Fault::damaged));
+    // An end with no beginning is what remains of a block whose first line is damaged, or is in a
+    // comment. The latter may be meant, or be a banner with no newline, and we must not guess.
+    for (std::string_view text = before; text.find(end_mark) != none;) {
+      const std::size_t stray = text.find(end_mark);
+      if (!is_commented_out(text.substr(0, stray))) fail(code_of(Fault::damaged));
+      text = after_line(text, stray);
+    }
     if (begin == none) return;
+    if (is_commented_out(before)) {
+      rest = after_line(rest, begin);
+      continue;
+    }
     rest.remove_prefix(begin + begin_mark.size());
-    in_comment = is_commented_out(before);
-    if (in_comment) continue;
 
     const std::string_view label = rest.substr(0, rest.find(dashes));
     const std::string last_line = std::string(end_mark).append(label).append(dashes);
