@@ -3,6 +3,7 @@
 #include <openssl/pem.h>
 #include <openssl/pkcs12.h>
 #include <openssl/provider.h>
+#include <openssl/x509v3.h>
 
 #include "tls/authority.hpp"
 
@@ -235,6 +236,24 @@ TEST_F(TlsFiles, ABadSettingOrAContextForTheOtherSideIsRefused) {
   EXPECT_TRUE(contains(refusal([&] { serve(client_side); }), "Context::server"));
   EXPECT_TRUE(contains(refusal([&] { exchange(server_side, "1"); }), "Context::client"));
   EXPECT_TRUE(contains(refusal([&] { client_side.add_name("a", {}); }), "for a server"));
+}
+
+TEST_F(TlsFiles, ACertificatesExtensionsAreParsedBeforeThreadsCanShareIt) {
+  serve(tls::Context::server(issue("server")));
+  const auto context = trusting();
+  // An extension that is deleted before any check is still known only if it was parsed on loading.
+  const auto probe = [](X509_STORE_CTX* check, void* /*unused*/) {
+    const X509_NAME* name = X509_get_issuer_name(X509_STORE_CTX_get0_cert(check));
+    STACK_OF(X509)* found = X509_STORE_CTX_get_lookup_certs(check)(check, name);
+    X509* issuer = sk_X509_value(found, 0);
+    X509_EXTENSION_free(
+        X509_delete_ext(issuer, X509_get_ext_by_NID(issuer, NID_subject_key_identifier, -1)));
+    const bool known = X509_get0_subject_key_id(issuer) != nullptr;
+    sk_X509_pop_free(found, X509_free);
+    return known ? 1 : 0;
+  };
+  SSL_CTX_set_cert_verify_callback(context.native_handle(), probe, nullptr);
+  EXPECT_EQ(exchange(context), "hello");
 }
 
 TEST_F(TlsFiles, AReloadServesNewHandshakesAndAFailedOneChangesNothing) {

@@ -13,10 +13,18 @@
 namespace tickloop::tls::detail {
 namespace {
 
+/// OpenSSL parses a certificate's extensions at their first use, which must not happen while other
+/// threads read them.
+void fill_cache(X509* certificate) noexcept {
+  X509_check_purpose(certificate, -1, 0);
+  ERR_clear_error();  // A handshake that uses a faulty certificate reports it.
+}
+
 void load_identity(Profile& profile, SSL_CTX* context) {
   const Settings& settings = profile.settings;
   const PemFile chain_file("certificate", settings.certificate);
   std::vector<Owned<X509>> chain = chain_file.certificates();
+  for (const Owned<X509>& each : chain) fill_cache(each.get());
   const std::string& key_path = settings.key.empty() ? settings.certificate : settings.key;
   profile.key = PemFile("key", key_path).private_key(settings.password);
   if (X509_check_private_key(chain[0].get(), profile.key.get()) != 1) {
@@ -60,13 +68,17 @@ std::shared_ptr<const Authorities> load_authorities(const std::string& path) {
   if (path.empty()) {
     require_success(X509_STORE_set_default_paths(result->store.get()),
                     "X509_STORE_set_default_paths");
+    const Owned<STACK_OF(X509)> roots = own(X509_STORE_get1_all_certs(result->store.get()));
+    for (int i = 0; i < sk_X509_num(roots.get()); ++i) fill_cache(sk_X509_value(roots.get(), i));
     return result;
   }
   const PemFile file("ca", path);
   result->file_hash = file.hash();
   const std::vector<Owned<X509>> certificates = file.certificates();
-  for (const Owned<X509>& each : certificates)
+  for (const Owned<X509>& each : certificates) {
+    fill_cache(each.get());
     require_success(X509_STORE_add_cert(result->store.get(), each.get()), "X509_STORE_add_cert");
+  }
   result->names = names_of(certificates);
   return result;
 }
