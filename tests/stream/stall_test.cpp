@@ -118,6 +118,15 @@ TEST_F(Stalls, AndLingerAndTheIdleTimeout) {
   }
 }
 
+TEST_F(Stalls, APeerThatFinishedMeanwhileIsNotTakenToBeIdle) {
+  start({}, {.idle_timeout = 5s});
+  Peer peer = connect();
+  loop.advance(1s);
+  loop.after(1s, [&] { peer.half_close(); });
+  loop.stall(5s);
+  EXPECT_EQ(reason(), CloseReason::peer_closed);
+}
+
 TEST_F(Stalls, APeerThatReadMeanwhileIsNotTakenToLinger) {
   start({}, {.linger = 4s});
   Peer peer = connect(4096);
