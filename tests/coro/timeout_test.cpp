@@ -143,7 +143,7 @@ TEST(LastLookWithASlice, RunsManyTimeoutsInATurnBesideSlowCoroutines) {
   Loop loop({.time_slice = 1ms, .manual_clock = true});
   int expired = 0;
   std::array<co::Event, 2> events;
-  std::vector<co::Job> jobs;
+  std::deque<co::Job> jobs;
   for (int i = 0; i < 500; ++i) {
     jobs.push_back(co::spawn(loop, [&]() -> Async<> {
       co_await co::within(5ms, co::sleep(1h));
@@ -168,7 +168,7 @@ TEST_F(LastLook, AllowsNothingForAStallThatWasOverBeforeTheTimeoutBegan) {
   loop.stall(1h);
   loop.poll();
   const BeforeWait slow_turns(loop, [this] { loop.stall(1s); });
-  jobs.push_back(co::spawn(loop, [this]() -> Async<> { co_await co::within(5s, co::sleep(24h)); }));
+  jobs.push_back(co::spawn(loop, []() -> Async<> { co_await co::within(5s, co::sleep(24h)); }));
   EXPECT_TRUE(run_until(loop, [&] { return !jobs.back().active(); }));
   EXPECT_LT(elapsed(), 1h + 1min);
 }

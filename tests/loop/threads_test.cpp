@@ -119,14 +119,14 @@ TEST(Signals, TheFormerActionReturns) {
 }
 
 TEST(Completers, OnManyThreadsWakeEveryWaiterAndMayOutliveTheLoop) {
-  std::vector<std::jthread> setters;
+  std::array<std::jthread, 4> setters;
   Loop loop;
   std::vector<co::Pending<int>> results;
   std::array<std::vector<co::Pending<int>::Completer>, 4> shares;
   for (std::size_t i = 0; i < 4000; ++i)
     shares[i % 4].push_back(results.emplace_back(loop).completer());
-  for (auto& share : shares) {
-    setters.emplace_back([completers = std::move(share)] {
+  for (std::size_t i = 0; i < 4; ++i) {
+    setters[i] = std::jthread([completers = std::move(shares[i])] {
       for (const auto& completer : completers) completer.set(1);
     });
   }
