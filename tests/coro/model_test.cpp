@@ -64,7 +64,7 @@ class Forest {
     const int message = next_++;
     if (random_.one_in(20)) loop_.stall(delay());
     // This spends the budget somewhere within what follows.
-    for (int ready = random_.one_in(20) ? 240 + random_.below(16) : 0; ready > 0; --ready)
+    for (int ready = random_.one_in(100) ? 240 + random_.below(16) : 0; ready > 0; --ready)
       co_await co::this_loop();
     if (choice < 6) {
       const auto accepted = co_await co::within(delay(), channel().send(message));

@@ -134,8 +134,14 @@ void Dialer::on_resolved(TrialRef trial, const Resolution& result) {
 
 void Dialer::put_suspects_last() {
   for (const Address& suspect : suspects_.addresses) {
-    std::stable_partition(candidates_.begin(), candidates_.end(),
-                          [&](const Candidate& each) { return each.address != suspect; });
+    auto next = candidates_.begin();
+    for (std::size_t left = candidates_.size(); left > 0; --left) {
+      if (next->address == suspect) {
+        std::rotate(next, next + 1, candidates_.end());
+      } else {
+        ++next;
+      }
+    }
   }
 }
 
