@@ -113,13 +113,10 @@ class Channel {
   /// Waits for room, and gives true once the message is in, or false if the channel is closed. If
   /// it is cancelled, the message is destroyed unsent.
   auto send(const T& message) { return emplace(message); }
-  auto send(T&& message) {
-    static_assert(!detail::is_unsafe_temporary<T>,
-                  "g++ 12 would destroy this message's members twice: write emplace(a, b) for "
-                  "send(Message{a, b}), or give the message a name and write send(message) or "
-                  "emplace(std::move(message))");
-    return emplace(std::move(message));
-  }
+  auto send(T&& message) { return send_temporary(std::move(message)); }
+  template <class Given>
+  requires detail::is_unsafe_temporary<Given>
+  auto send(Given&& message) { return send_temporary(std::forward<Given>(message)); }
   /// The same for a message that it makes from the arguments.
   template <class... Args>
   auto emplace(Args&&... args) {
@@ -149,6 +146,15 @@ class Channel {
   }
 
  private:
+  template <class Given>
+  auto send_temporary(Given&& message) {
+    static_assert(!detail::is_unsafe_temporary<Given>,
+                  "g++ 12 would destroy this message's members twice: write emplace(a, b) for "
+                  "send(Message{a, b}), or give the message a name and write send(message) or "
+                  "emplace(std::move(message))");
+    return emplace(std::forward<Given>(message));
+  }
+
   detail::ChannelPtr<T> state_;
 };
 

@@ -25,8 +25,8 @@ class WorkCompletion {
   /// Runs `done` with the result.
   virtual void finish() = 0;
 
-  std::shared_ptr<const TimePoint>
-      expected;  // A manual clock waits for the result while this exists.
+  // A manual clock waits for the result while this exists.
+  std::shared_ptr<const TimePoint> expected;
   std::atomic<bool> finished = false;
 };
 

@@ -188,12 +188,18 @@ constexpr void refuse_unsafe_temporary() noexcept {
 #endif
 }
 
+/// This holds for a lambda that has captures, unless it is generic.
+template <class T>
+concept Closure = !std::is_move_assignable_v<T> && requires {
+  &T::operator();
+};
+
 /// Whether g++ 12 would destroy the members of a temporary `T` twice, for the same reason. No
 /// function can tell such a temporary from a variable that is moved, so both must be refused.
 template <class T>
 inline constexpr bool is_unsafe_temporary =
 #if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 13
-    std::is_aggregate_v<T> && !std::is_trivially_destructible_v<T>;
+    (std::is_aggregate_v<T> || Closure<T>)&&!std::is_trivially_destructible_v<T>;
 #else
     false;
 #endif
