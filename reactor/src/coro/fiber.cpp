@@ -86,6 +86,11 @@ void Fiber::unwind() noexcept {
   }
 }
 
+void WaitQueue::wake_first_and_next() noexcept {
+  if (asleep_ != places_.first()) wake_first();
+  if (asleep_ != nullptr) std::exchange(asleep_, places_.after(*asleep_))->fiber_->wake();
+}
+
 void OwningFiber::begin() noexcept {
   try {
     make_frame(first_);
@@ -148,7 +153,9 @@ Fiber* JobState::on_finished() noexcept {
 
 /// Jobs that wake each other share the turn's budget, in which three operations count as one item.
 void JobState::charge_turn() const noexcept {
-  if (!cancelled_) core_->charge_ready_queue((full_budget - budget_) / (3 * cost_of_operation));
+  constexpr int cost_of_item = 3 * cost_of_operation;
+  if (const int spent = full_budget - budget_; spent >= cost_of_item && !cancelled_)
+    core_->charge_ready_queue(spent / cost_of_item);
 }
 
 void JobState::release() noexcept {

@@ -56,17 +56,23 @@ void Timeouts::clear() noexcept {
   has_work_ = false;
 }
 
-void TimeLimit::start(Loop& loop, Duration delay, Task callback) {
-  start_at(loop, Core::of(loop).deadline_after(delay), std::move(callback));
+void TimeLimit::start_timer(Loop& loop, Duration delay) {
+  start_timer(loop, Core::of(loop).deadline_after(delay));
 }
 
-void TimeLimit::start_at(Loop& loop, TimePoint deadline, Task callback) {
-  if (timer_.loop() == nullptr)
-    timer_ = Timer(loop, [this] { Core::of(*timer_.loop()).look_before(*this, started_); });
-  timer_.start_at(deadline);
-  started_ = Core::of(loop).clock().cached();
+void TimeLimit::start_timer(Loop& loop, TimePoint deadline) {
+  Core& core = Core::of(loop);
+  if (core.loop() == nullptr) return;
+  core.timers().schedule(timer_, deadline);
+  core_ = CoreRef(core);
+  started_ = core.clock().cached();
   unlink();
-  callback_ = std::move(callback);
+}
+
+void TimeLimit::on_timer() noexcept { core_->look_before(*this, started_); }
+
+void TimeLimit::stop_timer() noexcept {
+  if (Core* core = Core::live(core_)) core->timers().forget(timer_);
 }
 
 void TimeLimit::on_ready() {

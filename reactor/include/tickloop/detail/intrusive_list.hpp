@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 
 namespace tickloop::detail {
 
@@ -75,24 +76,20 @@ class IntrusiveList {
     link->unlink();
     return element(link);
   }
-  /// These two move all of the other list to the end or the front of this one.
-  void take_all(IntrusiveList& other) noexcept { splice_before(head_, other); }
-  void take_all_to_front(IntrusiveList& other) noexcept { splice_before(*head_.next_, other); }
+  /// Moves all of the other list to the end of this one.
+  void take_all(IntrusiveList& other) noexcept {
+    if (other.empty()) return;
+    Link& first = *std::exchange(other.head_.next_, &other.head_);
+    Link& last = *std::exchange(other.head_.previous_, &other.head_);
+    first.previous_ = std::exchange(head_.previous_, &last);
+    first.previous_->next_ = &first;
+    last.next_ = &head_;
+  }
   void clear() noexcept {
     while (!empty()) head_.next_->unlink();
   }
 
  private:
-  static void splice_before(Link& next, IntrusiveList& other) noexcept {
-    if (other.empty()) return;
-    Link& first = *other.head_.next_;
-    Link& last = *other.head_.previous_;
-    other.head_.next_ = other.head_.previous_ = &other.head_;
-    first.previous_ = next.previous_;
-    next.previous_->next_ = &first;
-    last.next_ = &next;
-    next.previous_ = &last;
-  }
   T* element(Link* link) const noexcept { return link == &head_ ? nullptr : static_cast<T*>(link); }
 
   Link head_;

@@ -13,23 +13,35 @@ class TimeLimit final : ReadyItem {
   TimeLimit() noexcept = default;
   /// The other must never have been started.
   TimeLimit(TimeLimit&& /*other*/) noexcept {}
+  ~TimeLimit() { stop(); }
 
   /// These two throw `std::bad_alloc`, which leaves it as it was.
-  void start(Loop& loop, Duration delay, Task callback);
-  void start_at(Loop& loop, TimePoint deadline, Task callback);
+  void start(Loop& loop, Duration delay, Task callback) {
+    start_timer(loop, delay);
+    callback_ = std::move(callback);
+  }
+  void start_at(Loop& loop, TimePoint deadline, Task callback) {
+    start_timer(loop, deadline);
+    callback_ = std::move(callback);
+  }
   void stop() noexcept {
-    timer_.stop();
+    if (timer_.active()) stop_timer();
     unlink();
   }
 
   /// Whether the callback is still to come.
-  [[nodiscard]] bool active() const noexcept { return linked() || timer_.active(); }
+  [[nodiscard]] bool active() const noexcept { return timer_.active() || linked(); }
   [[nodiscard]] TimePoint deadline() const noexcept { return timer_.deadline(); }
 
  private:
+  void start_timer(Loop& loop, Duration delay);
+  void start_timer(Loop& loop, TimePoint deadline);
+  void stop_timer() noexcept;
+  void on_timer() noexcept;
   void on_ready() override;
 
-  Timer timer_;
+  CoreRef core_;
+  OneShotTimer timer_{{}, [this] { on_timer(); }};
   Task callback_;
   TimePoint started_;
 };

@@ -82,21 +82,23 @@ class Place;
 /// The operations that wait for one thing, in the order in which they came.
 class WaitQueue {
  public:
-  [[nodiscard]] bool empty() const noexcept { return woken_.empty() && asleep_.empty(); }
+  [[nodiscard]] bool empty() const noexcept { return places_.empty(); }
   inline void wake_first() const noexcept;
   /// There is one more of what they wait for. Waking a waiter for each, and not only the first,
   /// puts all who have a result in the ready queue, where a timeout lets them finish.
-  inline void wake_another() noexcept;
+  void wake_another() noexcept {
+    if (!empty()) wake_first_and_next();
+  }
   /// Empties the queue, and marks each waiter as `released`.
   inline void release_all() noexcept;
 
  private:
   friend Place;
 
-  [[nodiscard]] inline Place* first() const noexcept;
+  void wake_first_and_next() noexcept;
 
-  IntrusiveList<Place> woken_;  // These come before the others.
-  IntrusiveList<Place> asleep_;
+  IntrusiveList<Place> places_;
+  Place* asleep_ = nullptr;  // The first that `wake_another` has not woken, if there is one.
 };
 
 /// An operation's place in a queue. The queue must outlive it.
@@ -108,24 +110,27 @@ class Place : public ListLink<Place> {
   ~Place() { leave(); }
 
   /// Whether nobody is ahead of us.
-  [[nodiscard]] bool has_turn() const noexcept { return queue_.empty() || queue_.first() == this; }
+  [[nodiscard]] bool has_turn() const noexcept {
+    return queue_.empty() || queue_.places_.first() == this;
+  }
   [[nodiscard]] bool released() const noexcept { return fiber_ != nullptr && !linked(); }
 
   /// Joins the queue, unless we are in it. Returns what a `poll` that must wait returns.
   std::nullopt_t wait(Fiber& fiber) noexcept {
     fiber_ = &fiber;
-    if (!linked()) {
-      queue_.asleep_.push_back(*this);
-    } else if (queue_.woken_.first() == this) {
-      queue_.asleep_.take_all_to_front(queue_.woken_);  // There is nothing for the rest either.
-    }
+    const bool joins = !linked();
+    if (joins) queue_.places_.push_back(*this);
+    // If there is nothing for the first, there is nothing for the rest either.
+    if (queue_.places_.first() == this || (joins && queue_.asleep_ == nullptr))
+      queue_.asleep_ = this;
     return std::nullopt;
   }
   /// Wakes the next waiter if we were first, since we may have been woken for something that we
   /// leave.
   void leave() noexcept {
     if (!linked()) return;
-    const bool was_first = has_turn();
+    const bool was_first = queue_.places_.first() == this;
+    if (queue_.asleep_ == this) queue_.asleep_ = queue_.places_.after(*this);
     unlink();
     if (was_first) queue_.wake_another();
   }
@@ -137,25 +142,13 @@ class Place : public ListLink<Place> {
   Fiber* fiber_ = nullptr;
 };
 
-inline Place* WaitQueue::first() const noexcept {
-  return (woken_.empty() ? asleep_ : woken_).first();
-}
-
 inline void WaitQueue::wake_first() const noexcept {
-  if (const Place* place = first()) place->fiber_->wake();
-}
-
-inline void WaitQueue::wake_another() noexcept {
-  if (!woken_.empty()) wake_first();
-  if (asleep_.empty()) return;
-  Place* place = asleep_.pop_front();
-  woken_.push_back(*place);
-  place->fiber_->wake();
+  if (const Place* first = places_.first()) first->fiber_->wake();
 }
 
 inline void WaitQueue::release_all() noexcept {
-  woken_.take_all(asleep_);
-  while (const Place* place = woken_.pop_front()) place->fiber_->wake();
+  asleep_ = nullptr;
+  while (const Place* place = places_.pop_front()) place->fiber_->wake();
 }
 
 /// An operation that waits in a queue which belongs to `State`, and keeps that state alive.
@@ -170,7 +163,12 @@ class QueuedOperation : public Operation<T> {
       : state(std::move(shared)), place(queue) {}
 
   /// For a poll that has found its result ready.
-  bool pauses(Fiber& fiber) noexcept { return paused = fiber.must_pause(); }
+  bool pauses(Fiber& fiber) noexcept {
+    if (!fiber.must_pause()) [[likely]]
+      return false;
+    paused = true;
+    return true;
+  }
 
   StatePtr state;
   Place place;
