@@ -84,7 +84,7 @@ if(NOT BUILD_SHARED_LIBS)
     sys/batches_test.cpp)
   target_include_directories(parts_tests PRIVATE ../reactor/src)
 
-  add_shared_tests(sweep_cases faults/shortage_test.cpp faults/sweep_test.cpp)
+  add_shared_tests(sweep_cases faults/allocator.cpp faults/shortage_test.cpp faults/sweep_test.cpp)
   add_suite(faults $<TARGET_OBJECTS:sweep_cases> faults/cost_test.cpp faults/faults_test.cpp
     faults/kernels_test.cpp)
   target_include_directories(faults_tests PRIVATE ../reactor/src)

@@ -1,7 +1,6 @@
 #include "faults/inject.hpp"
 
 #include <linux/sockios.h>
-#include <malloc.h>
 #include <netdb.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -10,8 +9,6 @@
 #include <sys/timerfd.h>
 
 #include <csignal>
-#include <cstdlib>
-#include <new>
 
 namespace test {
 namespace {
@@ -26,9 +23,7 @@ std::size_t shortened(std::size_t size) {
 
 Injected injected;
 thread_local std::string_view looked_up_name;
-std::atomic<long> allocations;
-std::atomic<long> live_allocations;
-std::atomic<std::size_t> live_bytes;
+std::atomic<long> look_ups_ended;
 
 Fault::Fault(std::string_view call, int error, int nth, Lasts lasts)
     : call_(call), error_(error), countdown_(nth), lasts_(lasts) {
@@ -47,26 +42,6 @@ bool Fault::strikes(std::string_view call) {
 }
 
 }  // namespace test
-
-void* operator new(std::size_t size) {
-  void* memory = test::Fault::strikes("new") ? nullptr : std::malloc(size);
-  if (memory == nullptr) throw std::bad_alloc();
-  ++test::allocations;
-  ++test::live_allocations;
-  test::live_bytes += ::malloc_usable_size(memory);
-  return memory;
-}
-
-void operator delete(void* memory) noexcept {
-  if (memory != nullptr) --test::live_allocations;
-  test::live_bytes -= ::malloc_usable_size(memory);
-  std::free(memory);
-}
-
-void* operator new[](std::size_t size) { return operator new(size); }
-void operator delete[](void* memory) noexcept { operator delete(memory); }
-void operator delete(void* memory, std::size_t /*size*/) noexcept { operator delete(memory); }
-void operator delete[](void* memory, std::size_t /*size*/) noexcept { operator delete(memory); }
 
 // NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses,readability-identifier-naming)
 #define WRAP(result, name, parameters, arguments)                      \
@@ -153,7 +128,9 @@ int __real_getaddrinfo(const char* name, const char* service, const addrinfo* hi
 int __wrap_getaddrinfo(const char* name, const char* service, const addrinfo* hints,
                        addrinfo** list) {
   test::looked_up_name = name;
-  if (const int code = test::injected.look_up(); code != 0) return code;
+  const int injected_code = test::injected.look_up();
+  ++test::look_ups_ended;
+  if (injected_code != 0) return injected_code;
   addrinfo numeric = *hints;
   numeric.ai_flags |= AI_NUMERICHOST;
   const int code = __real_getaddrinfo("127.0.0.2", service, &numeric, list);

@@ -47,6 +47,8 @@ extern Injected injected;
 /// For `look_up`: the name that is being asked for.
 extern thread_local std::string_view looked_up_name;
 
+extern std::atomic<long> look_ups_ended;
+
 extern std::atomic<long> allocations;  // ever made
 extern std::atomic<long> live_allocations;
 extern std::atomic<std::size_t> live_bytes;

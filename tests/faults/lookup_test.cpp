@@ -34,6 +34,12 @@ class Lookups : public ServerTest {
               answers.push_back(error ? error.message() : to_string(found.back()));
             }};
   }
+  /// Reading the counter shows TSan that the calls of the threads which have gone are over.
+  static std::size_t threads() {
+    const std::size_t count = test::threads();
+    static_cast<void>(look_ups_ended.load());
+    return count;
+  }
   Address named(std::string_view name) { return {name, server.address().port()}; }
 
   // A sanitizer starts a thread of its own along with our first.
