@@ -34,6 +34,7 @@ add_library(tickloop_objects OBJECT
   src/stream/buffers.cpp
   src/stream/connection_set.cpp
   src/stream/deadlines.cpp
+  src/stream/layer.cpp
   src/stream/stream.cpp
   src/stream/stream_dispatch.cpp
   src/stream/stream_ending.cpp

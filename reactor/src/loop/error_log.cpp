@@ -7,7 +7,8 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
+
+#include "sys/sigpipe.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -23,21 +24,8 @@ bool standard_error_takes_a_line() noexcept {
 /// False if it was not written. It neither waits for room nor raises SIGPIPE.
 bool print(std::string_view line) noexcept {
   if (!standard_error_takes_a_line()) return false;
-  sigset_t broken_pipe;
-  sigset_t former;
-  sigset_t pending;
-  sigemptyset(&broken_pipe);
-  sigaddset(&broken_pipe, SIGPIPE);
-  pthread_sigmask(SIG_BLOCK, &broken_pipe, &former);
-  sigpending(&pending);
-  const bool written = ::write(STDERR_FILENO, line.data(), line.size()) >= 0;
-  // We take back the signal that we raised, but not one that the program was due to get.
-  if (!written && errno == EPIPE && sigismember(&pending, SIGPIPE) == 0) {
-    const timespec no_wait{};
-    sigtimedwait(&broken_pipe, nullptr, &no_wait);
-  }
-  pthread_sigmask(SIG_SETMASK, &former, nullptr);
-  return written;
+  const auto write = [&] { return ::write(STDERR_FILENO, line.data(), line.size()); };
+  return without_sigpipe(line.size(), write) >= 0;
 }
 
 }  // namespace

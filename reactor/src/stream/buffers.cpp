@@ -31,7 +31,18 @@ Block::Ptr BlockPool::take(std::size_t size) {
     block->capacity = capacity;
   }
   block->bytes = {block->storage(), block->storage()};
+  block->ends_text = false;
   return block;
+}
+
+int BlockPool::load(Block::Ptr& block, int fd, std::uint64_t offset, std::size_t size) noexcept {
+  try {
+    block = take(size);
+  } catch (const std::bad_alloc&) {
+    return ENOMEM;
+  }
+  block->bytes = {block->storage(), size};
+  return read_exactly(fd, offset, {block->storage(), size});
 }
 
 void BlockPool::give_back(Block::Ptr block) noexcept {
@@ -59,6 +70,8 @@ bool InputBuffer::move_to_new_block(BlockPool& pool, std::size_t capacity) noexc
     Block::Ptr block = pool.take(capacity);
     block->append(view());
     block->searched = block_ ? block_->searched : 0;
+    block->sought = block_ ? block_->sought : 0;
+    block->ends_text = block_ && block_->ends_text;
     clear(pool);
     block_ = std::move(block);
     return true;
@@ -84,6 +97,7 @@ bool InputBuffer::keep_rest(BlockPool& pool, const Input& input, std::size_t off
     return true;
   }
   block_->searched = input.size() - std::min(input.unsearched_, input.size());
+  block_->sought = input.sought_ & (~std::uint64_t{0} >> 1U);
   // A block that grew for one long message is given up once little is left in it.
   if (block_->capacity / 8 > std::max(size(), BlockPool::largest)) move_to_new_block(pool, size());
   return true;
@@ -107,6 +121,39 @@ bool OutputQueue::append(BlockPool& pool, std::string_view bytes, const SharedBy
   }
 }
 
+int OutputQueue::append_file(BlockPool& pool, int fd, std::uint64_t offset,
+                             std::size_t size) noexcept {
+  if (size > std::numeric_limits<std::size_t>::max() / 2 - in_files()) return EOVERFLOW;
+  Descriptor copy(::fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  if (!copy) return errno;
+  try {
+    auto part = std::make_shared<FilePart>(FilePart{std::move(copy), offset, size});
+    push(pool.take(0));
+    last_->shared = std::move(part);
+  } catch (const std::bad_alloc&) {
+    return ENOMEM;
+  }
+  last_->in_files += size;
+  size_ += size;
+  return 0;
+}
+
+int OutputQueue::load_front(BlockPool& pool) noexcept {
+  const FilePart* part = front_file();
+  if (part == nullptr) return 0;
+  const std::size_t count = std::min(part->size, BlockPool::largest);
+  Block::Ptr block;
+  if (const int error = pool.load(block, part->file.get(), part->offset, count); error != 0)
+    return error;
+  consume(pool, count);
+  size_ += count;
+  Block::Ptr rest = std::move(first_);
+  if (!rest) return push(std::move(block)), 0;
+  first_ = std::move(block);
+  first_->next = std::move(rest);
+  return 0;
+}
+
 void OutputQueue::copy_in(BlockPool& pool, std::string_view bytes, std::size_t expected) {
   while (!bytes.empty()) {
     if (last_ == nullptr || last_->room() == 0) {
@@ -121,6 +168,7 @@ void OutputQueue::copy_in(BlockPool& pool, std::string_view bytes, std::size_t e
 }
 
 void OutputQueue::push(Block::Ptr block) noexcept {
+  block->in_files = in_files();
   Block::Ptr& end = last_ != nullptr ? last_->next : first_;
   end = std::move(block);
   last_ = end.get();
@@ -133,26 +181,35 @@ std::span<iovec> OutputQueue::describe(std::span<iovec> segments,
   std::size_t count = 0;
   std::size_t total = 0;
   const auto add = [&](std::string_view bytes) {
-    if (count == segments.size() || total >= most_bytes) return false;
+    if (count == segments.size() || total >= most_bytes || bytes.empty()) return false;
     segments[count++] = {const_cast<char*>(bytes.data()), bytes.size()};
     total += bytes.size();
     return true;
   };
   const Block* block = first_.get();
   while (block != nullptr && add(block->bytes)) block = block->next.get();
-  if (!extra.empty()) add(extra);
+  if (block == nullptr) add(extra);
   return segments.first(count);
 }
 
 void OutputQueue::consume(BlockPool& pool, std::size_t count) noexcept {
   size_ -= count;
-  while (first_ && count >= first_->bytes.size()) {
-    count -= first_->bytes.size();
+  const auto drop_first = [&] {
     Block::Ptr done = std::exchange(first_, std::move(first_->next));
     if (!first_) last_ = nullptr;
     pool.give_back(std::move(done));
+  };
+  if (FilePart* part = front_file()) {
+    last_->in_files -= count;
+    part->offset += count;
+    if ((part->size -= count) == 0) drop_first();
+    return;
   }
-  if (first_) first_->bytes.remove_prefix(count);
+  while (count > 0 && count >= first_->bytes.size()) {
+    count -= first_->bytes.size();
+    drop_first();
+  }
+  if (count > 0) first_->bytes.remove_prefix(count);
 }
 
 }  // namespace tickloop::detail

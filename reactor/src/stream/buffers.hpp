@@ -16,6 +16,7 @@
 #include <tickloop/net/input.hpp>
 
 #include "sys/errors.hpp"
+#include "sys/file_part.hpp"
 
 namespace tickloop::detail {
 
@@ -24,7 +25,8 @@ namespace tickloop::detail {
 ///     | header | consumed | bytes | room |
 ///              ^ storage()               ^ storage() + capacity
 ///
-/// If `shared` is set, `bytes` points into that string, and the storage is not used.
+/// If `shared` is set, the storage is not used. That is either a string that `bytes` points into,
+/// or a `FilePart`, and then `bytes` is empty.
 struct Block {
   /// Frees a block and all that follow it, without returning them to a pool.
   struct Deleter {
@@ -48,8 +50,13 @@ struct Block {
   Ptr next;
   std::string_view bytes;
   std::size_t capacity = 0;
-  std::size_t searched = 0;  // For input: this many of `bytes` are known to hold no line end.
-  std::shared_ptr<const std::string> shared;
+  union {
+    std::size_t searched = 0;  // For input: no delimiter ends within this many of `bytes`.
+    std::size_t in_files;      // For the last block of a queue: what all of its files have left.
+  };
+  std::uint64_t sought : 63 = 0;  // Which delimiter that is, as `Input` names it.
+  bool ends_text : 1 = false;     // No input follows, and its last line needs no line end.
+  std::shared_ptr<const void> shared;
 };
 
 /// Keeps freed blocks for reuse, so that steady traffic allocates nothing although an idle
@@ -62,6 +69,9 @@ class BlockPool {
 
   /// An empty block with room for at least `size` bytes. Throws `std::bad_alloc`.
   Block::Ptr take(std::size_t size);
+  /// Gives `block` the `size` bytes at `offset` in a file. Returns an `errno` value, or zero.
+  [[nodiscard]] int load(Block::Ptr& block, int fd, std::uint64_t offset,
+                         std::size_t size) noexcept;
   /// Takes back one block, which no other follows.
   void give_back(Block::Ptr block) noexcept;
 
@@ -112,6 +122,10 @@ class InputBuffer {
   /// False if memory ran out, and then nothing has changed.
   [[nodiscard]] bool append(BlockPool& pool, std::string_view bytes) noexcept;
   void clear(BlockPool& pool) noexcept;
+  /// Says that what we hold is the end of a text, whose last line is whole without a line end.
+  void end_text() noexcept {
+    if (block_) block_->ends_text = true;
+  }
 
   /// Shows `parser` what we hold, followed by `fresh`, and keeps what it leaves, even if it throws.
   /// It sees at most one byte more than `max_input`, which makes that the same limit however the
@@ -122,8 +136,12 @@ class InputBuffer {
     const bool in_place = empty() && fresh.size() <= max_input + 1;
     if (!in_place && !append(pool, fresh)) return static_cast<void>(left.lost = true);
     Input input(in_place ? fresh : view().substr(0, max_input + 1));
-    // Without this mark, a long line that arrives in pieces would take quadratic time.
-    if (!in_place) input.unsearched_ -= std::min(block_->searched, input.size());
+    if (!in_place) {
+      // Without this mark, a long line that arrives in pieces would take quadratic time.
+      input.unsearched_ -= std::min(block_->searched, input.size());
+      input.sought_ = block_->sought;
+      input.ends_text_ = block_->ends_text && input.size() == size();
+    }
     const Finally keep([&, offered = input.size()] {
       // Usually the parser has taken everything straight from the loop's buffer.
       if (in_place && input.empty()) return;
@@ -143,16 +161,33 @@ class InputBuffer {
 using SharedBytes = std::shared_ptr<const std::string>;
 
 /// The output that the kernel has not taken, as a chain of segments. Each is a pooled block of
-/// copied bytes, or a reference to a shared string. Queued bytes never move, and an empty queue
-/// holds no memory.
+/// copied bytes, a reference to a shared string, or a part of a file. Queued bytes never move, and
+/// an empty queue holds no memory.
 ///
-///     first_ -> [ copied ] -> [ shared ] -> [ copied | room ] <- last_
+///     first_ -> [ copied ] -> [ shared ] -> [ file ] -> [ copied | room ] <- last_
 class OutputQueue {
  public:
   [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
-  /// The first segment's bytes. The queue must not be empty.
+  /// How much of that is in files, and so takes no memory.
+  [[nodiscard]] std::size_t in_files() const noexcept {
+    return last_ != nullptr ? last_->in_files : 0;
+  }
+  /// The first segment's bytes, which are none if it is a file. The queue must not be empty.
   [[nodiscard]] std::string_view front() const noexcept { return first_->bytes; }
+  /// The first segment, if that is a file.
+  [[nodiscard]] FilePart* front_file() const noexcept {
+    if (!first_ || !first_->bytes.empty()) return nullptr;
+    return static_cast<FilePart*>(const_cast<void*>(first_->shared.get()));
+  }
+
+  // These two return an `errno` value, and then nothing has changed, or zero.
+
+  /// Queues a part of a file, with a descriptor of its own. `size` must not be zero.
+  [[nodiscard]] int append_file(BlockPool& pool, int fd, std::uint64_t offset,
+                                std::size_t size) noexcept;
+  /// If the first segment is a file, reads a block of it, which becomes the first.
+  [[nodiscard]] int load_front(BlockPool& pool) noexcept;
 
   /// Queues `bytes`: by reference if they lie within the string `*owner`, and else as a copy. A new
   /// block for a copy has room for at least `expected` bytes. False if memory ran out, perhaps with
@@ -170,9 +205,10 @@ class OutputQueue {
   }
 
   /// Describes the front of the queue in `segments`, for one `sendmsg`, and returns those it used.
-  /// `extra` comes last, if all of the queue fits before it.
+  /// It stops at a file. `extra` comes last, if all of the queue fits before it.
   std::span<iovec> describe(std::span<iovec> segments, std::string_view extra) const noexcept;
-  /// Drops the first `count` bytes.
+  /// Drops the first `count` bytes, which lie within the first segment if that is a file, and else
+  /// before any file.
   void consume(BlockPool& pool, std::size_t count) noexcept;
 
  private:

@@ -19,7 +19,8 @@ Deadlines::Deadlines(TimePoint now, const ConnectionOptions& options, bool tcp) 
       last_heard_at_(now),
       last_sent_at_(now),
       last_beat_at_(now),
-      keeps_alive_(tcp && options.keepalive != AnyDuration()) {}
+      keeps_alive_(tcp && options.keepalive != AnyDuration()),
+      counts_sends_(options.idle_counts_sends) {}
 
 void Deadlines::wrote(std::size_t count) noexcept {
   expect_acknowledgement();
@@ -154,8 +155,8 @@ TimePoint Deadlines::next(TimePoint now, const Situation& situation) const noexc
 /// Whether the idle timeout is due, but the program's own sends may put it off. They always do for
 /// a peer that has finished sending, as all that it can do is wait for our reply.
 bool Deadlines::sends_excuse_peer(TimePoint now, const Situation& situation) const noexcept {
-  return (situation.options.idle_counts_sends || situation.peer_ended) &&
-         last_sent_at_ > waiting_since_ && now >= idle_at(situation);
+  return (counts_sends_ || situation.peer_ended) && last_sent_at_ > waiting_since_ &&
+         now >= idle_at(situation);
 }
 
 bool Deadlines::needs_probe(TimePoint now, const Situation& situation) const noexcept {

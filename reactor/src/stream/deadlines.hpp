@@ -57,6 +57,7 @@ class Deadlines {
     heartbeat_ = interval;
     changed_ = true;
   }
+  void set_counts_sends(bool counts) noexcept { counts_sends_ = counts; }
 
   // What has happened.
 
@@ -185,6 +186,7 @@ class Deadlines {
   bool reply_owed_ : 1 = false;  // The peer has spoken last, so it may be waiting for us.
   bool lingering_ : 1 = false;
   bool keeps_alive_ : 1;          // The option `keepalive` applies.
+  bool counts_sends_ : 1;         // So does `idle_counts_sends`.
   bool unconfirmed_ : 1 = false;  // We have not seen that the peer acknowledged our last output.
   bool vanished_ : 1 = false;
   bool changed_ : 1 = true;  // Something other than traffic has happened since the timer was set.

@@ -35,11 +35,15 @@ inline Received read_plainly(StreamSocket& socket, IoBuffers& buffers, std::size
   return {{buffers.received.data(), got.bytes}, heard, heard && got.bytes == 0, got.error};
 }
 
+/// Writes a queue that has a file in it, as far as the kernel takes it.
+Written write_with_files(StreamSocket& socket, IoBuffers& buffers, OutputQueue& queue) noexcept;
+
 /// Writes the queue and then `extra`, as far as the kernel takes them. It never queues `extra`.
 inline Written write_plainly(StreamSocket& socket, IoBuffers& buffers, OutputQueue& queue,
                              std::string_view extra) noexcept {
   const std::size_t waiting = queue.size();
   const bool one_piece = waiting == 0 || (extra.empty() && queue.front().size() == waiting);
+  if (!one_piece && queue.in_files() > 0) return write_with_files(socket, buffers, queue);
   const Transfer sent = one_piece ? socket.write(waiting == 0 ? extra : queue.front())
                                   : socket.write(queue.describe(buffers.segments, extra));
   const std::size_t of_queue = std::min(sent.bytes, waiting);

@@ -54,6 +54,33 @@ bool Stream::send_shared(SharedBytes bytes) noexcept {
   return submit(bytes ? *bytes : std::string_view(), &bytes);
 }
 
+bool Stream::send_file(int fd, std::uint64_t offset, std::size_t length) noexcept {
+  // A short part is copied. It can then share a packet with its header, and a peer that asks for
+  // many cannot use our descriptors up before the connection is full.
+  constexpr std::size_t most_copied = std::size_t{16} << 10U;
+  if (length == 0 || !state_.accepts_output() || !set_.has_loop()) return submit({}, nullptr);
+  BlockPool& pool = set_.buffers().pool;
+  Block::Ptr copy;
+  int error = socket_.use();
+  if (error == 0) {
+    error = length <= most_copied ? pool.load(copy, fd, offset, length)
+                                  : output_.append_file(pool, fd, offset, length);
+  }
+  if (error != 0) {
+    state_.end(CloseReason::error, error);
+  } else if (copy) {
+    submit(copy->bytes, nullptr);
+    pool.give_back(std::move(copy));
+  } else {
+    note_sent();
+    set_.set_reply_room(0);
+    write_queued();
+    note_if_full();
+  }
+  touch();
+  return submit({}, nullptr);
+}
+
 bool Stream::submit(std::string_view bytes, const SharedBytes* owner) noexcept {
   if (state_.accepts_output() && set_.has_loop()) {
     if (bytes.empty()) return true;
@@ -189,7 +216,7 @@ inline std::size_t Stream::write(std::string_view extra) noexcept {
 
 void Stream::enqueue(std::string_view bytes, const SharedBytes* owner) noexcept {
   if (const int error = socket_.use(); error != 0) return fail(error);
-  if (queued() + bytes.size() > set_.options().max_output) {
+  if (queued() - output_.in_files() + bytes.size() > set_.options().max_output) {
     return state_.end(CloseReason::output_overflow);
   }
   // A reply is often followed by more, so it gets a block with room for them.
@@ -200,10 +227,14 @@ void Stream::enqueue(std::string_view bytes, const SharedBytes* owner) noexcept 
   } else if (!output_.append(set_.buffers().pool, bytes, owner, expected)) {
     return end_for_lack_of_memory();
   }
-  if (queued() > set_.options().high_water) state_.become_full(*set_.options().pause_when_full);
+  note_if_full();
   if (is_reply)
     set_.set_reply_room(state_.blocked() ? 0
                                          : std::min(output_.room(), set_.room_to_gather(*this)));
+}
+
+void Stream::note_if_full() noexcept {
+  if (queued() > set_.options().high_water) state_.become_full(*set_.options().pause_when_full);
 }
 
 void Stream::write_queued() noexcept {

@@ -78,6 +78,7 @@ class Stream final : public Connection,
 
   bool send(std::string_view bytes) noexcept override;
   bool send_shared(SharedBytes bytes) noexcept override;
+  bool send_file(int fd, std::uint64_t offset, std::size_t length) noexcept override;
   void shutdown() noexcept override;
   void close() noexcept override;
   void abort() noexcept override;
@@ -85,6 +86,7 @@ class Stream final : public Connection,
   void resume() noexcept override;
   void set_idle_timeout(AnyDuration timeout) override;
   void set_heartbeat(AnyDuration interval) override;
+  void set_idle_counts_sends(bool counts) noexcept override { deadlines_.set_counts_sends(counts); }
 
   [[nodiscard]] std::size_t queued() const noexcept override {
     return output_.size() + (layer_ ? layer_->queued() : 0);
@@ -185,6 +187,7 @@ class Stream final : public Connection,
   [[gnu::noinline]] bool submit(std::string_view bytes, const SharedBytes* owner) noexcept;
   inline std::size_t write(std::string_view extra) noexcept;
   void enqueue(std::string_view bytes, const SharedBytes* owner) noexcept;
+  void note_if_full() noexcept;
   void write_queued() noexcept;
   [[nodiscard]] bool has_output() const noexcept {
     return !output_.empty() || (layer_ && layer_->has_output());

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <sys/ioctl.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "sys/kernel.hpp"
+#include "sys/sigpipe.hpp"
 
 namespace tickloop::detail::os {
 
@@ -73,6 +75,12 @@ inline ssize_t sendto(int fd, const void* bytes, std::size_t size, const sockadd
 inline ssize_t sendmsg(int fd, const msghdr* message) noexcept {
   if (Kernel* kernel = Kernel::of(fd)) return kernel->sendmsg(fd, message);
   return ::sendmsg(fd, message, MSG_NOSIGNAL);
+}
+
+/// A simulated kernel has no files, and refuses as Linux does for a file that it cannot send.
+inline ssize_t sendfile(int fd, int file, off64_t offset, std::size_t size) noexcept {
+  if (Kernel::of(fd) != nullptr) return errno = EINVAL, -1;
+  return without_sigpipe(size, [&] { return ::sendfile64(fd, file, &offset, size); });
 }
 
 inline int getsockname(int fd, sockaddr* address, socklen_t* size) noexcept {

@@ -37,6 +37,15 @@ Transfer StreamSocket::write(std::span<iovec> segments) noexcept {
   return transfer([&] { return os::sendmsg(fd(), &message); });
 }
 
+std::optional<Transfer> StreamSocket::write(const FilePart& part, std::size_t size) noexcept {
+  if (const int error = use(); error != 0) return Transfer{.error = error};
+  const ssize_t result =
+      os::sendfile(fd(), part.file.get(), static_cast<off64_t>(part.offset), size);
+  // If the file has ended early, reading it says so.
+  if (result == 0 || (result < 0 && (errno == EINVAL || errno == ENOSYS))) return std::nullopt;
+  return transfer([&] { return result; });
+}
+
 int StreamSocket::connect(const Address& peer) {
   SocketAddress target(peer);
   if (!take_custody()) return ESTALE;

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "sys/epoll.hpp"
+#include "sys/file_part.hpp"
 #include "sys/socket.hpp"
 
 namespace tickloop::detail {
@@ -17,6 +18,13 @@ struct Transfer {
   std::size_t bytes = 0;
   int error = 0;
   bool would_block = false;
+
+  /// From the result of a system call, and `errno`.
+  static Transfer of(ssize_t result) noexcept {
+    if (result >= 0) return {.bytes = static_cast<std::size_t>(result)};
+    if (errno == EAGAIN || errno == EINTR) return {.would_block = true};
+    return {.error = errno};
+  }
 };
 
 /// What the kernel can tell us about the output that it has taken.
@@ -56,6 +64,9 @@ class StreamSocket : public Socket {
     return transfer([&] { return os::send(fd(), bytes.data(), bytes.size()); });
   }
   Transfer write(std::span<iovec> segments) noexcept;
+  /// Sends from the first `size` bytes of the part. Empty if the kernel cannot send that file by
+  /// itself, so that the caller must read it.
+  std::optional<Transfer> write(const FilePart& part, std::size_t size) noexcept;
 
   // These five return an `errno` value, or zero.
 
@@ -94,10 +105,9 @@ class StreamSocket : public Socket {
   template <class Call>
   Transfer transfer(Call call) noexcept {
     if (const int error = use(); error != 0) return {.error = error};
-    const ssize_t result = call();
-    if (result >= 0) return {.bytes = static_cast<std::size_t>(result)};
-    if (errno == EAGAIN || errno == EINTR) return {.would_block = true};
-    return {.error = fail(errno)};
+    const Transfer done = Transfer::of(call());
+    if (done.error != 0) failed_ = true;
+    return done;
   }
   int fail(int error) noexcept {
     failed_ = failed_ || error != 0;

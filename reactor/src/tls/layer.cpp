@@ -110,6 +110,8 @@ class TlsLayer final : public Layer {
   void encode_some(std::string_view& extra) noexcept {
     constexpr std::size_t batch = std::size_t{64} << 10U;
     while (taken < batch && !needs_input() && !fault) {
+      if (const int error = queue_->load_front(buffers_.pool); error != 0)
+        return fault.assign(error, std::system_category());
       const std::string_view piece = (queue_->empty() ? extra : queue_->front()).substr(0, batch);
       if (piece.empty() && !finishing) return;
       if (!(piece.empty() ? engine_.finish() : engine_.encode(piece)))

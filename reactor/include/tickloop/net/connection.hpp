@@ -110,6 +110,10 @@ class Connection {
   /// copy. The string must not change while they hold it, and its deleter must not call the
   /// library. Null counts as no bytes.
   virtual bool send_shared(std::shared_ptr<const std::string> bytes) noexcept = 0;
+  /// The same for `length` bytes of a file, from `offset`, which count in `queued` but take no
+  /// memory. It neither moves `fd`'s position nor needs `fd` afterwards, and the bytes must not
+  /// change until the peer has them. If they cannot all be read, the connection fails.
+  virtual bool send_file(int fd, std::uint64_t offset, std::size_t length) noexcept = 0;
   /// Half closes: flushes, sends FIN, and keeps reading. It closes once the peer finishes too.
   virtual void shutdown() noexcept = 0;
   /// Flushes, sends FIN, and discards input until the peer finishes. It gives up when the peer has
@@ -155,6 +159,8 @@ class Connection {
   /// Overrides the option for this connection. Zero is off.
   /// Throws `std::invalid_argument` if it is negative.
   virtual void set_heartbeat(AnyDuration interval) = 0;
+  /// Overrides the option for this connection.
+  virtual void set_idle_counts_sends(bool counts) noexcept = 0;
 
   /// Gives the connection a `T` of yours, in place of any that it had. It lives until `on_close`
   /// returns. Throws `std::bad_alloc`, and what the constructor throws.
