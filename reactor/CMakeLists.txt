@@ -12,6 +12,7 @@ add_library(tickloop_objects OBJECT
   src/sys/datagram_socket.cpp
   src/sys/fork.cpp
   src/sys/kernel.cpp
+  src/sys/pipe_end.cpp
   src/sys/socket.cpp
   src/sys/socket_address.cpp
   src/sys/stream_socket.cpp
@@ -40,13 +41,20 @@ add_library(tickloop_objects OBJECT
   src/stream/stream_ending.cpp
   src/stream/usage.cpp
   src/net/acceptor.cpp
+  src/net/adoption.cpp
   src/net/client.cpp
   src/net/dialer.cpp
+  src/net/pipes.cpp
   src/net/resolver.cpp
   src/net/server.cpp
   src/net/udp_socket.cpp)
 add_library(tickloop $<TARGET_OBJECTS:tickloop_objects>
+  src/sys/child.cpp
+  src/net/child_process.cpp
+  src/coro/connect.cpp
   src/coro/fiber.cpp
+  src/coro/process.cpp
+  src/coro/serve.cpp
   src/coro/socket.cpp
   src/coro/socket_state.cpp)
 add_library(tickloop::tickloop ALIAS tickloop)

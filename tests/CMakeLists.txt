@@ -40,8 +40,8 @@ function(add_shared_tests name)
   use_test_support(${name})
 endfunction()
 add_shared_tests(stream_cases coro/ending_test.cpp net/failover_test.cpp stream/destruction_test.cpp
-  stream/ending_test.cpp stream/liveness_test.cpp stream/reading_test.cpp stream/stall_test.cpp
-  stream/writing_test.cpp sys/custody_test.cpp)
+  stream/ending_test.cpp stream/liveness_test.cpp stream/reading_test.cpp stream/send_file_test.cpp
+  stream/stall_test.cpp stream/writing_test.cpp sys/custody_test.cpp)
 add_shared_tests(model_cases stream/model/connection_test.cpp stream/model/ending_test.cpp
   stream/model/forks.cpp stream/model/link.cpp stream/model/replier.cpp)
 add_shared_tests(socket_cases net/client_test.cpp net/listener_test.cpp net/server_test.cpp net/udp_test.cpp
@@ -62,6 +62,8 @@ gtest_discover_tests(coro_optimised_tests TEST_PREFIX Optimised. DISCOVERY_MODE 
 add_test(NAME CoroutineMisuse COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/coro/misuse ${CMAKE_CXX_COMPILER}
   "$<TARGET_PROPERTY:test_support,INCLUDE_DIRECTORIES>"
   $<IF:$<STREQUAL:${CMAKE_CXX_COMPILER_ID},GNU>,-fmax-errors=0,-ferror-limit=0>)
+add_suite(processes coro/process_test.cpp net/pipes_test.cpp net/process_model_test.cpp net/process_test.cpp)
+target_link_libraries(processes_tests PRIVATE util)
 add_suite(threads loop/threads_test.cpp net/programs_test.cpp services/timer_thread_test.cpp
   services/worker_pool_test.cpp)
 
@@ -101,9 +103,9 @@ if(NOT BUILD_SHARED_LIBS)
     target_sources(${suite} PRIVATE $<TARGET_OBJECTS:injection>)
   endforeach()
   foreach(call accept4 bind connect dup3 epoll_create1 epoll_ctl epoll_wait eventfd eventfd_write fcntl
-               getaddrinfo getpeername getsockname getsockopt ioctl listen mmap recv __recv_chk recvfrom recvmsg
-               __recvfrom_chk send sendmsg sendto setsockopt shutdown sigaction socket timerfd_create
-               timerfd_settime)
+               getaddrinfo getpeername getsockname getsockopt ioctl listen mmap open pipe2 posix_spawnp
+               pread64 read recv __recv_chk recvfrom recvmsg __recvfrom_chk send sendfile64 sendmsg sendto
+               setsockopt shutdown sigaction socket syscall timerfd_create timerfd_settime writev)
     foreach(suite ${suites_with_faults})
       target_link_options(${suite} PRIVATE LINKER:--wrap=${call})
     endforeach()

@@ -235,5 +235,86 @@ TEST_F(Sessions, ASessionMayDestroyTheLoopAndASocketMayOutliveEverything) {
   EXPECT_THROW(static_cast<void>(co::Socket().read_some()), std::logic_error);
 }
 
+TEST_F(Sessions, CanWaitForThePeersEndWithoutTakingItsInput) {
+  const auto session = [this](co::Socket peer) -> Async<> {
+    try {
+      const auto first = co_await co::race(co::sleep(1h), peer.wait_for_end());
+      log += fmt::format("{} {} ", first.index(), (co_await peer.read_some()).value_or(""));
+    } catch (const co::SocketError& error) {
+      log += to_string(error.reason());
+    }
+  };
+  Peer finishing = serve(session);
+  say(finishing, "kept");
+  EXPECT_EQ(log, "");
+  finishing.half_close();
+  settle();
+  serve(session).reset();
+  settle();
+  EXPECT_EQ(log, "1 kept error");
+}
+
+TEST_F(Sessions, CanWaitForTheCloseAndHearOfAResetBehindUnreadInput) {
+  const auto session = [this](co::Socket peer) -> Async<> {
+    try {
+      peer.shutdown();
+      co_await peer.wait_for_close();
+      log += "clean ";
+    } catch (const co::SocketError& error) {
+      log += to_string(error.reason());
+    }
+  };
+  Peer finishing = serve(session);
+  loop.advance(1h);
+  EXPECT_EQ(log, "");
+  finishing.close();
+  settle();
+  Peer resetting = serve(session);
+  say(resetting, pattern(70'000));
+  resetting.reset();
+  settle();
+  EXPECT_EQ(log, "clean error");
+}
+
+TEST_F(Sessions, CanWaitForRoomAndThenUntilThePeerHasEverything) {
+  const Fd file = file_with(pattern(16 * megabyte));
+  Peer peer = serve([&](co::Socket socket) -> Async<> {
+    socket.send_file(file, 0, 16 * megabyte);
+    co_await socket.wait_for_room();
+    log += "room ";
+    co_await socket.flush();
+    log += "flushed";
+  });
+  loop.advance(1s);
+  EXPECT_EQ(log, "");
+  ASSERT_TRUE(run_until(loop, [&] { return peer.read(4096), !log.empty(); }));
+  loop.advance(1s);
+  EXPECT_EQ(log, "room ");
+  ASSERT_TRUE(run_until(loop, [&] { return peer.read(), loop.advance(10ms), peer.ended; }));
+  EXPECT_EQ(log, "room flushed");
+  EXPECT_TRUE(peer.received == pattern(16 * megabyte));
+}
+
+TEST_F(Sessions, AConnectTriesSeveralAddressesAndAShutdownCanBeAwaited) {
+  const Port refusing;
+  server = co::serve(loop, "0", [](co::Socket peer) -> Async<> {
+    co_await co::sleep(2s);
+    co_await peer.write("late\n");
+  });
+  co::run(loop, [&]() -> Async<> {
+    std::vector<Address> addresses;
+    EXPECT_THROW(co_await co::connect_any(addresses), std::invalid_argument);
+    addresses = {refusing.address(), server.address()};
+    co::Socket socket = co_await co::connect_any(addresses);
+    co_await co::shutdown(server, 1min);
+    EXPECT_GE(elapsed(), 2s);
+    EXPECT_EQ(server.size(), 0U);
+    EXPECT_EQ(co_await socket.read_line(), "late");
+    EXPECT_THROW(co_await co::connect_any(addresses), co::SocketError);
+    server = {};
+    co_await co::shutdown(server, 1min);
+  });
+}
+
 }  // namespace
 }  // namespace test

@@ -3,11 +3,14 @@
 #include <linux/sockios.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <spawn.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
+#include <sys/uio.h>
 
 #include <csignal>
 
@@ -65,10 +68,15 @@ WRAP(int, fcntl, (int a, int b, long c), (a, b, c))
 WRAP(int, getpeername, (int a, sockaddr* b, socklen_t* c), (a, b, c))
 WRAP(int, getsockname, (int a, sockaddr* b, socklen_t* c), (a, b, c))
 WRAP(int, listen, (int a, int b), (a, b))
+WRAP(int, open, (const char* a, int b, mode_t c), (a, b, c))
+WRAP(int, pipe2, (int* a, int b), (a, b))
+WRAP(ssize_t, pread64, (int a, void* b, size_t c, off64_t d), (a, b, test::shortened(c), d))
+WRAP(ssize_t, read, (int a, void* b, size_t c), (a, b, c))
 WRAP(ssize_t, recv, (int a, void* b, size_t c, int d), (a, b, test::shortened(c), d))
 WRAP(ssize_t, recvfrom, (int a, void* b, size_t c, int d, sockaddr* e, socklen_t* f), (a, b, c, d, e, f))
 WRAP(ssize_t, recvmsg, (int a, msghdr* b, int c), (a, b, c))
 WRAP(ssize_t, send, (int a, const void* b, size_t c, int d), (a, b, test::shortened(c), d))
+WRAP(ssize_t, sendfile64, (int a, int b, off64_t* c, size_t d), (a, b, c, d))
 WRAP(ssize_t, sendmsg, (int a, const msghdr* b, int c), (a, b, c))
 WRAP(ssize_t, sendto, (int a, const void* b, size_t c, int d, const sockaddr* e, socklen_t f), (a, b, c, d, e, f))
 WRAP(int, setsockopt, (int a, int b, int c, const void* d, socklen_t e), (a, b, c, d, e))
@@ -76,6 +84,7 @@ WRAP(int, shutdown, (int a, int b), (a, b))
 WRAP(int, sigaction, (int a, const struct sigaction* b, struct sigaction* c), (a, b, c))
 WRAP(int, socket, (int a, int b, int c), (a, b, c))
 WRAP(int, timerfd_create, (int a, int b), (a, b))
+WRAP(ssize_t, writev, (int a, const iovec* b, int c), (a, b, c))
 // clang-format on
 
 // What _FORTIFY_SOURCE turns two of them into.
@@ -85,6 +94,20 @@ ssize_t __wrap___recv_chk(int a, void* b, size_t c, size_t /*room*/, int d) {
 ssize_t __wrap___recvfrom_chk(int a, void* b, size_t c, size_t /*room*/, int d, sockaddr* e,
                               socklen_t* f) {
   return __wrap_recvfrom(a, b, c, d, e, f);
+}
+
+long __real_syscall(long number, long a, long b, long c, long d, long e, long f);
+long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
+  if (number == SYS_pidfd_open && test::Fault::strikes("pidfd_open")) return -1;
+  return __real_syscall(number, a, b, c, d, e, f);
+}
+
+decltype(posix_spawnp) __real_posix_spawnp;
+int __wrap_posix_spawnp(pid_t* pid, const char* file, const posix_spawn_file_actions_t* actions,
+                        const posix_spawnattr_t* attributes, char* const* words,
+                        char* const* variables) {
+  if (test::Fault::strikes("posix_spawnp")) return errno;
+  return __real_posix_spawnp(pid, file, actions, attributes, words, variables);
 }
 
 void* __real_mmap(void* address, size_t size, int access, int flags, int fd, off_t offset);

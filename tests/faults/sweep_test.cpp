@@ -1,5 +1,7 @@
 // One program that uses everything, run again and again: each time, the next call fails.
-#include <tickloop/coro.hpp>
+#include <fcntl.h>
+
+#include <tickloop/coro/process.hpp>
 #include <tickloop/net/lookup.hpp>
 #include <tickloop/worker_pool.hpp>
 
@@ -19,6 +21,11 @@ class Program {
     persist(use_a_pool_and_a_look_up);
     persist(use_the_other_clocks);
     persist(use_coroutines);
+    persist([this] { send_a_file(); });
+    if (suite_protocol.server == nullptr) {
+      persist([this] { copy_through_a_pipe(); });
+      persist([this] { run_a_child(); });
+    }
     persist(answer_from_a_chosen_address);
     persist([this] { set_up(); });
     persist([this] { exchange(); });
@@ -86,6 +93,65 @@ class Program {
       co::Socket socket = co_await co::connect(server.address(), for_client());
       const auto line = co_await co::timeout(1s, socket.read_line());
       require(line == "hello");
+    });
+  }
+
+  /// A clean end must mean that everything has come.
+  co::Async<> expect_all(co::Socket& from, std::string_view expected) {
+    while (const auto bytes = co_await from.read_some()) {
+      corrupt += expected.starts_with(*bytes) ? 0 : 1;
+      expected.remove_prefix(std::min(expected.size(), bytes->size()));
+    }
+    require(expected.empty());
+  }
+
+  void send_a_file() {
+    Loop loop({.manual_clock = true});
+    loop.on_error([](const std::system_error&) {});
+    const auto send = [this](Connection& peer) {
+      peer.send_file(file_, 0, 100);
+      peer.send_file(file_, 100, content_.size() - 100);
+      peer.close();
+    };
+    const Server server(loop, "0", {.on_open = send}, for_server());
+    co::run(loop, [&]() -> co::Async<> {
+      co::Socket socket = co_await co::connect(server.address(), for_client());
+      co_await expect_all(socket, content_);
+    });
+  }
+
+  void copy_through_a_pipe() {
+    Loop loop({.manual_clock = true});
+    loop.on_error([](const std::system_error&) {});
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC) < 0) throw std::system_error(errno, std::system_category());
+    Fd out(ends[0]);
+    Fd in(ends[1]);
+    Fd file(::dup(file_));
+    ::lseek(file, 0, SEEK_SET);
+    Server copier = Server::without_listener(
+        loop, {.on_data = [](Connection& peer, Input& bytes) { peer.send(bytes.take_all()); }});
+    copier.adopt(file, in);
+    file.release();
+    in.release();
+    co::run(loop, [&]() -> co::Async<> {
+      co::Socket socket = co_await co::adopt(out);
+      out.release();
+      co_await expect_all(socket, content_);
+    });
+  }
+
+  void run_a_child() {
+    Loop loop;
+    loop.on_error([](const std::system_error&) {});
+    co::run(loop, [&]() -> co::Async<> {
+      co::Process child(loop, {"cat"},
+                        {.input = Stdio::pipe, .output = Stdio::pipe, .errors = Stdio::null});
+      co_await child.input().write(payload_);
+      child.input().shutdown();
+      co_await expect_all(child.output(), payload_);
+      const ExitStatus status = co_await child.wait();
+      require(status.success());
     });
   }
 
@@ -172,6 +238,8 @@ class Program {
   }
 
   const std::string payload_ = pattern(3000);
+  const std::string content_ = pattern(17'000);  // This is too long for `send_file` to copy.
+  const Fd file_ = file_with(content_);
   std::string received_;
   int echoed_ = 0;
   int datagrams_ = 0;
@@ -184,11 +252,14 @@ class Program {
 struct Failures {
   const char* call;
   std::vector<int> errors;
+  bool is_plain_only = false;  // With TLS, there are no pipes and no sendfile.
 };
 
 class Sweep : public testing::TestWithParam<Failures> {};
 
 TEST_P(Sweep, EndsInAClearErrorOrARecoveryAndLeaksNothing) {
+  if (GetParam().is_plain_only && suite_protocol.server != nullptr)
+    GTEST_SKIP() << "not made with TLS";
   injected.most_bytes = 777;
   std::jthread([] { Program().run(); }).join();  // whatever is allocated once, for good
   const std::size_t descriptors = open_descriptors();
@@ -212,6 +283,7 @@ TEST_P(Sweep, EndsInAClearErrorOrARecoveryAndLeaksNothing) {
       }
       ASSERT_EQ(live_allocations, live);
       ASSERT_EQ(open_descriptors(), descriptors);
+      ASSERT_LT(::waitpid(-1, nullptr, WNOHANG), 0) << "a child is left";
     }
   }
   injected = {};
@@ -238,9 +310,17 @@ INSTANTIATE_TEST_SUITE_P(
         {"ioctl", {EINVAL}},
         {"listen", {EADDRINUSE}},
         {"mmap", {ENOMEM}},
+        {"open", {EACCES, EMFILE, ENOENT}, true},
+        {"pidfd_open", {EMFILE, ENOMEM, ENOSYS}, true},
+        {"pipe2", {EMFILE}, true},
+        {"posix_spawnp", {EAGAIN, ENOMEM}, true},
+        {"pread64", {EINTR, EIO}},
+        {"read", {EAGAIN, EINTR, EIO}, true},
+        {"writev", {EAGAIN, EINTR, EIO, ENOSPC, EPIPE}, true},
         {"recv", {EAGAIN, EINTR, ECONNRESET, ETIMEDOUT, EHOSTUNREACH, ENOMEM}},
         {"recvfrom", {EAGAIN, EINTR, ECONNREFUSED, ENOMEM}},
         {"send", {EAGAIN, EINTR, ECONNRESET, EPIPE, ETIMEDOUT, ENOBUFS, ENOMEM}},
+        {"sendfile64", {EAGAIN, EINTR, EINVAL, EIO, ENOMEM, EPIPE}, true},
         {"sendmsg", {EAGAIN, EINTR, ECONNRESET, EPIPE, ENOBUFS, ENOMEM}},
         {"sendto", {EAGAIN, EINTR, EACCES, ENETUNREACH, ENOBUFS}},
         {"setsockopt", {ENOPROTOOPT, ENOMEM}},

@@ -1,5 +1,5 @@
 // Uses every public name. It is never run: linking it shows that the shared library exports them.
-#include <tickloop/coro.hpp>
+#include <tickloop/coro/process.hpp>
 #include <tickloop/tickloop.hpp>
 #include <tickloop/timer/heap.hpp>
 #include <tickloop/timer/ring.hpp>
@@ -148,7 +148,10 @@ void use_connection(Connection& peer, Input& in) {
   are<bool>(peer.closing());
   are<Address, Address, Loop*, bool>(peer.local(), peer.peer().unmapped(), peer.loop(),
                                      static_cast<bool>(peer.ref()));
-  are<bool>(peer.send_shared(std::make_shared<const std::string>("x")));
+  are<bool, bool>(peer.send_shared(std::make_shared<const std::string>("x")),
+                  peer.send_file(3, 0, 1));
+  are<std::optional<std::string_view>>(in.take_until("x"));
+  peer.set_idle_counts_sends(true);
   are<int&, int&>(peer.emplace_state<int>(1), peer.state<int>());
   const ConnectionRef ref = peer.ref();
   Hold hold = peer.hold();
@@ -203,6 +206,7 @@ void use_sockets(Loop& loop) {
   are<Server, Server, Server, Server>({}, {loop, "0", {}}, Server::without_listener(loop, {}),
                                       Server::without_listener(loop, {}, options));
   are<Address, std::size_t, Connection&>(server.address(), server.size(), server.adopt(3));
+  are<Connection&>(server.adopt(0, 1));
   server.for_each([](Connection&) {});
   server.stop_listening();
   server.shutdown(1s);
@@ -265,6 +269,39 @@ co::Async<> use_socket(co::Socket peer) {
                                                peer.connection());
   peer = co_await co::connect("1", ConnectionOptions(), ClientOptions());
   peer = co_await co::connect("1");
+  are<Text, bool>(co_await peer.read_until("x"), peer.send_file(3, 0, 1));
+  co_await co::all(peer.wait_for_room(), peer.flush(), peer.wait_for_end(), peer.wait_for_close());
+  const std::vector<Address> addresses;
+  peer = co_await co::connect_any(addresses, ConnectionOptions(), ClientOptions());
+  peer = co_await co::adopt(3, {});
+  peer = co_await co::adopt(0, 1, ConnectionOptions());
+  Server server;
+  co_await co::shutdown(server, 1s);
+}
+
+co::Async<> use_processes(Loop& loop, const std::vector<std::string>& variables) {
+  const ProcessOptions options{.input = Stdio::pipe,
+                               .output = Stdio::inherit,
+                               .errors = Stdio::null,
+                               .merge_errors = true,
+                               .own_group = true,
+                               .directory = "/",
+                               .environment = variables,
+                               .clear_environment = true};
+  Process process(loop, {"ls", "-l"},
+                  ProcessHandlers{.on_output = use_connection,
+                                  .on_errors = use_connection,
+                                  .on_drain = [](Connection&) {},
+                                  .on_exit = [](ExitStatus) {}},
+                  options);
+  are<Connection*, Connection*, Connection*, bool, int, Process>(
+      process.input(), process.output(), process.errors(), process.signal(1), process.pid(), {});
+  co::Process child(loop, {"ls"}, options);
+  are<co::Socket&, co::Socket&, co::Socket&, bool, int, co::Process>(
+      child.input(), child.output(), child.errors(), child.signal(1), child.pid(), {});
+  const ExitStatus status = co_await child.wait();
+  are<int, int, bool, bool, std::string>(status.code, status.signal, status.output_cut,
+                                         status.success(), fmt::format("{}", status));
 }
 
 co::Async<int> use_coroutines(WorkerPool* pool) {

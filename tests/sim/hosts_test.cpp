@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 #include <tickloop/coro.hpp>
+#include <tickloop/process.hpp>
 
 #include "sim/fixture.hpp"
 
@@ -207,6 +208,8 @@ TEST_F(SimHosts, WhatCannotWorkOnOneSaysSo) {
   const Pair pair;
   refuses([&] { return Watcher(loop, pair.near, Io::read, [](Io) {}); }, "is a real one");
   refuses([&] { Server::without_listener(loop, {}).adopt(pair.near); }, "cannot be handed over");
+  refuses([&] { Server::without_listener(loop, {}).adopt(0, 1); }, "cannot be handed over");
+  refuses([&] { static_cast<void>(Process(loop, {"true"})); }, "cannot start a process");
   const UdpSocket socket(loop, "0", {});
   refuses([&] { Server::without_listener(loop, {}).adopt(socket.fd()); }, "cannot be handed over");
   Loop real;

@@ -43,7 +43,26 @@ TEST(OutputQueues, NeverPutExtraBytesAheadOfQueuedOnes) {
   EXPECT_EQ(queue.describe(std::span(room).first(2), "extra").back().iov_len, 65536U);
 }
 
-TEST(InputBuffers, FindEveryLineHoweverTheBytesArriveAndAreTaken) {
+std::optional<std::string_view> take_until(Input& input, std::string_view delimiter) {
+  const std::size_t end = input.view().find(delimiter);
+  if (end == std::string_view::npos) return std::nullopt;
+  return input.take(end + delimiter.size())->substr(0, end);
+}
+
+TEST(InputBuffers, DoNotSearchAgainWhatHeldNoDelimiter) {
+  detail::BlockPool pool;
+  detail::InputBuffer buffer;
+  detail::Leftover left;
+  buffer.consume(pool, "head", 100, left, [](Input& in) { EXPECT_FALSE(in.take_until("--")); });
+  buffer.consume(pool, "more", 100, left = {}, [](Input& in) {
+    std::fill_n(const_cast<char*>(in.view().data()), 2, '-');  // Only a new search would see this.
+    EXPECT_FALSE(in.take_until("--"));
+    EXPECT_FALSE(in.take_until(""));
+    EXPECT_EQ(in.take_until("-a"), "-");
+  });
+}
+
+TEST(InputBuffers, FindEveryDelimiterHoweverTheBytesArriveAndAreTaken) {
   for_each_seed(50, [](Random& random) {
     detail::BlockPool pool;
     detail::InputBuffer buffer;
@@ -51,6 +70,8 @@ TEST(InputBuffers, FindEveryLineHoweverTheBytesArriveAndAreTaken) {
     for (int step = 0; step < 200; ++step) {
       std::string piece(static_cast<std::size_t>(random.any_scale(19)) + 1, 'x');
       if (random.one_in(3)) piece[random.below(piece.size())] = '\n';
+      if (random.one_in(3)) piece[0] = 'b';
+      if (random.one_in(3)) piece.back() = 'a';
       model += piece;
 
       Input expected(model);
@@ -58,8 +79,10 @@ TEST(InputBuffers, FindEveryLineHoweverTheBytesArriveAndAreTaken) {
       buffer.consume(pool, piece, 1U << 30, left, [&](Input& input) {
         for (int takes = random.below(4); takes > 0; --takes) {
           const auto count = static_cast<std::size_t>(random.any_scale(12));
-          ASSERT_TRUE(random.one_in(3) ? input.take(count) == expected.take(count)
-                                       : input.take_line() == expected.take_line());
+          const std::string_view end = std::array{"ab", "xabx", "b", "\nx"}[random.below(4U)];
+          ASSERT_TRUE(random.one_in(3)   ? input.take(count) == expected.take(count)
+                      : random.one_in(2) ? input.take_until(end) == take_until(expected, end)
+                                         : input.take_line() == expected.take_line());
         }
       });
       ASSERT_FALSE(left.lost || left.too_long || left.some_unseen);

@@ -126,6 +126,21 @@ TEST_F(LivePeer, IsNotChargedForAStallThatFollowsALongerOne) {
   EXPECT_EQ(closed.at(0).at, 10s + 700ms + 500ms);
 }
 
+TEST_F(LivePeer, ThatOnlyReadsIsKeptIfItsOwnConnectionCountsSends) {
+  start({}, {.idle_timeout = 30s});
+  const Peer other = connect();
+  Peer peer = connect();
+  connection().set_idle_counts_sends(true);
+  loop.every(1s, [&] {
+    server.for_each([&](Connection& each) {
+      if (&each != &connection()) each.send("x");
+    });
+  });
+  feed(peer);
+  EXPECT_FALSE(opened[0]);
+  EXPECT_TRUE(opened[1]);
+}
+
 TEST_F(LivePeer, ThatOnlyReadsIsKeptWhileOurSendsCount) {
   start({}, {.idle_timeout = 30s, .idle_counts_sends = true});
   Peer peer = connect();

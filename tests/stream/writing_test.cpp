@@ -7,7 +7,6 @@ namespace test {
 namespace {
 
 using Writing = ServerTest;
-constexpr std::size_t megabyte = 1 << 20;
 
 TEST_F(Writing, AHundredMegabytesAreEchoedAfterAHalfCloseAndSoIsALateReply) {
   std::size_t most_queued = 0;

@@ -5,6 +5,9 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/mman.h>
+
+#include <fstream>
 
 namespace test {
 namespace {
@@ -126,6 +129,26 @@ std::string pattern(std::size_t size, std::size_t offset) {
   while (bytes.size() < size)
     bytes.append(cycle, (offset + bytes.size()) % cycle.size(), size - bytes.size());
   return bytes;
+}
+
+Fd file_with(std::string_view content) {
+  Fd file(::memfd_create("test", MFD_CLOEXEC));
+  EXPECT_EQ(::pwrite(file, content.data(), content.size(), 0), std::ssize(content));
+  return file;
+}
+
+bool is_running(int pid) {
+  std::string status;
+  std::ifstream file(fmt::format("/proc/{}/stat", pid));
+  std::getline(file, status);
+  return !status.empty() && status.at(status.rfind(')') + 2) != 'Z';
+}
+
+Pipe::Pipe() {
+  std::array<int, 2> ends{};
+  EXPECT_EQ(::pipe2(ends.data(), O_CLOEXEC), 0);
+  out = Fd(ends[0]);
+  in = Fd(ends[1]);
 }
 
 void ServerTest::start(Handlers handlers, const ConnectionOptions& options,

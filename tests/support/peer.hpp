@@ -61,8 +61,24 @@ class Port {
   Peer filler_;
 };
 
+constexpr std::size_t megabyte = 1 << 20;
+
 /// Bytes in which any loss, repeat or swap shows.
 std::string pattern(std::size_t size, std::size_t offset = 0);
+
+/// A file with no name, at position zero.
+Fd file_with(std::string_view content);
+
+/// Whether the process exists, and is no zombie.
+bool is_running(int pid);
+
+/// A blocking pipe, as a shell makes it.
+struct Pipe {
+  Pipe();
+
+  Fd out;  // What is written to `in` comes out here.
+  Fd in;
+};
 
 /// A server on the manual clock whose handlers keep a record.
 class ServerTest : public OnManualClock {

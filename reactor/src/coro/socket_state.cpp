@@ -28,6 +28,7 @@ SocketRef SocketState::attach(Connection& connection) {
 SocketState::SocketState(Stream& stream)
     : stream_(&stream),
       hold_(stream.hold_with(Grip::none)),
+      name_(stream.conduit() ? std::make_unique<std::string>(stream.conduit()->name()) : nullptr),
       self_(*this),
       core_(stream.owner().core()),
       max_input_(stream.owner().options().max_input),
@@ -38,7 +39,7 @@ SocketState::SocketState(Stream& stream)
 void SocketState::on_data(Stream& stream, Input& input) {
   readers.wake_first();
   // We read ahead only so far. If a read is waiting, it lifts this within the step, at no cost.
-  if (input.size() >= IoBuffers::read_size || input.size() > max_input_) {
+  if ((input.size() >= IoBuffers::read_size || input.size() > max_input_) && !reads_ahead_) {
     holding_back_ = true;
     stream.pause();
   }
@@ -48,6 +49,7 @@ void SocketState::on_end(Stream& /*stream*/, Input& /*input*/) {
   input_ended_ = true;
   if (linked()) on_job_resumed();  // It is about to be, and may have a last word.
   readers.wake_first();
+  others.release_all();
 }
 
 void SocketState::on_heartbeat(Stream& /*stream*/) {
@@ -127,7 +129,7 @@ SocketError SocketState::failure() const {
                                                          : stream_->state().reason();
   std::error_code code = stream_ == nullptr ? error_ : stream_->failure();
   if (!code) code = make_error_code(code_for(reason));
-  return {reason, std::system_error(code, fmt::format("{}: {}", peer_, reason))};
+  return {reason, std::system_error(code, fmt::format("{}: {}", name(), reason))};
 }
 
 bool SocketState::try_read(InputParser& parser) {
@@ -165,7 +167,7 @@ bool SocketState::try_read(InputParser& parser) {
   throw SocketError(
       CloseReason::peer_closed,
       std::system_error(make_error_code(std::errc::bad_message),
-                        fmt::format("{} finished in the middle of a message", peer_)));
+                        fmt::format("{} finished in the middle of a message", name())));
 }
 
 void SocketState::write(std::string_view bytes) {
@@ -178,6 +180,26 @@ bool SocketState::try_take_heartbeat() {
   if (!std::exchange(heartbeat_due_, false)) return false;
   stream_->count_sends_as_heartbeat();
   return true;
+}
+
+bool SocketState::has_input_ended() {
+  if (input_ended_) return true;
+  if (stream_ == nullptr || stream_->closing()) throw failure();
+  return false;
+}
+
+bool SocketState::has_closed() {
+  // One that has failed stays open while its input is unread, but we need not wait for that.
+  const bool has_failed = stream_ == nullptr
+                              ? !is_clean(reason_)
+                              : stream_->state().broken() || !is_clean(stream_->state().reason());
+  if (has_failed) throw failure();
+  return stream_ == nullptr;
+}
+
+void SocketState::set_reads_ahead(bool ahead) noexcept {
+  reads_ahead_ = ahead;
+  if (ahead && stream_ != nullptr && std::exchange(holding_back_, false)) stream_->read_on();
 }
 
 bool SocketState::try_close() {

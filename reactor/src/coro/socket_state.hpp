@@ -9,6 +9,26 @@ namespace tickloop::co::detail {
 
 using namespace tickloop::detail;
 
+/// A session's failure to connect or to start a child is no fault of its peer's, so `serve` must be
+/// able to tell these two.
+struct ConnectFailed : SocketError {
+  using SocketError::SocketError;
+};
+struct StartFailed : std::system_error {
+  explicit StartFailed(const std::system_error& cause) noexcept : std::system_error(cause) {}
+};
+
+/// Hears what the coroutines do with a socket that is one of several to the same peer.
+class SocketObserver {
+ public:
+  virtual void on_read(SocketState& socket, const Fiber& fiber) noexcept = 0;
+  /// An operation has to wait, and has joined its queue.
+  virtual void on_wait(const Fiber& fiber) noexcept = 0;
+
+ protected:
+  ~SocketObserver() = default;
+};
+
 /// It takes the stream's events, and only wakes whoever waits for them. Input stays in the stream's
 /// own buffer until a read is polled, and moves here if the stream ends first.
 ///
@@ -53,9 +73,20 @@ class SocketState final : public SocketQueues, public Duty, private StreamEvents
   void write(std::string_view bytes);
   bool try_take_heartbeat();
   bool try_close();
+  bool has_input_ended();
+  bool has_closed();
+  /// While this is set, input is taken in up to `max_input` although nobody reads it.
+  void set_reads_ahead(bool ahead) noexcept;
+  /// Joins the queue, for an operation that must wait.
+  std::nullopt_t wait(Place& place, Fiber& fiber) const noexcept {
+    place.wait(fiber);
+    if (observer != nullptr) observer->on_wait(fiber);
+    return std::nullopt;
+  }
 
   /// While this is set, the connection keeps its place in its server's count after it has closed.
   Session* session = nullptr;
+  SocketObserver* observer = nullptr;
 
  private:
   explicit SocketState(Stream& stream);
@@ -81,10 +112,12 @@ class SocketState final : public SocketQueues, public Duty, private StreamEvents
     return stream_ != nullptr ? stream_->has_input() : !last_input_.empty();
   }
   [[nodiscard]] SocketError failure() const;
+  [[nodiscard]] std::string name() const { return name_ ? *name_ : to_string(peer_); }
 
   Stream* stream_;
   Hold hold_;
-  SocketRef self_;  // This is the stream's share.
+  std::unique_ptr<const std::string> name_;  // Pipes have this in place of an address.
+  SocketRef self_;  // This is the stream's share. Making what follows it must not throw.
   CoreRef core_;
   std::size_t max_input_;
   Address peer_;
@@ -96,6 +129,7 @@ class SocketState final : public SocketQueues, public Duty, private StreamEvents
   bool answering_ = true;       // The job has not waited for the peer since it began, or last read.
   bool closed_unwatched_ = false;  // The close has nobody to tell how it ends.
   bool holding_back_ = false;
+  bool reads_ahead_ = false;
   bool uses_heartbeats_ = false;
   bool heartbeat_due_ = false;
 };

@@ -36,6 +36,9 @@ class Poller {
   WatchId add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback);
   void set(WatchId id, Io interest, Trigger trigger);
   void remove(WatchId id) noexcept;
+  [[nodiscard]] bool watches(int fd) const noexcept {
+    return Kernel::index_of(fd) < watched_.size() && watched_[Kernel::index_of(fd)];
+  }
   [[nodiscard]] Io interest(WatchId id) const noexcept { return watches_[id].interest; }
   [[nodiscard]] int fd(WatchId id) const noexcept { return watches_[id].fd; }
 

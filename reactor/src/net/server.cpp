@@ -5,22 +5,16 @@
 #include <tickloop/net/server.hpp>
 
 #include "net/acceptor.hpp"
+#include "net/adoption.hpp"
 #include "net/session_set.hpp"
 #include "sys/errors.hpp"
-#include "sys/socket.hpp"
-#include "sys/socket_address.hpp"
+#include "sys/pipe_end.hpp"
 
 namespace tickloop {
 
 using namespace detail;
 
 namespace {
-
-/// A simulated descriptor always belongs to one of the library's handles, and cannot be duplicated.
-void refuse_if_simulated(const Core& core, int fd, std::string_view call) {
-  if (core.kernel() == nullptr && Kernel::of(fd) == nullptr) return;
-  throw std::logic_error(fmt::format("{}: a socket cannot be handed over in a simulation", call));
-}
 
 class ServerImpl final : public SessionSet, private Acceptor::Owner, private ReadyItem {
  public:
@@ -59,20 +53,17 @@ class ServerImpl final : public SessionSet, private Acceptor::Owner, private Rea
   }
 
   Connection& adopt(int fd) {
-    if (shut_down_ || !has_loop()) {
-      throw std::logic_error("adopt: the server is shut down, or its loop is gone");
-    }
-    refuse_if_simulated(core(), fd, "adopt");
-    Address peer = SocketAddress::peer_of(fd);
-    require_stream_socket(fd, "adopt");
-    configure_socket(fd, peer);
-    make_nonblocking(fd);
-    StreamSocket socket{Socket(Descriptor(fd)), peer};
-    const Finally give_back_if_not_taken([&] { socket.release(); });
-    Stream& stream = add_stream(socket, std::move(peer));
-    stream.on_accepted();
-    stream.open_later();
-    return stream;
+    check_adoption(fd);
+    // Standard output is often a socket that has been shut for reading, as under systemd.
+    if (!is_socket(fd) || fd == STDOUT_FILENO || fd == STDERR_FILENO) return adopt(Ends::of(fd));
+    return welcome(adopt_socket(*this, fd));
+  }
+
+  Connection& adopt(Ends ends) {
+    check_adoption(std::max(ends.input, ends.output));
+    Stream& stream = adopt_pipes(*this, ends);
+    ends.close();
+    return welcome(stream);
   }
 
   void shutdown(Duration grace, Task done) {
@@ -87,6 +78,18 @@ class ServerImpl final : public SessionSet, private Acceptor::Owner, private Rea
   }
 
  private:
+  void check_adoption(int fd) const {
+    if (shut_down_ || !has_loop())
+      throw std::logic_error("adopt: the server is shut down, or its loop is gone");
+    refuse_if_simulated(core(), fd, "adopt");
+  }
+
+  static Stream& welcome(Stream& stream) noexcept {
+    stream.on_accepted();
+    stream.settle_later();
+    return stream;
+  }
+
   void prepare_listener(const BoundSocket& listener, const ServerOptions& options) {
     max_connections_ = options.max_connections;
     address_ = listener.address();
@@ -202,6 +205,11 @@ void Server::for_each(const Callback<void(Connection&)>& visit) {
 Connection& Server::adopt(int fd) {
   if (!impl_) throw std::logic_error("adopt: the server is inert");
   return server(impl_).adopt(fd);
+}
+
+Connection& Server::adopt(int input, int output) {
+  if (!impl_) throw std::logic_error("adopt: the server is inert");
+  return server(impl_).adopt(Ends{input, output});
 }
 
 void Server::stop_listening() noexcept {

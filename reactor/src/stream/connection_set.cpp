@@ -41,6 +41,14 @@ Stream& ConnectionSet::add_stream(StreamSocket& socket, Address peer, std::strin
   return *stream;
 }
 
+Stream& ConnectionSet::add_stream(std::unique_ptr<Conduit> conduit) {
+  StreamSocket stand_in = conduit->lend_descriptor();
+  const Finally stop_watching_first([&] { conduit.reset(); });
+  Stream& stream = add_stream(stand_in, {});
+  stream.set_conduit(std::move(conduit));
+  return stream;
+}
+
 void ConnectionSet::require_tls_role(bool server) const {
   if (!layers_ || layers_->is_for_servers() == server) return;
   throw std::invalid_argument(server ? "a server needs a context from tls::Context::server"

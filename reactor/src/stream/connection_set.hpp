@@ -124,9 +124,19 @@ class ConnectionSet : public HandleImpl, private StepListener, private LoopListe
     return events_.error_handler();
   }
 
- protected:
-  /// Takes the socket, unless this throws. The caller must then `open` or `touch` the stream.
+  // For whoever makes the streams.
+
+  /// Takes the socket, unless this throws. The caller must then `open` or settle the stream.
   Stream& add_stream(StreamSocket& socket, Address peer, std::string_view peer_name = {});
+  /// The set must have no layers. `on_open` follows from the ready queue.
+  Stream& add_stream(std::unique_ptr<Conduit> conduit);
+  [[nodiscard]] bool has_layers() const noexcept { return layers_ != nullptr; }
+  /// Applies the options that belong to the socket. Sockets inherit them from their listener.
+  void configure_socket(int fd, const Address& address) const {
+    set_tcp_options(fd, options_.no_delay, options_.keepalive, address);
+  }
+
+ protected:
   /// Throws `std::invalid_argument` if the option `tls` is meant for the other side.
   void require_tls_role(bool server) const;
   /// Visits every stream, newest first, and none that is added meanwhile.
@@ -134,10 +144,6 @@ class ConnectionSet : public HandleImpl, private StepListener, private LoopListe
   void for_each_stream(Visit visit) {
     const KeepAlive keep_alive(*this);
     for (Stream& stream : streams_) visit(stream);
-  }
-  /// Applies the options that belong to the socket. Sockets inherit them from their listener.
-  void configure_socket(int fd, const Address& address) const {
-    set_tcp_options(fd, options_.no_delay, options_.keepalive, address);
   }
   void on_release() noexcept override;
   /// A stream has ended, and its `on_close` is about to run. This may run no handler.
@@ -200,8 +206,12 @@ inline Deadlines::Situation Stream::situation() const noexcept {
   } else if (state_.out() == Out::finished) {
     awaits = Awaits::fin;
   }
-  return {set_.options(), state_.healthy() && established(), state_.paused() || usage_.fully_held(),
-          state_.in() != In::open, awaits};
+  return {set_.options(),
+          state_.healthy() && established(),
+          state_.paused() || usage_.fully_held(),
+          state_.in() != In::open,
+          awaits,
+          conduit() != nullptr};
 }
 
 }  // namespace tickloop::detail

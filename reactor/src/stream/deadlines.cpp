@@ -77,12 +77,13 @@ TimePoint Deadlines::heartbeat_at() const noexcept {
 }
 
 TimePoint Deadlines::send_timeout_at(const Situation& situation) const noexcept {
-  if (!blocked()) return TimePoint::max();
+  if (!blocked() || situation.patient) return TimePoint::max();
   return unless_off(pending_->progress_at, situation.options.send_timeout);
 }
 
 TimePoint Deadlines::out_of_time_at(const Situation& situation) const noexcept {
   const Duration linger = situation.options.linger;
+  if (situation.patient && (lingering_ || blocked())) return end_by_;
   if (lingering_) return std::min(end_by_, later_by(waiting_since_, linger));
   if (situation.awaits != Awaits::reply) return end_by_;
   // However short `linger` is, a reply that is complete must have the time to look so.
@@ -115,6 +116,7 @@ TimePoint Deadlines::next_while_ending(TimePoint now, const Situation& situation
 /// We probe four times in the shortest timeout that progress would put off, so a peer that stops is
 /// closed at most a quarter late. Zero means that no such timeout applies.
 Duration Deadlines::probe_interval(const Situation& situation) const noexcept {
+  if (situation.patient) return Duration::zero();  // Its progress shows in our own writes.
   Duration shortest = lingering_          ? situation.options.linger.get()
                       : situation.healthy ? idle_timeout_
                                           : Duration::zero();

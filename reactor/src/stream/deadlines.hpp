@@ -36,6 +36,7 @@ class Deadlines {
     bool paused = false;  // The program has paused it, or holds it.
     bool peer_ended = false;
     Awaits awaits = Awaits::nothing;
+    bool patient = false;  // The peer may take as long as it likes over our output.
   };
 
   enum class Verdict : std::uint8_t {

@@ -12,10 +12,10 @@
 namespace tickloop::detail {
 
 struct Received {
-  std::string_view bytes;  // They last until the loop's next read.
-  bool heard = false;      // Something came, even if a layer has made no bytes of it yet.
-  bool ended = false;      // The peer has finished sending, after these bytes.
-  int error = 0;           // The connection has failed, after these bytes.
+  std::string_view bytes{};  // They last until the loop's next read.
+  bool heard = false;        // Something came, even if a layer has made no bytes of it yet.
+  bool ended = false;        // The peer has finished sending, after these bytes.
+  int error = 0;             // The connection has failed, after these bytes.
 };
 
 struct Written {
@@ -28,11 +28,16 @@ struct Written {
 // A system call wipes the processor's record of return addresses, so each frame that is open across
 // one costs a misprediction. That is why the plain paths are here, to be inlined.
 
+/// The outcome of a read into the loop's buffer.
+inline Received received_by(Transfer got, const IoBuffers& buffers) noexcept {
+  const bool heard = !got.would_block && got.error == 0;
+  return {{buffers.received.data(), got.bytes}, heard, heard && got.bytes == 0, got.error};
+}
+
 /// Reads once, and no more than `most` bytes.
 inline Received read_plainly(StreamSocket& socket, IoBuffers& buffers, std::size_t most) noexcept {
   const Transfer got = socket.read({buffers.received.data(), std::min(most, IoBuffers::read_size)});
-  const bool heard = !got.would_block && got.error == 0;
-  return {{buffers.received.data(), got.bytes}, heard, heard && got.bytes == 0, got.error};
+  return received_by(got, buffers);
 }
 
 /// Writes a queue that has a file in it, as far as the kernel takes it.
@@ -102,6 +107,33 @@ class Layer {
   std::error_code fault;
   Stage stage = Stage::opening;
   bool finishing = false;  // It has yet to put its last word on the wire.
+};
+
+/// A layer with descriptors of its own in place of a socket, such as a pair of pipes. The stream
+/// leaves the watching of them to it. Their other ends cannot vanish unseen, so no timeout hurries
+/// whoever reads the output, and the input is a text, whose last line needs no line end.
+class Conduit : public Layer {
+ public:
+  /// One of its descriptors, for the stream to keep in place of a socket.
+  virtual StreamSocket lend_descriptor() noexcept = 0;
+  [[nodiscard]] virtual bool has_output_end() const noexcept = 0;
+  /// What messages call it, as it has no address.
+  [[nodiscard]] virtual const std::string& name() const noexcept = 0;
+  /// Has `on_event` called while it is ready for any of `interest`. Throws what a `Watcher` does.
+  virtual void watch(Io interest, bool closing) = 0;
+  /// All output is written. Returns an `errno` value, or zero.
+  virtual int send_fin(bool half_close) noexcept = 0;
+  /// The stream is being destroyed, and has no way to show that it is cut. This may block.
+  virtual void write_at_last() noexcept = 0;
+
+  /// It may destroy the conduit.
+  Callback<void(Io)> on_event;
+
+ private:
+  void finish() noexcept final {}
+  void report(std::error_code /*error*/, const Address& /*peer*/,
+              const ErrorLog::Handler& /*handler*/) final {}
+  [[nodiscard]] bool has_work() const noexcept final { return false; }
 };
 
 /// Makes a layer for each connection of a server or a client. Any thread may use it.

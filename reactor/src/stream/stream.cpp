@@ -15,14 +15,16 @@ Stream::Stream(ConnectionSet& set, StreamSocket& socket, Address peer)
       events_(&set.events()),
       deadlines_(set.core().now(), set.options(), socket.is_tcp()),
       peer_(std::move(peer)) {
-  watch_ = set.core().poller().add(socket.fd(), Io::read, Trigger::level,
-                                   [this](Io ready) { dispatch(ready, Cause::event); });
+  if (!socket.stands_in()) {
+    watch_ = set.core().poller().add(socket.fd(), Io::read, Trigger::level,
+                                     [this](Io ready) { dispatch(ready, Cause::event); });
+  }
   socket_ = std::move(socket);
   timer_.callback = [this] { dispatch(Io::none, Cause::timer); };
   deadlines_.restart();
 }
 
-void Stream::open_later() noexcept { touch(); }
+void Stream::settle_later() noexcept { touch(); }
 
 // The program's calls.
 
@@ -124,9 +126,9 @@ void Stream::abort() noexcept {
   end_with(CloseReason::aborted);
 }
 
-void Stream::end_with(CloseReason reason) noexcept {
+void Stream::end_with(CloseReason reason, int error) noexcept {
   if (alive()) static_cast<void>(socket_.use());
-  state_.end(reason);
+  state_.end(reason, error);
   touch();
 }
 
@@ -197,6 +199,12 @@ void Stream::set_layer(std::unique_ptr<Layer> layer) noexcept {
   touch();
 }
 
+void Stream::set_conduit(std::unique_ptr<Conduit> conduit) noexcept {
+  conduit->on_event = [this](Io ready) { dispatch(ready, Cause::event); };
+  if (!conduit->has_output_end()) state_.finish_output();
+  set_layer(std::move(conduit));
+}
+
 // Writing.
 
 /// Writes the queue and then `extra`, and returns how much of `extra` has gone.
@@ -262,10 +270,14 @@ void Stream::finish_if_flushed() noexcept {
   write_queued();
   if (has_output() || state_.broken()) return;
   state_.finish_output();
-  if (state_.running() == Handler::on_end)
-    return;  // When that returns we close the socket, which sends the FIN.
-  deadlines_.expect_acknowledgement();
-  if (const int error = socket_.send_fin(); error != 0) fail(error);
+  int error = 0;
+  if (conduit() != nullptr) {
+    error = conduit()->send_fin(state_.phase() == Phase::open);
+  } else if (state_.running() != Handler::on_end) {  // After that we close, which sends the FIN.
+    deadlines_.expect_acknowledgement();
+    error = socket_.send_fin();
+  }
+  if (error != 0) fail(error);
 }
 
 /// Nothing more can be sent. What the peer sent before it went is still delivered, within `linger`.
@@ -287,12 +299,23 @@ void Stream::on_writable() noexcept {
 
 // Making the poller, the timer and the ready queue match the state.
 
+/// Throws what a `Watcher` does.
+void Stream::watch(Io interest) {
+  if (conduit() != nullptr) return conduit()->watch(interest, state_.phase() != Phase::open);
+  // With `Io::error` alone, a reset or a hang-up is to be reported once, and not on every turn.
+  Poller& poller = set_.core().poller();
+  if (interest != poller.interest(watch_))
+    poller.set(watch_, interest, interest == Io::error ? Trigger::edge : Trigger::level);
+}
+
 /// Throws what starting a timer does.
 void Stream::set_timer(TimePoint now) {
   Core& core = set_.core();
   const Deadlines::Situation present = situation();
   TimePoint deadline = deadlines_.next(now, present);
-  deadlines_.on_timer_set(present, state_.is_steady() && !layer_needs_input());
+  // A conduit must hear of every `settle`, so it never counts as steady.
+  deadlines_.on_timer_set(present,
+                          state_.is_steady() && !layer_needs_input() && conduit() == nullptr);
   const TimePoint seen = core.seen_until();
   TimePoint other = layer_ ? layer_->deadline() : TimePoint::max();
   if (state_.closes_when_unused()) {
@@ -322,10 +345,7 @@ void Stream::settle(TimePoint now) noexcept {
       deadlines_.set_blocked(state_.blocked(), now,
                              state_.blocked() ? socket_.unsent_bytes().value_or(0) : 0);
     }
-    // With `Io::error` alone, a reset or a hang-up is to be reported once, and not on every turn.
-    if (const Io interest = state_.interest(must_read);
-        state_.alive() && interest != core.poller().interest(watch_))
-      core.poller().set(watch_, interest, interest == Io::error ? Trigger::edge : Trigger::level);
+    if (state_.alive()) watch(state_.interest(must_read));
     if (!timer_is_right || deadlines_.may_be_earlier()) set_timer(now);
   } catch (const std::system_error& error) {
     state_.end(CloseReason::error, error.code().value());

@@ -1,7 +1,7 @@
 // The one implementation of Connection: a state machine over parts that do not know it.
 //
 //     StreamSocket  the system calls
-//     Layer         what stands before the socket, such as TLS, or null
+//     Layer         what stands before the socket, such as TLS, or in its place; or null
 //     OutputQueue   what the kernel has not taken
 //     InputBuffer   what `on_data` has left
 //     Deadlines     the arithmetic of timeouts
@@ -94,7 +94,9 @@ class Stream final : public Connection,
   [[nodiscard]] bool full() const noexcept override { return state_.full() || state_.refused(); }
   [[nodiscard]] bool closing() const noexcept override { return !state_.healthy(); }
   [[nodiscard]] const Address& peer() const noexcept override { return peer_; }
-  [[nodiscard]] Address local() const override { return SocketAddress::local_to(fd()); }
+  [[nodiscard]] Address local() const override {
+    return conduit() != nullptr ? Address() : SocketAddress::local_to(fd());
+  }
   [[nodiscard]] Loop* loop() const noexcept override;
   [[nodiscard]] int fd() const noexcept override { return socket_.fd(); }
   [[nodiscard]] ConnectionRef ref() override;
@@ -108,8 +110,8 @@ class Stream final : public Connection,
   }
   /// Runs `on_open` now.
   void open() { dispatch(Io::none, Cause::call); }
-  /// Has `on_open` run from the ready queue.
-  void open_later() noexcept;
+  /// Has it look at its state again, so that `on_open`, if that is owed, runs from the ready queue.
+  void settle_later() noexcept;
   void on_accepted() noexcept { usage_.accepted(); }
   [[nodiscard]] bool is_caller() const noexcept { return usage_.is_caller(); }
   [[nodiscard]] bool peer_has_spoken() const noexcept { return usage_.peer_has_spoken(); }
@@ -133,6 +135,11 @@ class Stream final : public Connection,
   void add_layer(LayerFactory& factory, std::string_view peer_name);
   void set_layer(std::unique_ptr<Layer> layer) noexcept;
   [[nodiscard]] const Layer* layer() const noexcept { return layer_.get(); }
+  /// For a stream whose socket is the conduit's stand-in.
+  void set_conduit(std::unique_ptr<Conduit> conduit) noexcept;
+  [[nodiscard]] Conduit* conduit() const noexcept {
+    return socket_.stands_in() ? static_cast<Conduit*>(layer_.get()) : nullptr;
+  }
 
   // For a user that takes the stream's input when it chooses, and not in `on_data`.
 
@@ -153,12 +160,13 @@ class Stream final : public Connection,
   void read_on() noexcept;
   /// Closes as `close` does or, if the stream is `cut_short`, delivers its output and then resets.
   void close_on_destruction(bool cut_short) noexcept;
-  /// Whether the peer has all of the output, as far as the kernel knows.
-  [[nodiscard]] bool has_delivered() const noexcept;
+  /// Whether the peer has all of the output, as far as the kernel knows. One that cannot tell gives
+  /// `if_unknown`.
+  [[nodiscard]] bool has_delivered(bool if_unknown = false) const noexcept;
   [[nodiscard]] Hold hold_with(Grip grip) { return usage_.make_hold(unless_closed(), grip); }
   void on_hold_loosened(Grip former) noexcept;
   void on_hold_destroyed() noexcept;
-  void end_with(CloseReason reason) noexcept;
+  void end_with(CloseReason reason, int error = 0) noexcept;
   /// What is sent in the rest of this step counts as a heartbeat, and so keeps no peer alive.
   void count_sends_as_heartbeat() noexcept;
 
@@ -201,6 +209,7 @@ class Stream final : public Connection,
   void end_within(Duration limit) noexcept;
   void end_for_lack_of_memory() noexcept { state_.end(CloseReason::error, ENOMEM); }
 
+  void watch(Io interest);
   void set_timer(TimePoint now);
   void await_look() noexcept;
   void dispatch_soon() noexcept;
@@ -213,6 +222,7 @@ class Stream final : public Connection,
   [[nodiscard]] bool owes_open() const noexcept { return !state_.announced() && established(); }
   void read_for_layer(Io ready) noexcept;
   inline void note_received(const Received& received) noexcept;
+  void note_end_of_input() noexcept;
   void deliver_open();
   void deliver_drain();
   /// Without the attribute, an echo takes 26 more instructions.
@@ -229,6 +239,9 @@ class Stream final : public Connection,
   [[nodiscard]] bool owes_reply() const noexcept;
   [[nodiscard]] bool in_use(TimePoint time) const noexcept;
   [[nodiscard]] TimePoint exchange_ends() const noexcept;
+  [[nodiscard]] bool has_unread_bytes() const noexcept {
+    return conduit() != nullptr ? layer_->holds_input() : socket_.has_unread_bytes();
+  }
   [[nodiscard]] bool has_untaken_input() const noexcept;
   [[nodiscard]] bool may_close(TimePoint time) const noexcept;
   [[nodiscard]] TimePoint ask_again_at(TimePoint now) const noexcept;
@@ -236,6 +249,7 @@ class Stream final : public Connection,
   void end_as_idle(TimePoint now) noexcept;
   [[nodiscard]] bool is_cut() const noexcept { return queued() > 0 || state_.is_cut(); }
   [[nodiscard]] bool disown_socket() noexcept;
+  void write_at_last() noexcept;
   void end_socket() noexcept;
   void leave_loop() noexcept;
 
@@ -245,7 +259,7 @@ class Stream final : public Connection,
   WriteBudget write_budget_;
   InputBuffer input_;
   [[no_unique_address]] Deadlines deadlines_;  // The next member fits in its padding.
-  WatchId watch_ = 0;
+  WatchId watch_ = 0;                          // A conduit has watches of its own.
   OneShotTimer timer_;
   Address peer_;
   Usage usage_;

@@ -81,9 +81,15 @@ inline void Stream::note_received(const Received& received) noexcept {
   if (received.heard) deadlines_.heard();
   if (received.error != 0) fail(received.error);
   // After an error, what the kernel does not have already will never come.
-  if (received.ended || received.error != 0 || (state_.broken() && !received.heard)) {
-    state_.reach_end_of_input();
-  }
+  if (received.ended || received.error != 0 || (state_.broken() && !received.heard))
+    note_end_of_input();
+}
+
+void Stream::note_end_of_input() noexcept {
+  state_.reach_end_of_input();
+  if (conduit() == nullptr || state_.broken() || input_.empty()) return;
+  input_.end_text();
+  state_.set_reoffer(Reoffer::now);
 }
 
 inline void Stream::receive(const Received& received) {
@@ -173,7 +179,7 @@ void Stream::check_deadlines() {
 
   Deadlines::Verdict verdict = deadlines_.judge(now, seen, situation(), stall);
   // The look has not read from a connection that is full.
-  if (verdict == Deadlines::Verdict::idle && socket_.has_unread_bytes()) {
+  if (verdict == Deadlines::Verdict::idle && has_unread_bytes()) {
     deadlines_.excuse_until(now);
     verdict = deadlines_.judge(now, seen, situation(), stall);
   }

@@ -40,7 +40,7 @@ TimePoint Stream::exchange_ends() const noexcept {
 /// Whether input has come that the program has not taken, and more may follow.
 bool Stream::has_untaken_input() const noexcept {
   return state_.in() == In::open &&
-         (!input_.empty() || (layer_ && layer_->holds_input()) || socket_.has_unread_bytes());
+         (!input_.empty() || (layer_ && layer_->holds_input()) || has_unread_bytes());
 }
 
 // Waiting until it is unused.
@@ -123,12 +123,13 @@ void Stream::close_on_destruction(bool cut_short) noexcept {
   dispatch_soon();
 }
 
-bool Stream::has_delivered() const noexcept {
+bool Stream::has_delivered(bool if_unknown) const noexcept {
   if (has_output()) return false;
   if (!socket_.is_tcp()) return true;  // What is written to a Unix socket is with the peer already.
   // The kernel delays acknowledgements in real time, which the manual clock does not wait for.
-  return (set_.core().clock().manual() ? socket_.unsent_bytes() : socket_.unacknowledged_bytes()) ==
-         0U;
+  const auto left =
+      set_.core().clock().manual() ? socket_.unsent_bytes() : socket_.unacknowledged_bytes();
+  return left ? left == 0U : if_unknown;
 }
 
 // Destruction.
@@ -141,7 +142,10 @@ void Stream::drop() noexcept {
 void Stream::close_socket() noexcept {
   if (state_.phase() != Phase::closed) {
     if (owes_reply() || usage_.was_abandoned_in(set_.core().turn_number())) state_.mark_cut();
-    if (disown_socket()) end_socket();
+    if (disown_socket()) {
+      write_at_last();
+      end_socket();
+    }
     leave_loop();
     events_->on_interrupted(*this);
   }
@@ -155,9 +159,14 @@ void Stream::prepare_for_exit() noexcept {
   // as whole, and so does whatever a client has sent.
   if (usage_.is_caller() && usage_.unanswered() && owes_reply()) state_.mark_cut();
   if (!disown_socket()) return;
+  write_at_last();
   write_queued();
-  socket_.end(is_cut());
+  conduit() != nullptr ? layer_->end(is_cut()) : socket_.end(is_cut());
   socket_.hang_up();
+}
+
+void Stream::write_at_last() noexcept {
+  if (conduit() != nullptr && state_.alive() && !state_.broken()) conduit()->write_at_last();
 }
 
 bool Stream::disown_socket() noexcept {
@@ -176,7 +185,7 @@ void Stream::leave_loop() noexcept {
   ListLink<TouchedStreams>::unlink();
   ReadyItem::unlink();
   if (!set_.has_loop()) return;
-  set_.core().poller().remove(watch_);
+  if (conduit() == nullptr) set_.core().poller().remove(watch_);
   set_.core().timers().forget(timer_);
 }
 

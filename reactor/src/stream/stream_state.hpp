@@ -171,6 +171,7 @@ class StreamState {
   void begin_closing() noexcept {
     phase_ = Phase::closing;
     closer_ = Closer::program;
+    if (in_ == In::open) reason_ = CloseReason::closed;  // It may never have had an output.
     begin_flushing();
   }
 

@@ -13,10 +13,8 @@
 namespace tickloop::detail {
 namespace {
 
-std::string descriptor_name(int fd) { return fmt::format("descriptor {}", fd); }
-
 int get_option(int fd, int name) {
-  const std::string subject = descriptor_name(fd);
+  const std::string subject = name_of_descriptor(fd);
   int value = 0;
   socklen_t size = sizeof(value);
   checked(os::getsockopt(fd, SOL_SOCKET, name, &value, &size), "getsockopt", subject);
@@ -89,19 +87,24 @@ bool resets_on_close(int fd) noexcept {
          option.l_linger == 0;
 }
 
+std::string name_of_descriptor(int fd) {
+  constexpr std::array names{"standard input", "standard output", "standard error"};
+  return is_standard(fd) ? names[static_cast<std::size_t>(fd)] : fmt::format("descriptor {}", fd);
+}
+
 void require_stream_socket(int fd, std::string_view call) {
   if (get_option(fd, SO_TYPE) != SOCK_STREAM)
-    throw system_failure(EPROTOTYPE, call, descriptor_name(fd));
+    throw system_failure(EPROTOTYPE, call, name_of_descriptor(fd));
 }
 
 void require_listener(int fd, std::string_view call) {
   require_stream_socket(fd, call);
   if (get_option(fd, SO_ACCEPTCONN) == 0)
-    throw system_failure(EINVAL, call, descriptor_name(fd) + " is not listening");
+    throw system_failure(EINVAL, call, name_of_descriptor(fd) + " is not listening");
 }
 
 void make_nonblocking(int fd) {
-  const std::string subject = descriptor_name(fd);
+  const std::string subject = name_of_descriptor(fd);
   const int flags = checked(::fcntl(fd, F_GETFL), "fcntl", subject);
   checked(::fcntl(fd, F_SETFL, flags | O_NONBLOCK), "fcntl", subject);
   checked(::fcntl(fd, F_SETFD, FD_CLOEXEC), "fcntl", subject);

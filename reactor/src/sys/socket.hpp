@@ -78,6 +78,10 @@ void set_reset_on_close(int fd, bool reset) noexcept;
 
 // These are for a descriptor that the program gives us. `call` is for the error's message.
 
+/// Whether it is standard input, output or error, whose numbers the library never frees.
+constexpr bool is_standard(int fd) noexcept { return fd >= 0 && fd <= STDERR_FILENO; }
+/// Such as "standard input" or "descriptor 5".
+std::string name_of_descriptor(int fd);
 void require_stream_socket(int fd, std::string_view call);
 void require_listener(int fd, std::string_view call);
 /// Makes it non-blocking, and closed on exec, as ours are.

@@ -49,11 +49,20 @@ class StreamSocket : public Socket {
   /// A new socket for `connect`.
   StreamSocket(Kernel* kernel, const Address& peer)
       : StreamSocket({kernel, peer, SOCK_STREAM}, peer) {}
+  /// Holds a descriptor that need not be a socket, for its custody. Whoever has given it makes all
+  /// the calls on it.
+  static StreamSocket stand_in(Descriptor fd) noexcept {
+    StreamSocket result;
+    result.Socket::operator=(Socket(std::move(fd)));
+    result.stands_in_ = true;
+    return result;
+  }
   StreamSocket(StreamSocket&&) noexcept = default;
   StreamSocket& operator=(StreamSocket&&) noexcept = default;
   ~StreamSocket() { hang_up(); }
 
   [[nodiscard]] bool is_tcp() const noexcept { return tcp_; }
+  [[nodiscard]] bool stands_in() const noexcept { return stands_in_; }
   /// The kernel reports a failure once. After that a read looks like a clean end, so ask this.
   [[nodiscard]] bool has_failed() const noexcept { return failed_; }
 
@@ -115,6 +124,7 @@ class StreamSocket : public Socket {
   }
 
   bool tcp_ : 1 = false;
+  bool stands_in_ : 1 = false;
   bool failed_ : 1 = false;
   End end_ : 2 = End::none;
 };

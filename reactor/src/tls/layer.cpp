@@ -218,6 +218,8 @@ std::optional<Info> info(const Connection& connection) {
 
 void start(Connection& connection, const Context& context, std::string_view name) {
   auto& stream = static_cast<detail::Stream&>(connection);
+  if (stream.conduit() != nullptr)
+    throw std::logic_error("tls::start: TLS needs a socket, and not a pipe");
   if (stream.layer() != nullptr)
     throw std::logic_error("tls::start: the connection has TLS already");
   stream.add_layer(*factory_of(context), name);

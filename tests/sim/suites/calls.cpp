@@ -75,6 +75,10 @@ PASS_ON(int, timerfd_settime, (int a, int b, const itimerspec* c, itimerspec* d)
 PASS_ON(ssize_t, write, (int a, const void* b, size_t c), (a, b, c), sendto(fd, b, c, nullptr, 0))
 // clang-format on
 
+ssize_t __wrap_sendfile64(int /*fd*/, int /*file*/, off64_t* /*offset*/, size_t /*size*/) {
+  return errno = EINVAL, -1;  // The library answers so for a simulated socket.
+}
+
 // What _FORTIFY_SOURCE turns two of them into.
 ssize_t __wrap___recv_chk(int fd, void* buffer, size_t size, size_t /*room*/, int flags) {
   return __wrap_recv(fd, buffer, size, flags);

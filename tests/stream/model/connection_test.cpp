@@ -187,10 +187,11 @@ class Scenario {
   bool send(std::size_t size) {
     tell("send " + std::to_string(size));
     std::string bytes = pattern(size, past_.sent);
+    const int way = random_.below(8);
     const bool accepted =
-        random_.one_in(4)
-            ? connection_->send_shared(std::make_shared<const std::string>(std::move(bytes)))
-            : connection_->send(bytes);
+        way < 2    ? connection_->send_shared(std::make_shared<const std::string>(std::move(bytes)))
+        : way == 2 ? connection_->send_file(file_with("skip" + bytes), 4, size)
+                   : connection_->send(bytes);
     if (accepted) past_.sent += size;
     past_.refused = past_.refused || !accepted;
     EXPECT_TRUE(accepted || past_.reset_at != not_yet || now() >= past_.grace_ends_at)

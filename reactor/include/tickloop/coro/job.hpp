@@ -139,9 +139,9 @@ void run_job(Loop& loop, Job job);
 
 /// Runs the loop until the coroutine `f(args...)` has finished, and returns its result or throws
 /// what it threw. If the loop is stopped first, the coroutine is cancelled, and this throws
-/// `std::runtime_error`. Either way, it first waits until the sockets from `connect` that have been
-/// dropped have delivered their output or failed, or the loop is stopped again. It also throws
-/// whatever `Loop::run` does. It moves a manual clock, as `Loop::advance` does.
+/// `std::runtime_error`. Either way, it first waits until the sockets from `connect` or `adopt`
+/// that have been dropped have delivered their output or failed, or the loop is stopped again. It
+/// also throws whatever `Loop::run` does. It moves a manual clock, as `Loop::advance` does.
 template <class F, class... Args>
 auto run(Loop& loop, F&& f, Args&&... args) ->
     typename decltype(detail::spawned_result<F, Args...>())::type {

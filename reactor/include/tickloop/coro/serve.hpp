@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <tickloop/coro/job.hpp>
+#include <tickloop/coro/pending.hpp>
 #include <tickloop/coro/socket.hpp>
 #include <tickloop/net/server.hpp>
 
@@ -50,7 +51,8 @@ ConnectionOptions for_coroutines(ConnectionOptions options) noexcept;
 /// waits for is the next request. The end of the grace cancels it, and so does destroying the
 /// server. By default `gather` is on, and `pause_when_full` is off, since `write` waits. `on_error`
 /// is called when an accept or a TLS handshake fails, or a session does not catch the failure of
-/// its `connect` or of an allocation. Throws what `Server`'s constructor does.
+/// its `connect`, of starting a `Process` or of an allocation. Throws what `Server`'s constructor
+/// does.
 template <class F>
 [[nodiscard]] Server serve(Loop& loop, const Address& address, F session,
                            const ConnectionOptions& connection_options = {},
@@ -69,6 +71,20 @@ template <class F>
   return Server::from_listener(loop, fd,
                                detail::handlers_for(std::move(session), std::move(on_error)),
                                detail::for_coroutines(connection_options), server_options);
+}
+
+/// Calls `Server::shutdown`, and waits until that is done or the server is destroyed. Cancelling it
+/// leaves the shutdown to go on. One of the server's own sessions would be waiting for itself, and
+/// so is cancelled at the end of the grace.
+inline Async<> shutdown(Server& server, AnyDuration grace) {
+  Pending<> done(co_await this_loop());
+  server.shutdown(grace, [completer = done.completer()] { completer.set(); });
+  try {
+    co_await done.wait();
+  } catch (const std::future_error&) {
+    // A server that is inert or has been destroyed drops the task, and has nothing left to wait
+    // for.
+  }
 }
 
 }  // namespace tickloop::co

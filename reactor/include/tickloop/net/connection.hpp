@@ -1,4 +1,5 @@
-// One open stream of bytes, over TCP or a Unix socket, and the two ways to find it again later.
+// One open stream of bytes, over TCP, a Unix socket or pipes, and the two ways to find it again
+// later.
 #pragma once
 
 #include <compare>
@@ -121,8 +122,8 @@ class Connection {
   /// Like `abort`, it empties the `Input` of a running `on_data`, so no
   /// later message is acted on.
   virtual void close() noexcept = 0;
-  /// Drops what is queued, and resets the connection. A Unix socket has no reset: its peer may see
-  /// an ordinary end.
+  /// Drops what is queued, and resets the connection. A Unix socket or a pipe has no reset: its
+  /// peer may see an ordinary end.
   virtual void abort() noexcept = 0;
 
   /// Stops reading, and with it the idle timeout. A reset still closes the connection: at once, or
@@ -140,7 +141,7 @@ class Connection {
   [[nodiscard]] virtual bool full() const noexcept = 0;
   /// Whether it has been closed or aborted, or has failed: only `on_close` is left to wait for.
   [[nodiscard]] virtual bool closing() const noexcept = 0;
-  /// The other end.
+  /// The other end. For a pipe, a terminal or a file, this and the next are no address.
   [[nodiscard]] virtual const Address& peer() const noexcept = 0;
   /// Our end. It asks the kernel, so it throws `std::system_error` and `std::bad_alloc`.
   [[nodiscard]] virtual Address local() const = 0;

@@ -42,8 +42,8 @@ class Server {
                        const ConnectionOptions& connection_options = {},
                        const ServerOptions& server_options = {});
 
-  /// A server that does not listen, for sockets given to `adopt`. Throws `std::invalid_argument`
-  /// for a bad option.
+  /// A server that does not listen, for descriptors given to `adopt`. Throws
+  /// `std::invalid_argument` for a bad option.
   [[nodiscard]] static Server without_listener(Loop& loop, Handlers handlers,
                                                const ConnectionOptions& connection_options = {});
 
@@ -66,10 +66,17 @@ class Server {
   /// make any call. Throws what it throws.
   void for_each(const Callback<void(Connection&)>& visit);
 
-  /// Takes over a connected stream socket and makes it non-blocking; `on_open` follows on the next
-  /// turn. Throws `std::system_error`, or `std::logic_error` if the server is inert or shut down or
-  /// the socket is watched already. The socket is then still yours.
+  /// Takes over a connected stream socket, and makes it non-blocking; or a pipe, a terminal or a
+  /// file, as the next call does, in the directions for which it is open. `on_open` follows on the
+  /// next turn. Throws `std::system_error`, or `std::logic_error` if the server is inert or shut
+  /// down, the descriptor is watched already, or it is no socket and the server has TLS. The
+  /// descriptor is then still yours.
   Connection& adopt(int fd);
+  /// Makes one connection of two descriptors of any kind, such as `STDIN_FILENO` and
+  /// `STDOUT_FILENO`. Either may be -1. It takes them over, except that the standard three stay
+  /// open, and it makes no shared file non-blocking. `send_timeout` and `linger` do not hurry the
+  /// output's reader. Throws as the last call does.
+  Connection& adopt(int input, int output);
 
   /// Closes the listener for good, and leaves the connections to finish their work. Callers that
   /// are waiting in the backlog are served too, unless the listener has been lent.

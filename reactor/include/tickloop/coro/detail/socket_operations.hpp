@@ -5,6 +5,7 @@
 #include <string>
 #include <tickloop/coro/detail/operation.hpp>
 #include <tickloop/net/input.hpp>
+#include <tickloop/timer.hpp>
 
 namespace tickloop::co::detail {
 
@@ -142,6 +143,17 @@ struct TakeLine {
   }
 };
 
+struct TakeUntil {
+  std::optional<std::string> operator()(Input& input) const {
+    return std::optional<std::string>(input.take_until(delimiter));
+  }
+  [[nodiscard]] bool tickloop_finds_message(std::string_view input) const noexcept {
+    return Input(input).take_until(delimiter).has_value();
+  }
+
+  std::string_view delimiter;
+};
+
 class [[nodiscard]] ReadInto final : public ReadOperation<std::size_t> {
  public:
   ReadInto(SocketQueues& socket, std::span<char> buffer) noexcept
@@ -173,18 +185,33 @@ class [[nodiscard]] Write final : public QueuedOperation<void, SocketRef> {
   std::string_view bytes_;
 };
 
-class [[nodiscard]] Heartbeat final : public QueuedOperation<void, SocketRef> {
+/// No event says that the peer has acknowledged everything, so it looks from time to time.
+class [[nodiscard]] Flush final : public QueuedOperation<void, SocketRef> {
  public:
-  explicit Heartbeat(SocketQueues& socket) noexcept
+  explicit Flush(SocketQueues& socket) noexcept
       : QueuedOperation(SocketRef(socket), socket.others) {}
   Outcome poll(Fiber& fiber);
+  void stop() noexcept {
+    timer_ = {};
+    place.leave();
+  }
+
+ private:
+  Timer timer_;
+  Duration pause_{};
 };
 
-class [[nodiscard]] Close final : public QueuedOperation<void, SocketRef> {
+/// Waits for something that is neither input nor room.
+class [[nodiscard]] Await final : public QueuedOperation<void, SocketRef> {
  public:
-  explicit Close(SocketQueues& socket) noexcept
-      : QueuedOperation(SocketRef(socket), socket.others) {}
+  enum class For : std::uint8_t { heartbeat, end_of_input, any_close, our_close };
+
+  Await(SocketQueues& socket, For what) noexcept
+      : QueuedOperation(SocketRef(socket), socket.others), what_(what) {}
   Outcome poll(Fiber& fiber);
+
+ private:
+  For what_;
 };
 
 }  // namespace tickloop::co::detail
