@@ -16,67 +16,29 @@ struct Proxy {
   std::uint64_t bytes = 0;
 };
 
-/// Sends the socket to `outcomes`, or an inert one if the target cannot be reached.
-co::Async<> attempt(const Proxy& proxy, std::size_t index, co::Channel<co::Socket>& outcomes) {
-  try {
-    outcomes.try_send(co_await co::connect(proxy.targets[index], proxy.target_options));
-  } catch (const co::SocketError& error) {
-    example::report_failure(error);
-    outcomes.try_send({});
-  }
-}
-
-/// Tries the next target as soon as one has failed, or alongside it after 250 ms of silence. The
-/// attempts are a group, so one that runs out of memory ends only this session.
-co::Async<co::Socket> connect_any(const Proxy& proxy, co::Channel<co::Socket>& outcomes,
-                                  co::Group& attempts) {
-  for (std::size_t next = 0, failed = 0; failed < proxy.targets.size();) {
-    if (next < proxy.targets.size())
-      attempts.spawn(attempt, std::cref(proxy), next++, std::ref(outcomes));
-    auto outcome = co_await co::within(250ms, outcomes.receive());
-    if (outcome && (*outcome)->connection() != nullptr) co_return std::move(**outcome);
-    if (outcome) ++failed;
-  }
-  throw co::SocketError(CloseReason::error, {make_error_code(std::errc::host_unreachable)});
-}
-
-co::Async<co::Socket> connect_target(const Proxy& proxy) {
-  co::Channel<co::Socket> outcomes(proxy.targets.size());
-  co_return co_await co::with_group(
-      [&](co::Group& attempts) { return connect_any(proxy, outcomes, attempts); });
-}
-
-/// The empty `write` waits for room. Meanwhile nobody reads, and that holds the sender back.
-/// Sending straight from the input, and not from `read_some`'s copy, saves a tenth of a download's
-/// CPU.
+/// While it waits for room nobody reads, and that holds the sender back. Sending straight from the
+/// input, and not from `read_some`'s copy, saves a tenth of a download's CPU.
 co::Async<> pump(Proxy& proxy, co::Socket& from, co::Socket& to) {
   const auto forward = [&](Input& in) -> std::optional<bool> {
     if (in.empty()) return std::nullopt;
     proxy.bytes += in.size();
     return to.send(in.take_all());
   };
-  while (co_await from.read_with(forward)) co_await to.write("");
+  while (co_await from.read_with(forward)) co_await to.wait_for_room();
   to.shutdown();
 }
 
-/// Waits for the connection to end, and throws unless it ends cleanly. A pump that has finished, or
-/// that waits for the other side, would not notice. No heartbeat is set, so none is ever due.
-co::Async<> watch(co::Socket& socket) {
-  try {
-    co_await socket.heartbeat();
-  } catch (const co::SocketError& error) {
-    if (!is_clean(error.reason())) throw;
-  }
-}
-
 co::Async<> relay(Proxy& proxy, co::Socket& client) {
-  co::Socket target = co_await connect_target(proxy);
-  co_await co::all(pump(proxy, client, target), pump(proxy, target, client), watch(target));
+  co::Socket target = co_await co::connect_any(proxy.targets, proxy.target_options);
+  co_await co::all(pump(proxy, client, target), pump(proxy, target, client),
+                   target.wait_for_close());
 }
 
+/// A pump that has finished, or that waits for the other side, would not notice a reset. That is
+/// why we also wait for each socket to close.
 co::Async<> tunnel(Proxy& proxy, co::Socket client) {
   ++proxy.connections;
-  co_await co::all(relay(proxy, client), watch(client));
+  co_await co::all(relay(proxy, client), client.wait_for_close());
 }
 
 int main(int argc, char** argv) try {

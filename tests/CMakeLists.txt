@@ -123,16 +123,18 @@ if(TICKLOOP_BUILD_EXAMPLES)
     examples/kv_memory_test.cpp
     examples/kv_test.cpp
     examples/listen_fd_test.cpp
+    examples/net_cat_test.cpp
     examples/process.cpp
     examples/proxy_test.cpp
     examples/servers_test.cpp
     examples/service_test.cpp
+    examples/supervisor_test.cpp
     examples/tls_test.cpp)
   target_link_libraries(examples_tests PRIVATE example_kv)
   target_compile_definitions(examples_tests PRIVATE TICKLOOP_EXAMPLES="${PROJECT_BINARY_DIR}/examples"
     TICKLOOP_HAS_TLS=$<TARGET_EXISTS:tickloop_tls> TICKLOOP_TLS_PAGE="${PROJECT_SOURCE_DIR}/docs/tls.md")
   add_dependencies(examples_tests compare_modes echo_server heartbeat_client heartbeat_server heartbeat_sim
-    kv_server tcp_proxy)
+    kv_server net_cat supervisor tcp_proxy)
 
   # Only compiled here, so that they cannot rot. fuzz/run links and runs them.
   add_library(fuzz_targets OBJECT fuzz/address.cpp fuzz/duration.cpp fuzz/lines.cpp fuzz/resp.cpp)

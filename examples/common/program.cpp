@@ -164,8 +164,27 @@ void Flags::add_subset(Text name, std::vector<std::string>& chosen, Text help) {
       ->join(',');
 }
 
+void Flags::add_argument(Text name, tickloop::Address& value, Text help) {
+  add_flag(*app_, name, "ADDR", help, [&](std::string_view text) { value = text; })
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw)
+      ->required();
+}
+
 void Flags::add_arguments(Text name, std::vector<std::string>& values, Text help) {
   app_->add_option(name, values, help)->required();
+}
+
+void Flags::add_command(Text name, std::vector<std::string>& words, Text help) {
+  // CLI11 would read a word such as [a,b] as a list, so we take the words that it has left alone.
+  app_->prefix_command()->footer(name + ": " + help)->final_callback([this, &words, name] {
+    words = app_->remaining();
+    if (!words.empty() && words[0] == "--") {
+      words.erase(words.begin());
+    } else if (!words.empty() && words[0].starts_with('-')) {
+      throw CLI::ExtrasError({words[0]});
+    }
+    if (words.empty()) throw CLI::RequiredError(name);
+  });
 }
 
 bool Flags::parse(int argc, const char* const* argv) {

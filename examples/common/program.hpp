@@ -41,8 +41,12 @@ class Flags {
   void add_switch(Text name, bool& on, Text help);
   /// A comma-separated choice among the names that `chosen` starts with.
   void add_subset(Text name, std::vector<std::string>& chosen, Text help);
+  /// An argument that is not a flag, and must be given.
+  void add_argument(Text name, tickloop::Address& value, Text help);
   /// One or more arguments that are not flags.
   void add_arguments(Text name, std::vector<std::string>& values, Text help);
+  /// A program and its arguments, which are taken as they are.
+  void add_command(Text name, std::vector<std::string>& words, Text help);
 
   /// False if it printed the help. Throws if the arguments are bad.
   [[nodiscard]] bool parse(int argc, const char* const* argv);

@@ -157,7 +157,6 @@ TEST_F(TcpProxy, FallsBackPastATargetThatRefusesAndOneThatIsSilent) {
   EXPECT_GE(real_time() - began, 250ms);
   EXPECT_LT(real_time() - began, 3s);
   EXPECT_EQ(proxy->finish(SIGTERM), 0);
-  EXPECT_TRUE(contains(proxy->err.received, "refused"));
 }
 
 TEST_F(TcpProxy, ResetsTheClientIfNoTargetAnswersAndGoesOn) {
@@ -171,6 +170,7 @@ TEST_F(TcpProxy, ResetsTheClientIfNoTargetAnswersAndGoesOn) {
   client = Peer(address);
   pollfd entry{late.fd(), POLLIN, 0};
   EXPECT_EQ(::poll(&entry, 1, 30'000), 1);
+  EXPECT_TRUE(proxy->err.read_until([&] { return !!contains(proxy->err.received, "refused"); }));
 }
 
 TEST_F(TcpProxy, ASignalResetsBothEndsOfATunnelThatDoesNotFinish) {

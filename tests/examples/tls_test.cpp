@@ -62,6 +62,14 @@ class TlsVersions : public TlsPrograms, public testing::WithParamInterface<int> 
 INSTANTIATE_TEST_SUITE_P(, TlsVersions, testing::Values(2, 3),
                          [](auto& minor) { return fmt::format("1_{}", minor.param); });
 
+TEST_F(TlsPrograms, NetCatCarriesAStreamAndChecksTheServer) {
+  serve({"echo_server"});
+  const std::string net_cat = fmt::format("'{}' localhost:{}", Process::path_of("net_cat"), port);
+  EXPECT_EQ(
+      run(fmt::format("seq 500000 >in && {} --tls-ca ca.pem <in >out && cmp in out", net_cat)), "");
+  EXPECT_TRUE(contains(run(net_cat + " --tls 2>&1 || echo failed"), "\nfailed\n"));
+}
+
 TEST_P(TlsVersions, OpensslTalksToKvServer) {
   serve({"kv_server"});
   EXPECT_EQ(run(fmt::format("printf 'PING\\r\\nQUIT\\r\\n' | openssl s_client -quiet -tls1_{} "
