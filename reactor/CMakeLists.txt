@@ -131,10 +131,12 @@ if(TARGET OpenSSL::SSL AND OPENSSL_VERSION VERSION_GREATER_EQUAL 3)
     src/tls/engine.cpp
     src/tls/errors.cpp
     src/tls/layer.cpp
+    src/tls/peer_names.cpp
     src/tls/pem.cpp
     src/tls/policy.cpp
     src/tls/profile.cpp
     src/tls/revocation.cpp
+    src/tls/source.cpp
     src/tls/tickets.cpp
     src/tls/verifier.cpp)
   target_link_libraries(tickloop_tls PUBLIC OpenSSL::SSL)

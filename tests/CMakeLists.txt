@@ -71,7 +71,7 @@ if(TARGET tickloop_tls)
   add_shared_tests(authority tls/authority.cpp)
   target_link_libraries(authority PRIVATE tickloop::tls)
   add_suite(tls $<TARGET_OBJECTS:authority> tls/files_test.cpp tls/handshake_test.cpp tls/layer_test.cpp
-    tls/revocation_test.cpp tls/stream_test.cpp tls/trust_test.cpp)
+    tls/memory_test.cpp tls/peer_names_test.cpp tls/revocation_test.cpp tls/stream_test.cpp tls/trust_test.cpp)
   target_link_libraries(tls_tests PRIVATE tickloop::tls)
 endif()
 
@@ -91,7 +91,7 @@ if(NOT BUILD_SHARED_LIBS)
     # These are the plain suites again. tls/over_tls.cpp turns TLS on for them.
     set(test_prefix OverTls.)
     add_suite(over_tls $<TARGET_OBJECTS:stream_cases> $<TARGET_OBJECTS:model_cases>
-      $<TARGET_OBJECTS:sweep_cases> $<TARGET_OBJECTS:authority> tls/over_tls.cpp)
+      $<TARGET_OBJECTS:sweep_cases> $<TARGET_OBJECTS:authority> tls/over_tls.cpp tls/rotation_sweep_test.cpp)
     unset(test_prefix)
     gtest_discover_tests(over_tls_tests NO_PRETTY_VALUES NO_PRETTY_TYPES DISCOVERY_MODE PRE_TEST
       TEST_PREFIX OverTls12. DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 120 ENVIRONMENT TICKLOOP_TLS_1_2=1)

@@ -16,6 +16,12 @@ std::string written_by(const std::function<void(BIO*)>& write) {
   return {bytes, bytes + size};
 }
 
+std::string replaced(std::string_view text, char old, std::string_view with) {
+  std::string result;
+  for (const char c : text) result += c == old ? with : std::string_view(&c, 1);
+  return result;
+}
+
 Identity::Identity(const std::string& common_name, const Wishes& wishes)
     : key(wishes.rsa ? EVP_RSA_gen(2048) : EVP_EC_gen("P-256"), EVP_PKEY_free),
       certificate(X509_new(), X509_free) {

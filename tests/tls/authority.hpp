@@ -12,6 +12,12 @@ namespace test {
 /// What `write` puts in a BIO.
 std::string written_by(const std::function<void(BIO*)>& write);
 
+/// `text` with `with` in place of each `old`.
+std::string replaced(std::string_view text, char old, std::string_view with);
+inline std::string with_line_ends(std::string_view text, std::string_view end) {
+  return replaced(text, '\n', end);
+}
+
 struct Identity {
   struct Wishes {
     std::string names = "DNS:localhost,IP:127.0.0.1";  // The subjectAltName.
@@ -36,6 +42,11 @@ struct Identity {
                                                std::time_t until = 0, long age = 3600) const;
   [[nodiscard]] std::string list_pem(const std::vector<const Identity*>& revoked = {},
                                      std::time_t until = 0, long age = 3600) const;
+
+  /// Settings with the certificate and the key as text.
+  [[nodiscard]] tls::Settings in_memory() const {
+    return {.certificate_pem = certificate_pem(), .key_pem = key_pem()};
+  }
 
   std::shared_ptr<EVP_PKEY> key;
   std::shared_ptr<X509> certificate;

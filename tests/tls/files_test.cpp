@@ -12,12 +12,6 @@ namespace {
 
 class TlsFiles : public TlsTest {
  protected:
-  static std::string with_line_ends(std::string_view text, std::string_view end) {
-    std::string result;
-    for (const char c : text) result += c == '\n' ? end : std::string_view(&c, 1);
-    return result;
-  }
-
   /// Each way that two PEM files reach us as one.
   static std::vector<std::string> joined(const std::string& first, const std::string& second) {
     const std::string mark = "\xEF\xBB\xBF";

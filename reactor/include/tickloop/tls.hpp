@@ -5,8 +5,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <tickloop/net/connection.hpp>
 #include <tickloop/net/connection_options.hpp>
@@ -15,6 +17,9 @@
 struct ssl_ctx_st;
 
 namespace tickloop::tls {
+namespace detail {
+struct Source;
+}
 
 /// The errors that a program may want to tell apart. Compare a `std::error_code` with one.
 enum class Errc : std::uint8_t {
@@ -24,7 +29,23 @@ enum class Errc : std::uint8_t {
 /// Any thread. Never throws.
 [[nodiscard]] std::error_code make_error_code(Errc error) noexcept;
 
-/// Fill in what you need with designated initialisers. Files are PEM, of at most 4 MiB.
+/// What a PEM file would hold, from a secret store or an environment variable. It keeps one copy of
+/// the text, which its own copies share, and wipes that at the end. Empty text counts as given, and
+/// so does a null pointer, as from `getenv`: loading it throws, so it never turns a check off.
+class Pem {
+ public:
+  /// The setting is not given.
+  Pem() noexcept = default;
+  Pem(std::string_view text);
+  Pem(const std::string& text) : Pem(std::string_view(text)) {}
+  Pem(const char* text) : Pem(std::string_view(text != nullptr ? text : "")) {}
+
+ private:
+  friend detail::Source;
+  std::shared_ptr<const std::string> text_;
+};
+
+/// Fill in what you need with designated initialisers. Files and texts are PEM, of at most 4 MiB.
 struct Settings {
   /// The file with our certificate, followed by any intermediates. A server needs one.
   std::string certificate{};
@@ -45,12 +66,17 @@ struct Settings {
   /// intermediate, if its issuer has no list, or if a list for its chain is out of date. A server
   /// needs a `ca` too.
   std::string crl{};
+  /// Each of these gives the text itself, in place of the file of the same name.
+  Pem certificate_pem{};
+  Pem key_pem{};
+  Pem ca_pem{};
+  Pem crl_pem{};
 };
 
 /// Certificates, keys and trust, for any number of connections, loops and threads. Copies share one
-/// state, and a move copies. The least version is TLS 1.2. Whatever loads files throws
-/// `std::system_error`, naming the file and the cause, or `std::invalid_argument` for a bad
-/// setting. Any thread.
+/// state, and a move copies. The least version is TLS 1.2. Whatever loads files or texts throws
+/// `std::system_error`, naming which and the cause, or `std::invalid_argument` for a bad setting.
+/// No message contains a key. Any thread.
 class Context : public Encryption {
  public:
   /// For a `Server`.
@@ -64,9 +90,14 @@ class Context : public Encryption {
   /// Reads the files again. New handshakes use them, and live connections go on. If it throws,
   /// nothing has changed.
   void reload();
+  /// The same, with these settings in place of the context's own, which rotates what is in memory.
+  /// Only the certificate, key, password, `ca` and `crl` may differ. It is an error to leave out a
+  /// `ca` or a `crl` that the context has, or to give a `ca` if it has none.
+  void reload(const Settings& settings);
   /// Serves other settings to clients that ask for `name` by SNI. `*.example.com` covers one label.
   /// If `ca` or `protocols` is empty, it is the context's own, and `handshake_timeout` always is.
   /// The context's `crl`, and what is set through `native_handle`, hold under every name.
+  /// Calling it again replaces the name's settings, which must not lose their own `ca` or `crl`.
   /// Throws `std::logic_error` for a client.
   void add_name(std::string_view name, const Settings& settings);
   /// The `SSL_CTX`, for settings that are not offered here. Change it before any connection uses
@@ -86,6 +117,12 @@ struct Info {
   std::string protocol;      ///< Chosen by ALPN, or empty.
   std::string server_name;   ///< Asked for by SNI, or empty.
   std::string peer_subject;  ///< Of the peer's certificate, such as "CN=alice,O=Example", or empty.
+  /// The alternative names in the peer's certificate, by kind and in its order. A space, a comma, a
+  /// backslash or a byte that is not printable ASCII is written in hexadecimal, such as `\00`.
+  std::vector<std::string> peer_dns_names{};     ///< In lower case. A wildcard stays as it is.
+  std::vector<std::string> peer_ip_addresses{};  ///< Such as "192.0.2.1" or "2001:db8::1".
+  std::vector<std::string> peer_uris{};          ///< Such as "spiffe://example.org/billing".
+  std::vector<std::string> peer_emails{};
 };
 
 /// Empty unless the connection has finished a handshake. Loop thread only. Throws `std::bad_alloc`.

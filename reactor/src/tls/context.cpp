@@ -25,11 +25,11 @@ std::shared_ptr<const Profiles> first_profiles(Role role, const Settings& settin
   profiles->first_store = own(store);
   // Without this, only a self-signed certificate in the file is trusted. To trust one intermediate,
   // a program would have to trust its root, and so every other intermediate of that root.
-  if (!settings.ca.empty()) X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
+  if (profiles->main->has_own_ca()) X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
 
   int mode = SSL_CTX_get_verify_mode(context);
   if (role == Role::client) mode |= SSL_VERIFY_PEER;
-  if (role == Role::server && !settings.ca.empty()) mode = requiring_certificate(mode);
+  if (role == Role::server && profiles->main->has_own_ca()) mode = requiring_certificate(mode);
   SSL_CTX_set_verify(context, mode, nullptr);
   if (role == Role::server) {
     Engine::prepare_server(context);
@@ -107,11 +107,13 @@ Context Context::client_without_verification(const Settings& settings) {
 }
 
 void Context::reload() {
-  SharedContext::of(*this).update([](detail::Profiles& profiles) {
-    profiles.load_main(profiles.main->settings);
-    for (const auto& [name, profile] : profiles.by_name)
-      profiles.load_name(name, profile->settings);
-  });
+  SharedContext::of(*this).update(
+      [](detail::Profiles& profiles) { profiles.load_main(profiles.main->settings); });
+}
+
+void Context::reload(const Settings& settings) {
+  SharedContext::of(*this).update(
+      [&](detail::Profiles& profiles) { profiles.load_main(settings); });
 }
 
 void Context::add_name(std::string_view name, const Settings& settings) {

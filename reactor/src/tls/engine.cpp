@@ -6,6 +6,7 @@
 #include <new>
 
 #include "sys/text.hpp"
+#include "tls/peer_names.hpp"
 
 namespace tickloop::tls::detail {
 namespace {
@@ -275,16 +276,9 @@ Info Engine::info() const {
   result.protocol.assign(protocol, protocol + length);
   if (const char* name = SSL_get_servername(ssl_.get(), TLSEXT_NAMETYPE_host_name))
     result.server_name = name;
-  if (const X509* certificate = SSL_get0_peer_certificate(ssl_.get())) {
-    const Owned<BIO> text = own(BIO_new(BIO_s_mem()));
-    // Leaving the high bytes unescaped keeps UTF-8 readable. Commas and control characters are
-    // escaped.
-    X509_NAME_print_ex(text.get(), X509_get_subject_name(certificate), 0,
-                       XN_FLAG_RFC2253 & ~ASN1_STRFLGS_ESC_MSB);
-    char* bytes = nullptr;
-    const long size = BIO_get_mem_data(text.get(), &bytes);
-    result.peer_subject.assign(bytes, bytes + size);
-  }
+  // A ticket carries the certificate, so a resumed session has it too.
+  if (const X509* certificate = SSL_get0_peer_certificate(ssl_.get()))
+    describe_peer(certificate, result);
   return result;
 }
 

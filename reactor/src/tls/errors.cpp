@@ -14,11 +14,17 @@ std::string describe_fault(int code) {
     case Fault::left_in_handshake:
       return "the peer left during the handshake; does it speak TLS?";
     case Fault::trust_changed:
-      return "the ca or crl changed during the handshake; the next one will use the new files";
+      return "the ca or crl changed during the handshake; the next one will use the new ones";
     case Fault::bad_name:
       return "there is no valid name to check the certificate against; set server_name";
     case Fault::empty_file:
       return "it is empty";
+    case Fault::empty_text:
+      return "it is empty; is the variable or secret that it comes from set?";
+    case Fault::base64:
+      return "it is PEM that has been encoded again as base64; decode it first";
+    case Fault::block_in_comment:
+      return "a whole PEM block in it is on the line of a comment; were its line ends lost?";
     case Fault::der_file:
       return "it is DER or PKCS#12, and not PEM; convert it with openssl x509, pkey or pkcs12";
     case Fault::not_pem:
@@ -26,11 +32,11 @@ std::string describe_fault(int code) {
     case Fault::no_certificate:
       return "it holds no certificate";
     case Fault::key_for_certificate:
-      return "it holds a private key and no certificate; are the two files swapped?";
+      return "it holds a private key and no certificate; are the two swapped?";
     case Fault::no_key:
       return "it holds no private key";
     case Fault::certificate_for_key:
-      return "it holds a certificate and no private key; give the key's file as the key";
+      return "it holds a certificate and no private key; give the key as key or key_pem";
     case Fault::damaged:
       return "a PEM block in it is damaged or cut short, or only its first line is in a comment";
     case Fault::needs_password:
@@ -90,12 +96,12 @@ std::string describe_verification(int code) {
       break;
     case X509_V_ERR_UNABLE_TO_GET_CRL:
     case X509_V_ERR_DIFFERENT_CRL_SCOPE:
-      advice = "; add the revocation list of its issuer to the crl file, and reload";
+      advice = "; add the revocation list of its issuer to the crl, and reload";
       break;
     case X509_V_ERR_CRL_HAS_EXPIRED:
     case X509_V_ERR_CRL_NOT_YET_VALID:
     case X509_V_ERR_CRL_SIGNATURE_FAILURE:
-      advice = "; put the authority's current revocation list in the crl file, and reload";
+      advice = "; put the authority's current revocation list in the crl, and reload";
       break;
     default:
       break;

@@ -27,6 +27,7 @@ struct Free {
   void operator()(ISSUING_DIST_POINT* scope) const noexcept { ISSUING_DIST_POINT_free(scope); }
   // A stack owns its members.
   void operator()(CRL_DIST_POINTS* all) const noexcept { CRL_DIST_POINTS_free(all); }
+  void operator()(GENERAL_NAMES* all) const noexcept { GENERAL_NAMES_free(all); }
   void operator()(STACK_OF(X509) * all) const noexcept { sk_X509_pop_free(all, X509_free); }
   void operator()(STACK_OF(X509_CRL) * all) const noexcept {
     sk_X509_CRL_pop_free(all, X509_CRL_free);
@@ -72,6 +73,9 @@ enum class Fault : std::uint8_t {
   delta_list,
   no_cipher,
   trust_changed,
+  empty_text,
+  base64,
+  block_in_comment,
 };
 
 std::error_code code_of(Fault fault) noexcept;

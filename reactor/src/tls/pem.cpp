@@ -4,6 +4,7 @@
 #include <openssl/pem.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "sys/descriptor.hpp"
 #include "sys/text.hpp"
@@ -16,6 +17,7 @@ using tickloop::detail::trimmed;
 constexpr std::string_view dashes = "-----";
 constexpr std::string_view begin_mark = "-----BEGIN ";
 constexpr std::string_view end_mark = "-----END ";
+constexpr std::size_t most_text = std::size_t{4} << 20U;
 
 /// Whether what follows `before` is in a comment. A mark that touches a comment's last word is not:
 /// it starts a file that was joined on.
@@ -30,6 +32,31 @@ bool is_commented_out(std::string_view before) noexcept {
 /// What follows the line that has the position `at`.
 std::string_view after_line(std::string_view text, std::size_t at) noexcept {
   return text.substr(std::min(text.find_first_of("\r\n", at), text.size()));
+}
+
+/// Whether the first line of `text` has a whole block, and does not just speak of its two marks.
+bool has_block_on_one_line(std::string_view text) noexcept {
+  const std::size_t end = text.substr(0, text.find_first_of("\r\n")).rfind(end_mark);
+  return end != std::string_view::npos && end > 80;
+}
+
+/// Takes what follows a backslash from `rest`, and gives the character that it stands for in JSON.
+/// Some writers of JSON escape the `/`, `+` and `=` of base64.
+char take_escape(std::string_view& rest) noexcept {
+  // Text that has been quoted twice has more backslashes.
+  rest.remove_prefix(std::min(rest.find_first_not_of('\\'), rest.size()));
+  if (unsigned char code = 0;
+      rest.size() >= 5 && rest[0] == 'u' &&
+      std::from_chars(rest.data() + 1, rest.data() + 5, code, 16).ptr == rest.data() + 5 &&
+      code >= '\t') {
+    rest.remove_prefix(5);
+    return static_cast<char>(code);
+  }
+  const std::size_t known =
+      rest.empty() ? std::string_view::npos : std::string_view("nrt/\n\r").find(rest[0]);
+  if (known == std::string_view::npos) return '\\';
+  rest.remove_prefix(1);
+  return "\n\r\t/\n\r"[known];
 }
 
 /// Without a callback of ours, OpenSSL would prompt for the password.
@@ -49,31 +76,48 @@ bool lacked_algorithm() noexcept {
 
 }  // namespace
 
-PemFile::PemFile(std::string_view role, const std::string& path)
-    : description_(std::string(role) + " " + path) {
-  read(path);
-  if (text_.empty()) fail(code_of(Fault::empty_file));
+// Since it delegates, the destructor wipes the text even if this throws.
+PemFile::PemFile(const Source& source) : PemFile(source.description()) {
+  if (source.text != nullptr) {
+    text_ = *source.text;
+  } else {
+    read(std::string(source.path));
+  }
+  if (text_.size() > most_text) fail(make_error_code(std::errc::file_too_large));
+  if (trimmed(text_).empty())
+    fail(code_of(source.text != nullptr ? Fault::empty_text : Fault::empty_file));
   // These two also catch a part of a file, which would otherwise pass for text between blocks.
   if (holds({"-\0-\0-\0-\0-", 9})) fail(code_of(Fault::utf16));
   if (holds_der() && holds(begin_mark)) fail(code_of(Fault::der_among_pem));
+  if (!holds_der()) unescape();
   find_blocks();
 }
 
 PemFile::~PemFile() { OPENSSL_cleanse(text_.data(), text_.size()); }
 
 void PemFile::read(const std::string& path) {
-  constexpr std::size_t most = std::size_t{4} << 20U;
   constexpr std::size_t piece = 16384;
   const tickloop::detail::Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
   if (!file) fail({errno, std::system_category()});
-  for (ssize_t count = 1; count != 0;) {
+  for (ssize_t count = 1; count != 0 && text_.size() <= most_text;) {
     const std::size_t size = text_.size();
-    if (size > most) fail(make_error_code(std::errc::file_too_large));
     text_.resize(size + piece);
     count = ::read(file.get(), text_.data() + size, piece);
     if (count < 0 && errno != EINTR) fail({errno, std::system_category()});
     text_.resize(size + static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
   }
+}
+
+/// No block has a backslash of its own, so this changes none that was good as it stood.
+void PemFile::unescape() noexcept {
+  std::size_t size = 0;
+  for (std::string_view rest = text_; !rest.empty();) {
+    const char next = rest[0];
+    rest.remove_prefix(1);
+    text_[size++] = next == '\\' ? take_escape(rest) : next;
+  }
+  OPENSSL_cleanse(text_.data() + size, text_.size() - size);
+  text_.resize(size);
 }
 
 void PemFile::fail(std::error_code cause) const {
@@ -95,6 +139,8 @@ void PemFile::find_blocks() {
     }
     if (begin == none) return;
     if (is_commented_out(before)) {
+      // If the line ends have become spaces, one comment would hide all that follows it.
+      if (has_block_on_one_line(rest.substr(begin))) fail(code_of(Fault::block_in_comment));
       rest = after_line(rest, begin);
       continue;
     }
@@ -121,9 +167,12 @@ Owned<BIO> PemFile::Block::open() const {
   };
   write(begin_mark, label, dashes, "\n");
   for (std::string_view rest = trimmed(body); !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
+    // A shell turns line ends into spaces. The only real space is the one after a header's name.
+    const std::size_t colon = rest.substr(0, sizeof "Proc-Type:").find(": ");
+    const std::size_t from = colon == std::string_view::npos ? 0 : colon + 2;
+    const std::string_view line = rest.substr(0, rest.find_first_of(" \t\r\n", from));
     // The only empty line that OpenSSL allows, it requires: the one after a key's headers.
-    write(trimmed(line), line.starts_with("DEK-Info:") ? "\n\n" : "\n");
+    write(line, line.starts_with("DEK-Info:") ? "\n\n" : "\n");
     rest = trimmed(rest.substr(line.size()));
   }
   write(end_mark, label, dashes, "\n");
@@ -148,6 +197,7 @@ void PemFile::fail_for_lack(Fault otherwise) const {
     if (holds(mark)) fail(code_of(Fault::ssh_key));
   }
   if (!blocks_.empty()) fail(code_of(otherwise));
+  if (holds("LS0tLS1CRUdJTi")) fail(code_of(Fault::base64));  // This is how `begin_mark` encodes.
   // DER begins with the tag of a sequence, which is also the digit zero.
   if (text_[0] != '0' || !holds_der()) fail(code_of(Fault::not_pem));
   fail(code_of(otherwise == Fault::no_list ? otherwise : Fault::der_file));

@@ -1,21 +1,22 @@
-// Reading certificates, keys and revocation lists from files as people have them.
+// Reading certificates, keys and revocation lists from files and texts as people have them.
 #pragma once
 
 #include <string>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "tls/openssl.hpp"
+#include "tls/source.hpp"
 
 namespace tickloop::tls::detail {
 
 /// OpenSSL passes in silence over a block whose first line is not just as it expects. So we find
 /// the blocks, and give it one at a time. Every failure is a `std::system_error` of one line, which
-/// names the file and the cause.
+/// names the source and the cause, and quotes nothing from it.
 class PemFile {
  public:
-  /// `role` is the setting that names the file, such as "key".
-  PemFile(std::string_view role, const std::string& path);
+  explicit PemFile(const Source& source);
   PemFile(const PemFile&) = delete;
   PemFile& operator=(const PemFile&) = delete;
   ~PemFile();
@@ -40,7 +41,10 @@ class PemFile {
     std::string_view body;
   };
 
+  explicit PemFile(std::string description) noexcept : description_(std::move(description)) {}
+
   void read(const std::string& path);
+  void unescape() noexcept;
   void find_blocks();
   /// Parses each block whose label ends with `kind`.
   template <class T, class Parse>

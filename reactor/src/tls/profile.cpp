@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <openssl/rand.h>
 
-#include <filesystem>
+#include <algorithm>
 #include <span>
 
 #include "sys/errors.hpp"
@@ -22,16 +22,19 @@ void fill_cache(X509* certificate) noexcept {
 
 void load_identity(Profile& profile, SSL_CTX* context) {
   const Settings& settings = profile.settings;
-  const PemFile chain_file("certificate", settings.certificate);
+  const Source certificate = Source::certificate(settings);
+  const PemFile chain_file(certificate);
   std::vector<Owned<X509>> chain = chain_file.certificates();
   for (const Owned<X509>& each : chain) fill_cache(each.get());
-  const std::string& key_path = settings.key.empty() ? settings.certificate : settings.key;
-  profile.key = PemFile("key", key_path).private_key(settings.password);
+  Source key = Source::key(settings);
+  if (!key.is_given())
+    key =
+        certificate.text != nullptr ? certificate : Source{key.setting, certificate.path, nullptr};
+  profile.key = PemFile(key).private_key(settings.password);
   if (X509_check_private_key(chain[0].get(), profile.key.get()) != 1) {
     ERR_clear_error();
-    throw std::system_error(
-        code_of(Fault::key_mismatch),
-        fmt::format("key {} for certificate {}", key_path, settings.certificate));
+    throw std::system_error(code_of(Fault::key_mismatch),
+                            fmt::format("{} for {}", key.description(), certificate.description()));
   }
   profile.certificate = std::move(chain[0]);
   if (chain.size() > 1) profile.intermediates = own(sk_X509_new_null());
@@ -61,26 +64,60 @@ Owned<STACK_OF(X509_NAME)> names_of(const std::vector<Owned<X509>>& certificates
   return names;
 }
 
-/// With no path, these are the system's roots.
-std::shared_ptr<const Authorities> load_authorities(const std::string& path) {
+/// With no `ca`, these are the system's roots.
+std::shared_ptr<const Authorities> load_authorities(const Source& ca) {
   auto result = std::make_shared<Authorities>();
   result->store = own(X509_STORE_new());
-  if (path.empty()) {
+  if (!ca.is_given()) {
     require_success(X509_STORE_set_default_paths(result->store.get()),
                     "X509_STORE_set_default_paths");
     const Owned<STACK_OF(X509)> roots = own(X509_STORE_get1_all_certs(result->store.get()));
     for (int i = 0; i < sk_X509_num(roots.get()); ++i) fill_cache(sk_X509_value(roots.get(), i));
     return result;
   }
-  const PemFile file("ca", path);
+  const PemFile file(ca);
   result->file_hash = file.hash();
-  const std::vector<Owned<X509>> certificates = file.certificates();
-  for (const Owned<X509>& each : certificates) {
+  result->certificates = file.certificates();
+  for (const Owned<X509>& each : result->certificates) {
     fill_cache(each.get());
     require_success(X509_STORE_add_cert(result->store.get(), each.get()), "X509_STORE_add_cert");
   }
-  result->names = names_of(certificates);
+  result->names = names_of(result->certificates);
   return result;
+}
+
+/// A name shares the main authorities if it has none, the same file, or a text of the same
+/// certificates. It must not be a way around what the rest of the server asks of clients.
+std::shared_ptr<const Authorities> authorities_for_name(const Source& ca, const Profile& main) {
+  const Source main_ca = Source::ca(main.settings);
+  if (ca.text == nullptr && (ca.path.empty() || ca.path == main_ca.path)) return main.authorities;
+  const std::shared_ptr<const Authorities> loaded = load_authorities(ca);
+  const auto same = [](const auto& a, const auto& b) { return X509_cmp(a.get(), b.get()) == 0; };
+  return ca.text != nullptr && main_ca.text != nullptr &&
+                 std::ranges::equal(loaded->certificates, main.authorities->certificates, same)
+             ? main.authorities
+             : loaded;
+}
+
+/// Someone who rotates a certificate may well give only that and its key.
+void require_checks_kept(const Settings& before, const Settings& after) {
+  for (const auto source : {Source::ca, Source::crl}) {
+    if (source(before).is_given() && !source(after).is_given()) {
+      throw std::invalid_argument(
+          fmt::format("the new settings leave out the {}; give it again", source(before).setting));
+    }
+  }
+}
+
+/// These are in the `SSL_CTX` or in connections by now.
+void require_fixed_settings_kept(const Settings& before, const Settings& after) {
+  if (!Source::ca(before).is_given() && Source::ca(after).is_given())
+    throw std::invalid_argument("reload cannot add a ca; make a new context");
+  if (after.server_name != before.server_name || after.protocols != before.protocols ||
+      after.handshake_timeout != before.handshake_timeout) {
+    throw std::invalid_argument(
+        "reload cannot change server_name, protocols or handshake_timeout; give them as they were");
+  }
 }
 
 RevocationLists load_lists(const PemFile& file) {
@@ -112,33 +149,30 @@ std::string encode_protocols(const std::vector<std::string>& protocols) {
 std::shared_ptr<Profile> load_profile(Role role, SSL_CTX* context, Settings settings,
                                       const Profile* main) {
   tickloop::detail::not_negative(settings.handshake_timeout, "handshake_timeout");
-  if (settings.certificate.empty() && (role == Role::server || !settings.key.empty())) {
+  const bool has_certificate = Source::certificate(settings).is_given();
+  if (!has_certificate && (role == Role::server || Source::key(settings).is_given())) {
     throw std::invalid_argument(role == Role::server ? "a TLS server needs a certificate"
                                                      : "a key needs its certificate");
   }
-  // A daemon may have changed directory by the time that it reloads.
-  for (std::string* path : {&settings.certificate, &settings.key, &settings.ca, &settings.crl}) {
-    if (!path->empty()) *path = std::filesystem::absolute(*path);
-  }
+  resolve_sources(settings);
   auto profile = std::make_shared<Profile>();
   profile->settings = settings;
   profile->alpn = encode_protocols(settings.protocols);
   if (main != nullptr && settings.protocols.empty()) profile->alpn = main->alpn;
 
   ERR_clear_error();
-  if (!settings.certificate.empty()) load_identity(*profile, context);
-  // A name must not be a way around the client certificates that the rest of the server asks for.
-  if (main != nullptr && (settings.ca.empty() || settings.ca == main->settings.ca)) {
-    profile->authorities = main->authorities;
-  } else if (!settings.ca.empty() || role == Role::client) {
-    profile->authorities = load_authorities(settings.ca);
+  if (has_certificate) load_identity(*profile, context);
+  if (const Source ca = Source::ca(settings); main != nullptr) {
+    profile->authorities = authorities_for_name(ca, *main);
+  } else if (ca.is_given() || role == Role::client) {
+    profile->authorities = load_authorities(ca);
   }
-  if (!settings.crl.empty()) {
+  if (const Source crl = Source::crl(settings); crl.is_given()) {
     if (role == Role::unverified_client)
       throw std::invalid_argument("a crl has no effect without verification; use Context::client");
     if (!profile->authorities)
       throw std::invalid_argument("a server's crl has no effect without a ca");
-    const PemFile file("crl", settings.crl);
+    const PemFile file(crl);
     profile->lists = load_lists(file);
     profile->lists_hash = file.hash();
   }
@@ -163,10 +197,17 @@ bool Profile::show_identity(SSL* ssl) const noexcept {
 }
 
 void Profiles::load_main(const Settings& settings) {
+  if (main) {
+    require_checks_kept(main->settings, settings);
+    require_fixed_settings_kept(main->settings, settings);
+  }
   main = load_profile(role, context.get(), settings, nullptr);
+  for (const auto& [name, profile] : by_name) load_name(name, profile->settings);
 }
 
 void Profiles::load_name(const std::string& name, const Settings& settings) {
+  if (const auto old = by_name.find(name); old != by_name.end())
+    require_checks_kept(old->second->settings, settings);
   const std::shared_ptr<Profile> profile = load_profile(role, context.get(), settings, main.get());
   profile->name = name;
   by_name[name] = profile;

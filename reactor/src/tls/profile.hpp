@@ -9,8 +9,10 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "tls/revocation.hpp"
+#include "tls/source.hpp"
 
 namespace tickloop::tls::detail {
 
@@ -20,6 +22,7 @@ enum class Role : std::uint8_t { server, client, unverified_client };
 struct Authorities {
   Owned<X509_STORE> store;
   Owned<STACK_OF(X509_NAME)> names;  // What a server tells its clients, which may be nothing.
+  std::vector<Owned<X509>> certificates;
   std::size_t file_hash = 0;
 };
 
@@ -29,6 +32,8 @@ struct Profile {
 
   /// Gives a connection our certificate and key, if we have them. False if OpenSSL refuses them.
   bool show_identity(SSL* ssl) const noexcept;
+
+  [[nodiscard]] bool has_own_ca() const noexcept { return Source::ca(settings).is_given(); }
 
   std::string name;  // Its key in `by_name`, which is empty for the main one.
   Settings settings;
@@ -47,7 +52,7 @@ struct Profile {
 
 /// All that a context holds at one time. It never changes: a reload makes another.
 struct Profiles {
-  /// Reads the files for the main profile.
+  /// Reads the files for the main profile, and then again for each name.
   void load_main(const Settings& settings);
   /// Reads the files for a name, which inherits from the main profile as that is now.
   void load_name(const std::string& name, const Settings& settings);

@@ -135,7 +135,7 @@ bool Verifier::attach(SSL* ssl, const Profile& profile) noexcept {
   profile_ = &profile;
   const bool is_name = profile_ != profiles_->main.get();
   int mode = SSL_get_verify_mode(ssl);
-  if (is_name && !profile.settings.ca.empty()) mode = requiring_certificate(mode);
+  if (is_name && profile.has_own_ca()) mode = requiring_certificate(mode);
   SSL_set_verify(ssl, mode, on_verdict);
   if (is_name && !stands_alone()) return true;  // The rest is as the main profile left it.
   const Owned<X509_STORE> store = make_store();
