@@ -50,7 +50,7 @@ function(lint_in_batches)
   lint_together(lint_simulator tickloop_sim)
   lint_together(lint_examples example_common example_tls example_kv example_heartbeat echo_server
     heartbeat_server heartbeat_client heartbeat_sim tcp_proxy kv_server compare_modes curl_fetch line_server
-    ${manual})
+    file_server ${manual})
   lint_together(lint_loop_tests test_support timer_tests loop_tests threads_tests parts_tests coro_tests
     coro_optimised_tests session_cases)
   lint_together(lint_socket_tests sockets_tests faults_tests tls_tests over_tls_tests examples_tests

@@ -1,8 +1,10 @@
 find_package(benchmark REQUIRED)
 find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
 
-add_executable(line_server line_server.cpp)
-target_link_libraries(line_server PRIVATE tickloop::tickloop)
+foreach(server file_server line_server)
+  add_executable(${server} ${server}.cpp)
+  target_link_libraries(${server} PRIVATE tickloop::tickloop)
+endforeach()
 
 add_executable(tickloop_bench
   child.cpp
@@ -10,6 +12,7 @@ add_executable(tickloop_bench
   coroutines.cpp
   counters.cpp
   echo.cpp
+  files.cpp
   kv.cpp
   lateness.cpp
   main.cpp
@@ -39,10 +42,11 @@ add_executable(tickloop_bench
 target_include_directories(tickloop_bench PRIVATE .)
 target_include_directories(tickloop_bench SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
 target_compile_definitions(tickloop_bench PRIVATE TICKLOOP_EXAMPLES="${PROJECT_BINARY_DIR}/examples"
+                           TICKLOOP_FILE_SERVER="$<TARGET_FILE:file_server>"
                            TICKLOOP_LINE_SERVER="$<TARGET_FILE:line_server>")
 # Asio 1.22 does not see that clang has the standard coroutines.
 target_compile_definitions(tickloop_bench PRIVATE ASIO_HAS_CO_AWAIT ASIO_HAS_STD_COROUTINE)
-add_dependencies(tickloop_bench heartbeat_client heartbeat_server kv_server line_server tcp_proxy)
+add_dependencies(tickloop_bench file_server heartbeat_client heartbeat_server kv_server line_server tcp_proxy)
 # libev also exports libevent's names, as an emulation, so the real libevent has to come first.
 target_link_libraries(tickloop_bench PRIVATE tickloop::sim benchmark::benchmark event_core ev uv
                       ${CMAKE_DL_LIBS})

@@ -67,6 +67,7 @@ void add_service();
 void add_scaling();
 void add_coroutines();
 void add_proxy();
+void add_files();
 void add_simulation();
 void add_tls();
 

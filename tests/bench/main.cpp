@@ -117,6 +117,7 @@ int main(int argc, char** argv) {
   bench::add_scaling();
   bench::add_coroutines();
   bench::add_proxy();
+  bench::add_files();
   bench::add_simulation();
 #ifdef BENCH_HAS_TLS
   bench::add_tls();

@@ -8,12 +8,11 @@
 #include <poll.h>
 
 #include <cstdlib>
-#include <filesystem>
-#include <fstream>
 #include <optional>
 
 #include "child.hpp"
 #include "contest.hpp"
+#include "nginx.hpp"
 
 namespace bench {
 namespace {
@@ -50,7 +49,7 @@ class ProxyUnderLoad {
   /// It is nginx with this `proxy_buffer_size`, or tcp_proxy if that is empty.
   explicit ProxyUnderLoad(const std::string& nginx_buffer) {
     if (!nginx_buffer.empty()) {
-      start_nginx(nginx_buffer);
+      start_theirs(nginx_buffer);
       return;
     }
     process_.emplace(example_path("tcp_proxy"), fmt::format("--listen 0 --to {}", target_.port()));
@@ -107,25 +106,18 @@ class ProxyUnderLoad {
   }
 
  private:
-  /// Without a master process, the one process that we start is the worker.
-  void start_nginx(const std::string& buffer) {
+  void start_theirs(const std::string& buffer) {
     port_ = Listener().port();  // nginx refuses port 0, so it gets one that was free just now.
-    std::string folder = std::filesystem::temp_directory_path() / "tickloop-nginx-XXXXXX";
-    require(::mkdtemp(folder.data()) != nullptr, "cannot make a folder for nginx");
-    std::ofstream(folder + "/nginx.conf") << fmt::format(
-        "load_module {}; daemon off; master_process off; pid nginx.pid; error_log stderr notice;\n"
-        "events {{ worker_connections 1024; }}\n"
-        "stream {{ server {{ listen 127.0.0.1:{}; proxy_pass 127.0.0.1:{};\n"
-        "  proxy_half_close on; proxy_timeout 60s; proxy_buffer_size {}; }} }}\n",
-        std::getenv("TICKLOOP_NGINX_STREAM"), port_, target_.port(), buffer);
-    process_.emplace(std::getenv("TICKLOOP_NGINX"),
-                     fmt::format("-e stderr -p '{}' -c nginx.conf 2>&1", folder));
-    process_->line("getrlimit");  // It prints this once it is listening.
-    // It still has to write its pid file, and has done so by the time that it serves a tunnel.
-    const Tunnel first(port_, target_);
-    std::filesystem::remove_all(folder);
+    start_nginx(
+        process_, folder_,
+        fmt::format("load_module {};\n"
+                    "stream {{ server {{ listen 127.0.0.1:{}; proxy_pass 127.0.0.1:{};\n"
+                    "  proxy_half_close on; proxy_timeout 60s; proxy_buffer_size {}; }} }}\n",
+                    std::getenv("TICKLOOP_NGINX_STREAM"), port_, target_.port(), buffer));
+    const Tunnel first(port_, target_);  // It has finished starting once it serves one.
   }
 
+  Folder folder_;
   Listener target_;
   std::optional<Child> process_;
   std::uint16_t port_ = 0;
@@ -135,7 +127,7 @@ class ProxyUnderLoad {
 /// Each proxy's name, and the argument that starts it. nginx's default buffer is 16 KiB, and we
 /// read 64 KiB at a time.
 std::map<std::string, std::string> proxies() {
-  if (std::getenv("TICKLOOP_NGINX") == nullptr || std::getenv("TICKLOOP_NGINX_STREAM") == nullptr) {
+  if (!has_nginx() || std::getenv("TICKLOOP_NGINX_STREAM") == nullptr) {
     return {{"tcp_proxy", ""}};
   }
   return {{"tcp_proxy", ""}, {"nginx", "16k"}, {"nginx, 64k", "64k"}};

@@ -51,6 +51,7 @@ class Targets {
     tls();
     coroutines();
     proxy();
+    over("files/download/ms a GB", "send_file", "nginx", 1);
     simulation();
   }
 
