@@ -1,6 +1,8 @@
 // The download of a file from the page cache: by `send_file`, by a pump that reads and sends, and
 // from nginx's HTTP server. This thread is the client of all three, the servers take turns, and
 // each is charged its own process's CPU time. Without TICKLOOP_NGINX only ours are measured.
+//
+// Where the system uses BBR, its pacing adds to the cost of all three, and hides most of the gain.
 #include <fmt/format.h>
 
 #include <deque>
