@@ -50,9 +50,9 @@ function(lint_in_batches)
   lint_together(lint_simulator tickloop_sim)
   lint_together(lint_examples example_common example_tls example_kv example_heartbeat echo_server
     heartbeat_server heartbeat_client heartbeat_sim tcp_proxy kv_server compare_modes curl_fetch line_server
-    file_server ${manual})
+    file_server net_cat supervisor ${manual})
   lint_together(lint_loop_tests test_support timer_tests loop_tests threads_tests parts_tests coro_tests
-    coro_optimised_tests session_cases)
+    coro_optimised_tests session_cases processes_tests)
   lint_together(lint_socket_tests sockets_tests faults_tests tls_tests over_tls_tests examples_tests
     stream_cases socket_cases model_cases sweep_cases authority)
   lint_together(lint_simulator_tests sim_tests sim_replay simulated_tests sim_testbed sim_linux_tests)
