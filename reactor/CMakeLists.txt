@@ -29,6 +29,7 @@ add_library(tickloop_objects OBJECT
   src/loop/timer_set.cpp
   src/loop/waiter.cpp
   src/services/clock_timers.cpp
+  src/services/loop_group.cpp
   src/services/signal.cpp
   src/services/timer_thread.cpp
   src/services/worker_pool.cpp

@@ -64,8 +64,8 @@ add_test(NAME CoroutineMisuse COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/coro/misuse ${
   $<IF:$<STREQUAL:${CMAKE_CXX_COMPILER_ID},GNU>,-fmax-errors=0,-ferror-limit=0>)
 add_suite(processes coro/process_test.cpp net/pipes_test.cpp net/process_model_test.cpp net/process_test.cpp)
 target_link_libraries(processes_tests PRIVATE util)
-add_suite(threads loop/threads_test.cpp net/programs_test.cpp services/timer_thread_test.cpp
-  services/worker_pool_test.cpp)
+add_suite(threads loop/threads_test.cpp net/programs_test.cpp services/loop_group_test.cpp
+  services/loop_group_load_test.cpp services/timer_thread_test.cpp services/worker_pool_test.cpp)
 
 if(TARGET tickloop_tls)
   add_shared_tests(authority tls/authority.cpp)

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include <tickloop/coro/process.hpp>
+#include <tickloop/loop_group.hpp>
 #include <tickloop/net/lookup.hpp>
 #include <tickloop/worker_pool.hpp>
 
@@ -19,6 +20,7 @@ class Program {
   void run() {
     persist(use_the_loop);
     persist(use_a_pool_and_a_look_up);
+    persist(use_a_group_of_loops);
     persist(use_the_other_clocks);
     persist(use_coroutines);
     persist([this] { send_a_file(); });
@@ -70,6 +72,17 @@ class Program {
         loop, [] { return 1; }, [&](std::future<int> one) { answers += one.get(); });
     const Lookup lookup(loop, "localhost:1", [&](auto&&...) { ++answers; });
     while (answers < 2) loop.run_once();
+  }
+
+  static void use_a_group_of_loops() {
+    Loop loop;
+    const Address address = unused_address("0");
+    LoopGroup<Server> group(
+        2, [&](Loop& own, auto&...) { return Server(own, address, {}, {}, {.reuse_port = true}); });
+    Address heard;
+    group.call(loop, 0, &Server::address, [&](std::future<Address> one) { heard = one.get(); });
+    co::run(loop, [&]() -> co::Async<> { co_await co::call(group, 0, &Server::stop_listening); });
+    require(heard == address && group.call_and_wait(1, &Server::address) == address);
   }
 
   static void require(bool condition) {

@@ -1,5 +1,6 @@
 // Uses every public name. It is never run: linking it shows that the shared library exports them.
 #include <tickloop/coro/process.hpp>
+#include <tickloop/loop_group.hpp>
 #include <tickloop/tickloop.hpp>
 #include <tickloop/timer/heap.hpp>
 #include <tickloop/timer/ring.hpp>
@@ -354,6 +355,20 @@ void use_pool(Loop& loop) {
       loop, [](const std::stop_token&) {}, [](std::future<void>) {});
   are<bool, Work>(work.active(), {});
   work.cancel();
+}
+
+co::Async<> use_loop_group(Loop& loop) {
+  const auto make = [address = unused_address("0")](Loop& own, LoopGroup<Server>&, std::size_t) {
+    return Server(own, address, {}, {}, {.reuse_port = true});
+  };
+  LoopGroup<Server> usual(1, make);
+  LoopGroup<Server> group(2, make, LoopGroupOptions{.grace = 1s, .loop = {}});
+  group.call(loop, 0, &Server::size, [](std::future<std::size_t>) {});
+  are<std::size_t, Address>(group.size(), group.call_and_wait(0, &Server::address));
+  are<std::size_t>(co_await co::call(group, 1, &Server::size));
+  are<std::system_error>(LoopGroupStopped());
+  group.stop();
+  group.wait();
 }
 
 }  // namespace public_names

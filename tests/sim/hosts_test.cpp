@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 #include <tickloop/coro.hpp>
+#include <tickloop/loop_group.hpp>
 #include <tickloop/process.hpp>
 
 #include "sim/fixture.hpp"
@@ -202,6 +203,11 @@ TEST_F(SimHosts, WhatCannotWorkOnOneSaysSo) {
   refuses([&] { return Server(loop, "unix:@name", {}); }, "Unix sockets are not simulated");
   refuses([&] { TimerThread().after(1s, loop.mailbox(), [] {}); }, "cannot serve a simulated host");
   refuses([&] { net.add_host("two", [](Loop&) { const Loop second; }); }, "cannot make a Loop");
+  const auto make = [](Loop& own, auto&...) { return Server::without_listener(own, {}); };
+  refuses([&] { net.add_host("many", [&](Loop&) { const LoopGroup<Server> own(2, make); }); },
+          "cannot use a LoopGroup");
+  LoopGroup<Server> group(1, make);
+  refuses([&] { group.call(loop, 0, &Server::size, [](auto) {}); }, "cannot use a LoopGroup");
   refuses([&] { net.add_host("runs", [&](Loop&) { net.run_for(1s); }); },
           "may not run the network");
 

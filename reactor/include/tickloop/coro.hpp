@@ -13,6 +13,7 @@
 #pragma once
 
 #include <tickloop/coro/async.hpp>
+#include <tickloop/coro/call.hpp>
 #include <tickloop/coro/channel.hpp>
 #include <tickloop/coro/compose.hpp>
 #include <tickloop/coro/group.hpp>

@@ -4,8 +4,6 @@
 #include <atomic>
 #include <future>
 #include <memory>
-#include <span>
-#include <string_view>
 #include <tickloop/coro/detail/operation.hpp>
 #include <tickloop/worker_pool.hpp>
 
@@ -63,6 +61,17 @@ class [[nodiscard]] PendingWait final
   static inline WaitQueue no_waiters;
 };
 
+/// The value in a future that is ready. Throws what that holds.
+template <class T>
+std::optional<Value<T>> outcome_of(std::future<T>& result) {
+  if constexpr (std::is_void_v<T>) {
+    result.get();
+    return std::monostate();
+  } else {
+    return std::optional<Value<T>>(std::in_place, result.get());
+  }
+}
+
 template <class F>
 class [[nodiscard]] Offload final : public Operation<tickloop::detail::WorkResult<F>> {
   using T = tickloop::detail::WorkResult<F>;
@@ -80,12 +89,7 @@ class [[nodiscard]] Offload final : public Operation<tickloop::detail::WorkResul
       handle_ = pool_.add(fiber.loop(), std::move(work_), done, tickloop::detail::WhenFull::wait);
     }
     if (!result_.valid()) return std::nullopt;
-    if constexpr (std::is_void_v<T>) {
-      result_.get();
-      return std::monostate();
-    } else {
-      return std::optional<Value<T>>(std::in_place, result_.get());
-    }
+    return outcome_of(result_);
   }
   void stop() noexcept {
     errand_.unlink();
@@ -101,12 +105,20 @@ class [[nodiscard]] Offload final : public Operation<tickloop::detail::WorkResul
   Errand errand_;
 };
 
-template <class T>
-inline constexpr bool borrows =
-    std::is_same_v<T, std::string_view> || !std::is_same_v<std::unwrap_reference_t<T>, T>;
-
-template <class T, std::size_t Size>
-inline constexpr bool borrows<std::span<T, Size>> = true;
+/// Checks a function and its arguments that are to go to another thread.
+template <class F, class... Args>
+constexpr void refuse_borrowing() noexcept {
+  static_assert(std::is_empty_v<F> || std::is_member_pointer_v<F> ||
+                    std::is_function_v<std::remove_pointer_t<F>>,
+                "the work may outlive its caller, so it may capture nothing: pass what it needs as "
+                "arguments");
+  static_assert(!(tickloop::detail::borrows<std::decay_t<Args>> || ...),
+                "the work may outlive its caller, so it cannot borrow: pass a std::string, a copy "
+                "or a std::shared_ptr");
+  static_assert(!(is_unsafe_temporary<Args> || ...),
+                "g++ 12 would destroy this argument's members twice: give it a name and pass that "
+                "without std::move, or pass a std::unique_ptr");
+}
 
 }  // namespace detail
 
@@ -177,15 +189,7 @@ class Pending {
 /// arguments are copied. The pool must outlive it.
 template <class F, class... Args>
 auto offload(WorkerPool& pool, F f, Args&&... args) {
-  static_assert(std::is_empty_v<F> || std::is_function_v<std::remove_pointer_t<F>>,
-                "the work may outlive its caller, so it may capture nothing: pass what it needs as "
-                "arguments");
-  static_assert(!(detail::borrows<std::decay_t<Args>> || ...),
-                "the work may outlive its caller, so it cannot borrow: pass a std::string, a copy "
-                "or a std::shared_ptr");
-  static_assert(!(detail::is_unsafe_temporary<Args> || ...),
-                "g++ 12 would destroy this argument's members twice: give it a name and pass that "
-                "without std::move, or pass a std::unique_ptr");
+  detail::refuse_borrowing<F, Args...>();
   auto work = [f, ... args = std::forward<Args>(args)](std::stop_token stop) mutable {
     if constexpr (std::is_invocable_v<F&, std::stop_token, std::decay_t<Args>...>) {
       return f(std::move(stop), std::move(args)...);

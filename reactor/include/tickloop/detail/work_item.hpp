@@ -4,16 +4,27 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <future>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stop_token>
+#include <string_view>
 #include <tickloop/detail/intrusive_list.hpp>
 #include <tickloop/loop.hpp>
 #include <type_traits>
 #include <utility>
 
 namespace tickloop::detail {
+
+/// Whether a `T` refers to something that it does not own, and so must stay on its thread.
+template <class T>
+inline constexpr bool borrows =
+    std::is_same_v<T, std::string_view> || !std::is_same_v<std::unwrap_reference_t<T>, T>;
+
+template <class T, std::size_t Size>
+inline constexpr bool borrows<std::span<T, Size>> = true;
 
 /// The loop's half. Only the `Work` handle owns it, so `done` is never destroyed on a pool's
 /// thread.
