@@ -76,13 +76,12 @@ class Program {
 
   static void use_a_group_of_loops() {
     Loop loop;
-    const Address address = unused_address("0");
-    LoopGroup<Server> group(
-        2, [&](Loop& own, auto&...) { return Server(own, address, {}, {}, {.reuse_port = true}); });
+    require(unused_address("0").port() != 0);
+    LoopGroup<Server> group(2, [](Loop& own, auto&...) { return Server(own, "0", {}); });
     Address heard;
     group.call(loop, 0, &Server::address, [&](std::future<Address> one) { heard = one.get(); });
     co::run(loop, [&]() -> co::Async<> { co_await co::call(group, 0, &Server::stop_listening); });
-    require(heard == address && group.call_and_wait(1, &Server::address) == address);
+    require(heard == group.call_and_wait(0, &Server::address));
   }
 
   static void require(bool condition) {

@@ -66,7 +66,8 @@ TEST_P(ShardedServer, AcknowledgesEveryWriteThatItAppliedWhenStoppedUnderLoad) {
   for_each_seed(100, [](Random& random) {
     std::set<std::string> applied;
     std::set<std::string> acknowledged;
-    const Address address = unused_address("127.0.0.1:0");
+    // No other test binds to these hosts, so none can take the port before the servers do.
+    const Address address = unused_address(GetParam() ? "127.0.4.1:0" : "127.0.4.2:0");
     LoopGroup<Shard> shards(loop_count, [&](Loop& loop, LoopGroup<Shard>& group, std::size_t) {
       return Shard(loop, group, address, GetParam(), applied);
     });

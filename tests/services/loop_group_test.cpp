@@ -242,6 +242,25 @@ TEST(LoopGroup, ACallAfterTheEndFailsAndHasNotRun) {
                LoopGroupStopped);
 }
 
+TEST(LoopGroup, ACoroutineHearsOfALateRefusalEvenIfAnExceptionCutsTheLastTurnShort) {
+  bool refused = false;
+  Nodes group = start_nodes(1);
+  group.call_and_wait(0, [&](Node& node) {
+    node.on_shutdown = [&](Task done) {
+      done();
+      node.job = co::spawn(node.loop, [&]() -> co::Async<> {
+        // The timer posts its task after the refusal, and before the step that runs them both.
+        node.loop.after(0s, [&] { node.loop.post([] { throw std::range_error("late"); }); });
+        EXPECT_THROW(co_await co::call(node.group, 0, do_nothing), LoopGroupStopped);
+        refused = true;
+      });
+    };
+  });
+  group.stop();
+  EXPECT_THROW(group.wait(), std::range_error);
+  EXPECT_TRUE(refused);
+}
+
 TEST(LoopGroup, TheGraceEndsAStateThatNeverFinishesAndCallsThatNeverCease) {
   Nodes group = start_nodes(3, {}, 30ms);
   group.call_and_wait(0, [](Node& node) { node.on_shutdown = [](Task) {}; });

@@ -225,22 +225,23 @@ class LoopThreads final : public std::enable_shared_from_this<LoopThreads> {
     // tries again each time must not keep us here for ever.
     for (int runs = 0; runs < 100; ++runs) {
       loop.stop();
-      attempt(run);
-      if (member.out.calls.empty()) break;
+      if (attempt(run) && member.out.calls.empty()) break;
     }
   }
 
-  /// Keeps the first exception, for `start` or `wait` to throw.
+  /// False if the action threw. It keeps the first exception, for `start` or `wait` to throw.
   template <class Action>
-  void attempt(Action action) {
+  bool attempt(Action action) {
     try {
       action();
+      return true;
     } catch (const LoopGroupStopped&) {
       // Background work that meets the end of its own group has not failed.
       if (unfinished_ != 0) keep_failure();
     } catch (...) {
       keep_failure();
     }
+    return false;
   }
 
   void keep_failure() {
