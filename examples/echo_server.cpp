@@ -1,7 +1,6 @@
 // Returns every byte. To use more cores it runs a loop on each thread, and the kernel shares out
 // the connections.
-#include <future>
-#include <list>
+#include <tickloop/loop_group.hpp>
 
 #include "common/program.hpp"
 #include "common/tls.hpp"
@@ -9,57 +8,30 @@
 using namespace tickloop;
 using namespace std::chrono_literals;
 
-/// One thread's loop and server. Only the TLS context is shared, and that is safe for threads.
-struct Worker {
-  Worker(example::Listen& listen, Wake wake, const ConnectionOptions& options)
-      : loop({.wake = wake}),
-        server(listen.serve(loop,
-                            {.on_open = [this](Connection&) { ++connections; },
-                             .on_data =
-                                 [this](Connection& peer, Input& in) {
-                                   bytes += in.size();
-                                   peer.send(in.take_all());
-                                 },
-                             .on_error = example::report_failure},
-                            options)) {}
-
-  Loop loop;
-  Server server;
-  example::ShutdownOnSignal shutdown{loop, server};
+/// What one loop has served. Each has a cache line to itself, since each has its own thread.
+struct alignas(64) Served {
   std::uint64_t connections = 0;
   std::uint64_t bytes = 0;
 };
 
-/// Runs the first worker on this thread and each of the others on its own, until all have stopped.
-/// If one fails, or cannot start, it stops the rest and throws.
-void run_all(std::list<Worker>& workers) {
-  const auto stop_all = [&workers] {
-    for (Worker& worker : workers) worker.loop.stop();
-  };
-  const auto run = [&stop_all](Worker& worker) {
-    try {
-      worker.loop.run();
-    } catch (...) {
-      stop_all();
-      throw;
-    }
-  };
-  std::vector<std::future<void>> runs;
-  runs.reserve(workers.size());
-  try {
-    for (Worker& worker : workers) {
-      const auto launch = runs.empty() ? std::launch::deferred : std::launch::async;
-      runs.push_back(std::async(launch, run, std::ref(worker)));
-    }
-    example::announce(workers.front().server.address());
-  } catch (const std::exception& error) {
-    // Destroying a future waits for its thread, so the loops must be told to stop first.
-    stop_all();
-    if (runs.size() == workers.size()) throw;
-    throw std::runtime_error(fmt::format("only {} of {} threads could start: {}", runs.size(),
-                                         workers.size(), error.what()));
-  }
-  for (auto& result : runs) result.get();
+/// What each loop has. The group calls `shutdown` when it is asked to stop.
+struct Echo {
+  void shutdown(Duration grace, Task done) { server.shutdown(grace, std::move(done)); }
+
+  Server server;
+  Signal interrupt;
+  Signal terminate;
+  std::optional<Signal> hangup;
+};
+
+Handlers echo_handlers(Served& served) {
+  return {.on_open = [&served](Connection&) { ++served.connections; },
+          .on_data =
+              [&served](Connection& peer, Input& in) {
+                served.bytes += in.size();
+                peer.send(in.take_all());
+              },
+          .on_error = example::report_failure};
 }
 
 int main(int argc, char** argv) try {
@@ -78,13 +50,21 @@ int main(int argc, char** argv) try {
 
   const ConnectionOptions options{.idle_timeout = idle_timeout, .tls = tls_flags.load()};
   if (threads > 1) listen.share();
-  std::list<Worker> workers;
-  while (workers.size() < threads) workers.emplace_back(listen, wake, options);
-  const auto reload = tls_flags.reload_on_hangup(workers.front().loop);
-  run_all(workers);
+  std::vector<Served> served(threads);
+  Address address;
+  const auto make_echo = [&](Loop& loop, LoopGroup<Echo>& group, std::size_t index) {
+    const auto stop = [&group] { group.stop(); };
+    Server server = listen.serve(loop, echo_handlers(served[index]), options);
+    address = server.address();
+    return Echo{std::move(server), Signal(loop, SIGINT, stop), Signal(loop, SIGTERM, stop),
+                index == 0 ? tls_flags.reload_on_hangup(loop) : std::nullopt};
+  };
+  LoopGroup<Echo> loops(threads, make_echo, {.grace = 1s, .loop = {.wake = wake}});
+  example::announce(address);
+  loops.wait();
 
-  for (const Worker& worker : workers) {
-    fmt::print("served {} connections, {} bytes\n", worker.connections, worker.bytes);
+  for (const Served& each : served) {
+    fmt::print("served {} connections, {} bytes\n", each.connections, each.bytes);
   }
   example::flush_output();
 } catch (const std::exception& error) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <stdexcept>
+#include <tickloop/loop_group.hpp>
 
 namespace example {
 namespace {
@@ -42,10 +43,7 @@ void Listen::inherit(int fd) {
 
 void Listen::share() {
   shared_ = true;
-  if (fd_) return;
-  // A shared port is never busy, so first bind it alone. That also turns port 0 into a real one.
-  tickloop::Loop loop;
-  address_ = tickloop::Server(loop, address_, {}).address();
+  if (!fd_) address_ = tickloop::unused_address(address_);
 }
 
 tickloop::Server Listen::serve(tickloop::Loop& loop, tickloop::Handlers handlers,

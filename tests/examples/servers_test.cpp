@@ -55,7 +55,9 @@ class Trace {
     std::ifstream file(path);
     file.seekg(offset_);
     for (std::string line; std::getline(file, line) && !file.eof(); offset_ = file.tellg()) {
-      ++counts[line.substr(0, line.find('('))];
+      const std::size_t name =
+          line.find_first_not_of("0123456789 ");  // It follows the thread's id.
+      ++counts[line.substr(name, line.find('(') - name)];
     }
     return counts;
   }
@@ -69,7 +71,7 @@ class Trace {
 TEST_P(RealServers, IdleCostsNoSystemCallAndAnEchoOneReadAndOneWrite) {
   if (Process({"sh", "-c", "strace true"}).finish() != 0) GTEST_SKIP() << "needs a working strace";
   Trace trace;
-  Process server({"strace", "-D", "-o", trace.path, "-e", "trace=!clock_gettime,%memory",
+  Process server({"strace", "-D", "-f", "-o", trace.path, "-e", "trace=!clock_gettime,%memory",
                   Process::path_of("echo_server"), "--listen", "0", "--wake", wake});
   Peer peer(server.address());
   const auto echo_once = [&] {
