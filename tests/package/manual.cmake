@@ -1,5 +1,5 @@
 # Builds every ```cpp block of the manual in `manual_folder`: those with a TEST as tests, and the rest
-# as programs. The recipes check their own results, so they are run too.
+# as programs. Those of the recipes and of several cores check their own results, so they are run too.
 
 # The programs share one precompiled header, since the library's headers are most of their text.
 file(CONFIGURE OUTPUT manual/headers.cpp CONTENT "")
@@ -9,7 +9,7 @@ target_compile_options(manual_headers PRIVATE -O0)
 target_precompile_headers(manual_headers PRIVATE <tickloop/tickloop.hpp>)
 
 foreach(page README.md docs/guide.md docs/loop.md docs/recipes.md docs/coroutines.md docs/tls.md
-             docs/simulation.md docs/processes.md)
+             docs/simulation.md docs/processes.md docs/cores.md)
   if(NOT EXISTS ${manual_folder}/${page})  # The last release has fewer pages.
     continue()
   endif()
@@ -45,7 +45,7 @@ foreach(page README.md docs/guide.md docs/loop.md docs/recipes.md docs/coroutine
     elseif(code MATCHES "#include <tickloop/tickloop.hpp>")
       target_precompile_headers(${name} REUSE_FROM manual_headers)
     endif()
-    if(stem MATCHES "^(recipes|processes)$")
+    if(stem MATCHES "^(recipes|processes|cores)$")
       add_test(NAME ${name} COMMAND ${name})
       set_tests_properties(${name} PROPERTIES TIMEOUT 60)
     endif()
