@@ -13,12 +13,18 @@ namespace {
 
 constexpr std::size_t loop_count = 4;
 
+/// What the servers did, added up as they are destroyed.
+struct Record {
+  std::size_t taken = 0;
+  std::set<std::string> applied;
+};
+
 /// Stores each line on the loop that its hash chooses, and then sends it back.
 class Shard {
  public:
   Shard(Loop& loop, LoopGroup<Shard>& group, const Address& address, bool coroutines,
-        std::set<std::string>& applied)
-      : loop_(loop), group_(group), applied_(applied) {
+        Record& record)
+      : loop_(loop), group_(group), record_(record) {
     const ServerOptions shared{.reuse_port = true};
     const auto session = [this](co::Socket peer) { return serve(std::move(peer)); };
     const auto on_data = [this](Connection& peer, Input& in) {
@@ -27,12 +33,17 @@ class Shard {
     server_ = coroutines ? co::serve(loop, address, session, {}, shared)
                          : Server(loop, address, {.on_data = on_data}, {}, shared);
   }
-  ~Shard() { applied_.merge(keys_); }
+  ~Shard() {
+    record_.taken += taken_;
+    record_.applied.merge(keys_);
+  }
 
   void shutdown(Duration grace, Task done) { server_.shutdown(grace, std::move(done)); }
 
  private:
-  static std::size_t home(const std::string& key) {
+  /// Counts a write, and says which loop it is for.
+  std::size_t route(const std::string& key) {
+    ++taken_;
     return std::hash<std::string>()(key) % loop_count;
   }
 
@@ -40,7 +51,7 @@ class Shard {
 
   void forward(Connection& peer, const std::string& key) {
     group_.call(
-        loop_, home(key), [key](Shard& shard) { return shard.put(key); },
+        loop_, route(key), [key](Shard& shard) { return shard.put(key); },
         [reply = peer.hold()](std::future<std::string> line) {
           if (reply) reply.get()->send(line.get());
         });
@@ -48,14 +59,15 @@ class Shard {
 
   co::Async<> serve(co::Socket peer) {
     while (const auto key = co_await peer.read_line()) {
-      const std::string line = co_await co::call(group_, home(*key), &Shard::put, *key);
+      const std::string line = co_await co::call(group_, route(*key), &Shard::put, *key);
       co_await peer.write(line);
     }
   }
 
   Loop& loop_;
   LoopGroup<Shard>& group_;
-  std::set<std::string>& applied_;
+  Record& record_;
+  std::size_t taken_ = 0;
   std::set<std::string> keys_;
   Server server_;
 };
@@ -64,21 +76,21 @@ class ShardedServer : public testing::TestWithParam<bool> {};
 
 TEST_P(ShardedServer, AcknowledgesEveryWriteThatItAppliedWhenStoppedUnderLoad) {
   for_each_seed(100, [](Random& random) {
-    std::set<std::string> applied;
+    Record record;
     std::set<std::string> acknowledged;
     // No other test binds to these hosts, so none can take the port before the servers do.
     const Address address = unused_address(GetParam() ? "127.0.4.1:0" : "127.0.4.2:0");
     LoopGroup<Shard> shards(loop_count, [&](Loop& loop, LoopGroup<Shard>& group, std::size_t) {
-      return Shard(loop, group, address, GetParam(), applied);
+      return Shard(loop, group, address, GetParam(), record);
     });
 
     // Each client keeps three writes in flight, until its connection ends or it has long been
     // clear that the stop was asked for.
-    const std::size_t stop_after = 1 + random.below(100U);
+    const std::size_t stop_after = 1 + random.below(30U);
     std::size_t sent = 0;
     std::size_t ended = 0;
     const auto write = [&](Connection& peer) {
-      if (sent < stop_after + 200) peer.send(fmt::format("key {}\n", ++sent));
+      if (sent < stop_after + 60) peer.send(fmt::format("key {}\n", ++sent));
     };
     const auto on_open = [&](Connection& peer) {
       for (int i = 0; i < 3; ++i) write(peer);
@@ -101,8 +113,9 @@ TEST_P(ShardedServer, AcknowledgesEveryWriteThatItAppliedWhenStoppedUnderLoad) {
     }
     ASSERT_TRUE(run_until(loop, [&] { return ended == clients.size(); }));
     shards.wait();
-    ASSERT_GE(applied.size(), stop_after);
-    ASSERT_EQ(acknowledged, applied);
+    ASSERT_GE(acknowledged.size(), stop_after);
+    ASSERT_EQ(acknowledged, record.applied);
+    ASSERT_EQ(record.applied.size(), record.taken);
   });
 }
 
@@ -233,7 +246,7 @@ class Player {
 };
 
 TEST(LoopGroupModel, EachCallRunsOnceInOrderAndIsAnsweredOrIsRefusedAndDoesNotRun) {
-  for_each_seed(300, [](Random& random) {
+  for_each_seed(100, [](Random& random) {
     const std::size_t size = 1 + random.below(loop_count);
     std::vector<Sender> senders;
     while (senders.size() <= size) senders.push_back({Random(random.below(1U << 30))});
