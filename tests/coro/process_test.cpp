@@ -142,6 +142,18 @@ TEST_F(CoAdoption, OutputThatADroppedSocketLosesIsReportedByName) {
   EXPECT_TRUE(contains(reported, "No space left"));
 }
 
+TEST_F(CoAdoption, AFlushFailsIfAUnixPeerLeavesWithoutReading) {
+  co::run(loop, [&]() -> Async<> {
+    Pair pair;
+    co::Socket near = co_await co::adopt(pair.near.release());
+    ::shutdown(pair.far, SHUT_WR);
+    co_await near.write("unread");
+    EXPECT_FALSE(co_await co::within(10ms, near.flush()));
+    pair.far.close();
+    EXPECT_THROW(co_await near.flush(), co::SocketError);
+  });
+}
+
 TEST_F(CoAdoption, TakesBothEndsOfASocketPair) {
   co::run(loop, [&]() -> Async<> {
     Pair pair;

@@ -196,6 +196,19 @@ TEST_F(AdoptedPipes, BothSidesOfATerminalWorkAndItsUsersFileStaysBlocking) {
   EXPECT_EQ(log, "typed\r\nclosed by the peer");
 }
 
+TEST_F(AdoptedPipes, ATerminalWhoseOtherSideClosesFailsTheOutputThatWaits) {
+  int master = -1;
+  int slave = -1;
+  if (::openpty(&master, &slave, nullptr, nullptr, nullptr) < 0) GTEST_SKIP() << "no terminal";
+  termios mode{};
+  ::cfmakeraw(&mode);
+  ::tcsetattr(slave, TCSANOW, &mode);
+  start({.on_end = [](Connection&, Input&) {}});
+  server.adopt(master).send(pattern(megabyte));
+  ::close(slave);
+  EXPECT_EQ(reason(), CloseReason::error);
+}
+
 TEST_F(AdoptedPipes, TimeoutsHeartbeatsAndShutdownApply) {
   start({.on_heartbeat = [](Connection& peer) { peer.send("ping "); }},
         {.idle_timeout = 25s, .heartbeat = 10s});
@@ -283,14 +296,42 @@ TEST_F(StandardStreams, GetAllTheirOutputWhenTheProgramEndsAtOnce) {
     down = {};
     const Forked child = run([&] {
       loop.post([&] {
+        std::signal(SIGALRM, [](int) {});
+        ::ualarm(1000, 1000);  // Signals that are handled must not cut it short.
         server.adopt(STDOUT_FILENO).send(pattern(megabyte));
         if (exits) std::exit(0);
       });
       loop.poll();
       server = {};
     });
+    std::this_thread::sleep_for(30ms);
     EXPECT_TRUE(reader.read_until([&] { return reader.ended; }));
     EXPECT_TRUE(reader.received == pattern(megabyte));
+  }
+}
+
+TEST_F(StandardStreams, OnOneSocketStayBlockingAndCloseWithoutLosingOutput) {
+  const Port port;
+  port.listen(1);
+  for (const bool as_pair : {false, true}) {
+    Peer caller(port.address());
+    const Forked child([&] {
+      const Fd socket(::accept(port.fd(), nullptr, nullptr));
+      ::dup2(socket, STDIN_FILENO);
+      ::dup2(socket, STDOUT_FILENO);
+      start();
+      Connection& peer = as_pair ? server.adopt(0, 1) : server.adopt(0);
+      peer.send_file(file_with(pattern(8 * megabyte)), 0, 8 * megabyte);
+      peer.close();
+      write(up.in, "x");
+      EXPECT_EQ(reason(), CloseReason::closed);
+      EXPECT_TRUE(is_blocking(STDIN_FILENO));
+    });
+    await_byte(up.out);
+    EXPECT_TRUE(caller.read_until([&] { return caller.write("more"), caller.ended; }));
+    EXPECT_EQ(caller.received.size(), 8 * megabyte);
+    caller.half_close();
+    EXPECT_EQ(child.status(), 0);
   }
 }
 

@@ -209,6 +209,23 @@ TEST_F(Children, OneWhoseInputIsCutNeverSeesItsEnd) {
   }
 }
 
+TEST_F(Children, AnInputThatFailsIsReportedAndOneThatNobodyReadsEndsWithTheChild) {
+  std::string reported;
+  loop.on_error([&](const std::system_error& error) { reported = error.what(); });
+  start({"cat"}, {.input = Stdio::pipe});
+  child.input()->send_file(file_with(""), 0, 10);
+  EXPECT_EQ(finish().signal, SIGKILL);
+  EXPECT_TRUE(contains(reported, "the input of \"cat\""));
+
+  start(sh("exec 3<&0; sleep 20 <&3 >/dev/null 2>&1 & echo $!"), {.input = Stdio::pipe});
+  child.input()->send(pattern(megabyte));
+  child.input()->close();
+  const int holder = printed_pid();
+  EXPECT_TRUE(run_until(loop, [&] { return child.input() == nullptr; }));
+  EXPECT_TRUE(is_running(holder));
+  ::kill(holder, SIGKILL);
+}
+
 TEST_F(Children, AGrandchildThatHoldsThePipeDelaysTheExitOnlyBriefly) {
   const TimePoint began = real_time();
   start(sh("sleep 20 & echo $!"));

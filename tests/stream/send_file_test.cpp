@@ -54,13 +54,17 @@ TEST_F(SendFile, AFileMakesTheConnectionFullButNeverOverflowsIt) {
   EXPECT_EQ(open_descriptors(), descriptors);
 }
 
-TEST_F(SendFile, ShortPartsThatWaitHoldNoDescriptor) {
-  start();
-  const Peer peer = connect();
-  const Fd file = file_with(pattern(1000));
-  const std::size_t descriptors = open_descriptors();
-  while (connection().queued() < 100'000) ASSERT_TRUE(connection().send_file(file, 0, 1000));
-  EXPECT_EQ(open_descriptors(), descriptors);
+TEST_F(SendFile, APeerThatReadsNothingHoldsFewDescriptorsAndBoundedMemory) {
+  start({}, {.max_output = 4 * megabyte});
+  const Fd file = file_with(pattern(100'000));
+  for (const std::size_t length : {1000U, 100'000U}) {
+    const Peer peer = connect();
+    const std::size_t descriptors = open_descriptors();
+    while (connection().send_file(file, 0, length)) continue;
+    EXPECT_EQ(open_descriptors() - descriptors, length == 1000 ? 0U : 8U);
+    EXPECT_EQ(reason(), CloseReason::output_overflow);
+    closed.clear();
+  }
 }
 
 TEST_F(SendFile, AFileThatShrinksCutsTheStream) {

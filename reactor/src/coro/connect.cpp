@@ -5,7 +5,6 @@
 #include "coro/socket_state.hpp"
 #include "loop/manual_time.hpp"
 #include "net/adoption.hpp"
-#include "sys/pipe_end.hpp"
 
 namespace tickloop::co::detail {
 
@@ -105,15 +104,7 @@ class Adopter final : public SocketOwner {
     auto& set = static_cast<Set&>(*set_);
     refuse_if_simulated(set.core(), std::max(fd, output.value_or(-1)), "adopt");
     const Ends ends = output ? Ends{fd, *output} : Ends::of(fd);
-    if (output || is_standard(fd) || !is_socket(fd)) {
-      stream_ = &adopt_pipes(set, ends);
-    } else {
-      require_unwatched(set.core(), fd);
-      Descriptor copy = duplicate(fd);
-      stream_ = &adopt_socket(set, copy.get());
-      copy.release();
-      stream_->settle_later();
-    }
+    stream_ = &adopt_ends(set, ends);
     const SocketRef state = SocketState::attach(*stream_);
     state->use_from(fiber);
     ends.close();

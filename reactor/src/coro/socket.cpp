@@ -53,7 +53,7 @@ Write::Outcome Write::poll(Fiber& fiber) {
 Flush::Outcome Flush::poll(Fiber& fiber) {
   using std::chrono::milliseconds;
   state->use_from(fiber);
-  if (state->has_closed() || state->stream()->has_delivered(true)) return std::monostate();
+  if (state->has_closed() || state->stream()->check_delivery()) return std::monostate();
   if (timer_.loop() == nullptr) timer_ = Timer(fiber.loop(), [&fiber] { fiber.wake(); });
   if (!timer_.active()) {
     timer_.start(pause_);

@@ -3,6 +3,22 @@
 #include "net/pipes.hpp"
 
 namespace tickloop::detail {
+namespace {
+
+Stream& take_socket(ConnectionSet& set, int fd, bool is_standard) {
+  Address peer = SocketAddress::peer_of(fd);
+  require_stream_socket(fd, "adopt");
+  set.configure_socket(fd, peer);
+  if (!is_standard) make_nonblocking(fd);
+  StreamSocket socket{Socket(Descriptor(fd)), peer};
+  if (is_standard) socket.mark_standard();
+  const Finally give_back_if_not_taken([&] { socket.release(); });
+  Stream& stream = set.add_stream(socket, std::move(peer));
+  stream.settle_later();
+  return stream;
+}
+
+}  // namespace
 
 void refuse_if_simulated(const Core& core, int fd, std::string_view call) {
   if (core.kernel() == nullptr && Kernel::of(fd) == nullptr) return;
@@ -10,20 +26,7 @@ void refuse_if_simulated(const Core& core, int fd, std::string_view call) {
       fmt::format("{}: a descriptor cannot be handed over in a simulation", call));
 }
 
-void require_unwatched(Core& core, int fd) {
-  if (core.poller().watches(fd))
-    throw std::logic_error(fmt::format("descriptor {} has a watcher already", fd));
-}
-
-Stream& adopt_socket(ConnectionSet& set, int fd) {
-  Address peer = SocketAddress::peer_of(fd);
-  require_stream_socket(fd, "adopt");
-  set.configure_socket(fd, peer);
-  make_nonblocking(fd);
-  StreamSocket socket{Socket(Descriptor(fd)), peer};
-  const Finally give_back_if_not_taken([&] { socket.release(); });
-  return set.add_stream(socket, std::move(peer));
-}
+Stream& adopt_socket(ConnectionSet& set, int fd) { return take_socket(set, fd, false); }
 
 Ends Ends::of(int fd) {
   const Io access = !is_standard(fd) ? access_of(fd) : fd == STDIN_FILENO ? Io::read : Io::write;
@@ -36,22 +39,28 @@ void Ends::close() const noexcept {
   }
 }
 
-Stream& adopt_pipes(ConnectionSet& set, Ends ends) {
+Stream& adopt_ends(ConnectionSet& set, Ends ends) {
   if (ends.input == -1 && ends.output == -1)
     throw std::invalid_argument("adopt: there is neither an input nor an output");
-  if (set.has_layers()) throw std::invalid_argument("adopt: TLS needs a socket, and not a pipe");
   std::string name;
-  const auto open = [&](int fd, Io direction) {
-    if (fd == -1) return PipeEnd();
-    require_unwatched(set.core(), fd);
-    if (name.empty() || ends.input != ends.output)
-      name += (name.empty() ? "" : " and ") + name_of_descriptor(fd);
-    return PipeEnd(fd, direction);
-  };
-  // Our own descriptors could take the number of one that is not open.
-  if (ends.output != -1) access_of(ends.output);
-  PipeEnd in = open(ends.input, Io::read);
-  PipeEnd out = open(ends.output, Io::write);
+  for (const int fd : {ends.input, ends.output != ends.input ? ends.output : -1}) {
+    if (fd == -1) continue;
+    access_of(fd);  // One of our own descriptors could take the number of one that is not open.
+    if (set.core().poller().watches(fd))
+      throw std::logic_error(fmt::format("descriptor {} has a watcher already", fd));
+    name += (name.empty() ? "" : " and ") + name_of_descriptor(fd);
+  }
+  // A socket's two directions end together, so it needs a socket's way of closing.
+  if (is_one_socket(ends.input, ends.output)) {
+    Descriptor copy = duplicate(ends.input);
+    Stream& stream =
+        take_socket(set, copy.get(), is_standard(ends.input) || is_standard(ends.output));
+    copy.release();
+    return stream;
+  }
+  if (set.has_layers()) throw std::invalid_argument("adopt: TLS needs a socket, and not a pipe");
+  PipeEnd in = ends.input != -1 ? PipeEnd(ends.input, Io::read) : PipeEnd();
+  PipeEnd out = ends.output != -1 ? PipeEnd(ends.output, Io::write) : PipeEnd();
   return set.add_stream(
       std::make_unique<Pipes>(set.core(), std::move(in), std::move(out), std::move(name)));
 }

@@ -8,13 +8,11 @@ namespace tickloop::detail {
 /// Throws `std::logic_error` if the loop or the descriptor is a simulated host's. Such a descriptor
 /// always belongs to one of the library's handles, and cannot be duplicated.
 void refuse_if_simulated(const Core& core, int fd, std::string_view call);
-/// Throws `std::logic_error` if one of the loop's handles is using the descriptor.
-void require_unwatched(Core& core, int fd);
 
-// The next two throw what `Server::adopt` does, and have then taken nothing. The caller must see to
-// it that the stream is opened.
+// The two calls that adopt throw what `Server::adopt` does, and have then taken nothing. `on_open`
+// follows from the ready queue.
 
-/// Takes over a connected stream socket.
+/// Takes over a connected stream socket, under its own number.
 Stream& adopt_socket(ConnectionSet& set, int fd);
 
 /// The descriptors of a connection's two directions. Either may be -1.
@@ -30,6 +28,6 @@ struct Ends {
 };
 
 /// The stream has descriptors of its own, so the caller is to `close` these.
-Stream& adopt_pipes(ConnectionSet& set, Ends ends);
+Stream& adopt_ends(ConnectionSet& set, Ends ends);
 
 }  // namespace tickloop::detail

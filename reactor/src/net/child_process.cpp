@@ -144,18 +144,16 @@ void ChildProcess::on_stream_closed(const Connection& connection, CloseReason re
   Pipe& pipe = pipes_[is_input ? input : &connection == stream(output) ? output : errors];
   const Pipe closed = std::exchange(pipe, {});
   core().schedule(*this);
-  if (is_input) {
-    input_fd_ = -1;
-    if (!is_clean(reason) && error != std::errc::broken_pipe) signal(SIGKILL);
-  } else if (!is_clean(reason)) {
-    output_failed_ = true;
-    // A coroutine gets the failure from its read.
-    if (reason == CloseReason::aborted || on_change) return;
-    report(core().errors().describe([&] {
-      const std::error_code code = error ? error : make_error_code(std::errc::message_size);
-      return std::system_error(code, closed.conduit->name());
-    }));
-  }
+  if (is_input) input_fd_ = -1;
+  if (is_clean(reason) || (is_input && error == std::errc::broken_pipe)) return;
+  if (is_input) signal(SIGKILL);
+  output_failed_ = output_failed_ || !is_input;
+  // A coroutine gets the failure of an output from its read.
+  if (reason == CloseReason::aborted || (on_change && !is_input)) return;
+  report(core().errors().describe([&] {
+    const std::error_code code = error ? error : make_error_code(std::errc::no_buffer_space);
+    return std::system_error(code, fmt::format("{}: {}", closed.conduit->name(), reason));
+  }));
 }
 
 void ChildProcess::on_child_exit() noexcept {
@@ -205,7 +203,7 @@ void ChildProcess::finish() noexcept {
     pipe.stream->settle_later();
   }
   reaper_->child().reap();
-  if (Stream* in = stream(input); in != nullptr && !in->closing())
+  if (Stream* in = stream(input))
     in->queued() > 0 ? in->end_with(CloseReason::error, EPIPE) : in->close();
 }
 

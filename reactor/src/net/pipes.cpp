@@ -55,7 +55,7 @@ Received Pipes::read(bool wanted) noexcept {
   if (has_no_more_input(!wanted)) return {.ended = last_error_ == 0, .error = last_error_};
   if (!in_) {
     if (!reader_has_gone_) return {};
-    const bool lost_output = !queue_->empty() || (out_.has_writer() && out_.unread() > 0);
+    const bool lost_output = !queue_->empty() || (out_.is_pipe() && out_.unread() > 0);
     return {.ended = !lost_output, .error = lost_output ? EPIPE : 0};
   }
   const std::uint64_t allowed = last_byte_ ? *last_byte_ - received_ : IoBuffers::read_size;
@@ -68,7 +68,7 @@ Received Pipes::read(bool wanted) noexcept {
 
 void Pipes::stop_reading(int error) noexcept {
   if (last_byte_ || !in_) return;
-  last_byte_ = in_.has_writer() ? arrived() : received_;
+  last_byte_ = in_.is_pollable() ? arrived() : received_;
   last_error_ = error;
 }
 
@@ -81,7 +81,8 @@ Written Pipes::write(std::string_view extra) noexcept {
     total.error = queue_->load_front(buffers_.pool);
     if (total.error != 0) break;
     const Transfer sent = out_.write(queue_->describe(buffers_.segments, extra));
-    total.error = sent.error;
+    // A terminal whose other side has closed only stays full.
+    total.error = sent.would_block && reader_has_gone_ ? EPIPE : sent.error;
     if (sent.bytes == 0) break;
     const std::size_t of_queue = std::min(sent.bytes, queue_->size());
     queue_->consume(buffers_.pool, of_queue);

@@ -54,16 +54,20 @@ class ServerImpl final : public SessionSet, private Acceptor::Owner, private Rea
 
   Connection& adopt(int fd) {
     check_adoption(fd);
-    // Standard output is often a socket that has been shut for reading, as under systemd.
-    if (!is_socket(fd) || fd == STDOUT_FILENO || fd == STDERR_FILENO) return adopt(Ends::of(fd));
-    return welcome(adopt_socket(*this, fd));
+    if (!is_one_socket(fd, fd)) return adopt(Ends::of(fd));
+    // A socket on standard input is a caller, as from inetd. One on standard output is often a log.
+    if (is_standard(fd)) return adopt(fd == STDIN_FILENO ? Ends{fd, fd} : Ends::of(fd));
+    Stream& stream = adopt_socket(*this, fd);
+    stream.on_accepted();
+    return stream;
   }
 
   Connection& adopt(Ends ends) {
     check_adoption(std::max(ends.input, ends.output));
-    Stream& stream = adopt_pipes(*this, ends);
+    Stream& stream = adopt_ends(*this, ends);
     ends.close();
-    return welcome(stream);
+    stream.on_accepted();
+    return stream;
   }
 
   void shutdown(Duration grace, Task done) {
@@ -82,12 +86,6 @@ class ServerImpl final : public SessionSet, private Acceptor::Owner, private Rea
     if (shut_down_ || !has_loop())
       throw std::logic_error("adopt: the server is shut down, or its loop is gone");
     refuse_if_simulated(core(), fd, "adopt");
-  }
-
-  static Stream& welcome(Stream& stream) noexcept {
-    stream.on_accepted();
-    stream.settle_later();
-    return stream;
   }
 
   void prepare_listener(const BoundSocket& listener, const ServerOptions& options) {

@@ -173,6 +173,13 @@ class OutputQueue {
   [[nodiscard]] std::size_t in_files() const noexcept {
     return last_ != nullptr ? last_->in_files : 0;
   }
+  /// Whether at least `count` of its segments are files.
+  [[nodiscard]] bool has_files(int count) const noexcept {
+    const Block* block = in_files() > 0 ? first_.get() : nullptr;
+    for (; block != nullptr && count > 0; block = block->next.get())
+      count -= block->bytes.empty() ? 1 : 0;
+    return count == 0;
+  }
   /// The first segment's bytes, which are none if it is a file. The queue must not be empty.
   [[nodiscard]] std::string_view front() const noexcept { return first_->bytes; }
   /// The first segment, if that is a file.

@@ -1,7 +1,5 @@
 #include "stream/connection_set.hpp"
 
-#include <limits>
-
 #include "sys/errors.hpp"
 
 namespace tickloop::detail {
@@ -20,8 +18,6 @@ ConnectionSet::ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOpti
   not_negative(options.timer_slack, "timer_slack");
   if (options.tls != nullptr) layers_ = factory_of(*std::exchange(options_.tls, nullptr));
   options_.pause_when_full = options.pause_when_full.value_or(pauses_by_default);
-  // No buffer can be larger than this, and adding one to it does not overflow.
-  constexpr auto no_limit = static_cast<std::size_t>(std::numeric_limits<std::ptrdiff_t>::max());
   for (std::size_t* limit : {&options_.max_input, &options_.max_output}) {
     if (*limit == 0 || *limit > no_limit) *limit = no_limit;
   }

@@ -75,6 +75,7 @@ class ConnectionSet : public HandleImpl, private StepListener, private LoopListe
   [[nodiscard]] StreamEvents& events() noexcept { return events_; }
   /// `pause_when_full` is set in these, and "no limit" is the largest size and not zero.
   [[nodiscard]] const ConnectionOptions& options() const noexcept { return options_; }
+  [[nodiscard]] bool limits_output() const noexcept { return options_.max_output != no_limit; }
   /// Whether what the stream is sent now should wait for more.
   [[nodiscard]] bool gathers_more(const Stream& stream) const noexcept {
     return options_.gather ? *options_.gather && core().running()
@@ -150,6 +151,9 @@ class ConnectionSet : public HandleImpl, private StepListener, private LoopListe
   virtual void on_stream_ended() noexcept = 0;
 
  private:
+  /// No buffer can be larger than this, and adding one to it does not overflow.
+  static constexpr auto no_limit = static_cast<std::size_t>(PTRDIFF_MAX);
+
   struct Delivery {
     const Stream* stream = nullptr;
     Input* input = nullptr;

@@ -57,30 +57,39 @@ bool Stream::send_shared(SharedBytes bytes) noexcept {
 }
 
 bool Stream::send_file(int fd, std::uint64_t offset, std::size_t length) noexcept {
-  // A short part is copied. It can then share a packet with its header, and a peer that asks for
-  // many cannot use our descriptors up before the connection is full.
-  constexpr std::size_t most_copied = std::size_t{16} << 10U;
   if (length == 0 || !state_.accepts_output() || !set_.has_loop()) return submit({}, nullptr);
-  BlockPool& pool = set_.buffers().pool;
-  Block::Ptr copy;
+  // A short part is copied, so that it can share a packet with its header. So is one that finds
+  // several waiting, or a peer that asks for many and reads none could use our descriptors up.
+  constexpr std::size_t short_part = std::size_t{16} << 10U;
+  const bool copies = length <= short_part || (set_.limits_output() && output_.has_files(8));
   int error = socket_.use();
-  if (error == 0) {
-    error = length <= most_copied ? pool.load(copy, fd, offset, length)
-                                  : output_.append_file(pool, fd, offset, length);
-  }
-  if (error != 0) {
-    state_.end(CloseReason::error, error);
-  } else if (copy) {
-    submit(copy->bytes, nullptr);
-    pool.give_back(std::move(copy));
-  } else {
-    note_sent();
-    set_.set_reply_room(0);
-    write_queued();
-    note_if_full();
-  }
+  if (error == 0) error = copies ? copy_file(fd, offset, length) : queue_file(fd, offset, length);
+  if (error != 0) state_.end(CloseReason::error, error);
   touch();
   return submit({}, nullptr);
+}
+
+int Stream::copy_file(int fd, std::uint64_t offset, std::size_t length) noexcept {
+  BlockPool& pool = set_.buffers().pool;
+  for (std::size_t done = 0; done < length && state_.accepts_output();) {
+    const std::size_t size = std::min(length - done, BlockPool::largest);
+    Block::Ptr piece;
+    if (const int error = pool.load(piece, fd, offset + done, size); error != 0) return error;
+    submit(piece->bytes, nullptr);
+    pool.give_back(std::move(piece));
+    done += size;
+  }
+  return 0;
+}
+
+int Stream::queue_file(int fd, std::uint64_t offset, std::size_t length) noexcept {
+  if (const int error = output_.append_file(set_.buffers().pool, fd, offset, length); error != 0)
+    return error;
+  note_sent();
+  set_.set_reply_room(0);
+  write_queued();
+  note_if_full();
+  return 0;
 }
 
 bool Stream::submit(std::string_view bytes, const SharedBytes* owner) noexcept {

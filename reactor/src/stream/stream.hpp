@@ -160,9 +160,11 @@ class Stream final : public Connection,
   void read_on() noexcept;
   /// Closes as `close` does or, if the stream is `cut_short`, delivers its output and then resets.
   void close_on_destruction(bool cut_short) noexcept;
-  /// Whether the peer has all of the output, as far as the kernel knows. One that cannot tell gives
-  /// `if_unknown`.
-  [[nodiscard]] bool has_delivered(bool if_unknown = false) const noexcept;
+  /// Whether the peer has all of the output, as far as the kernel knows.
+  [[nodiscard]] bool has_delivered() const noexcept;
+  /// The same, but a Unix socket's peer must also have read it, and a kernel that cannot tell is
+  /// believed. This may find that the connection has failed.
+  [[nodiscard]] bool check_delivery() noexcept;
   [[nodiscard]] Hold hold_with(Grip grip) { return usage_.make_hold(unless_closed(), grip); }
   void on_hold_loosened(Grip former) noexcept;
   void on_hold_destroyed() noexcept;
@@ -193,6 +195,9 @@ class Stream final : public Connection,
   // each reply.
   [[gnu::noinline]] bool send_last_reply(std::string_view bytes) noexcept;
   [[gnu::noinline]] bool submit(std::string_view bytes, const SharedBytes* owner) noexcept;
+  // These two return an `errno` value, or zero.
+  int copy_file(int fd, std::uint64_t offset, std::size_t length) noexcept;
+  int queue_file(int fd, std::uint64_t offset, std::size_t length) noexcept;
   inline std::size_t write(std::string_view extra) noexcept;
   void enqueue(std::string_view bytes, const SharedBytes* owner) noexcept;
   void note_if_full() noexcept;
@@ -248,6 +253,7 @@ class Stream final : public Connection,
   void close_if_unused(TimePoint time) noexcept;
   void end_as_idle(TimePoint now) noexcept;
   [[nodiscard]] bool is_cut() const noexcept { return queued() > 0 || state_.is_cut(); }
+  [[nodiscard]] std::optional<std::size_t> bytes_on_their_way() const noexcept;
   [[nodiscard]] bool disown_socket() noexcept;
   void write_at_last() noexcept;
   void end_socket() noexcept;

@@ -123,13 +123,25 @@ void Stream::close_on_destruction(bool cut_short) noexcept {
   dispatch_soon();
 }
 
-bool Stream::has_delivered(bool if_unknown) const noexcept {
-  if (has_output()) return false;
-  if (!socket_.is_tcp()) return true;  // What is written to a Unix socket is with the peer already.
-  // The kernel delays acknowledgements in real time, which the manual clock does not wait for.
-  const auto left =
-      set_.core().clock().manual() ? socket_.unsent_bytes() : socket_.unacknowledged_bytes();
-  return left ? left == 0U : if_unknown;
+bool Stream::has_delivered() const noexcept {
+  // What is written to a Unix socket is with the peer already.
+  return !has_output() && (!socket_.is_tcp() || bytes_on_their_way() == 0U);
+}
+
+bool Stream::check_delivery() noexcept {
+  if (has_output() || conduit() != nullptr) return !has_output();
+  if (bytes_on_their_way() > 0U) return false;
+  // A Unix peer that leaves without reading frees those bytes too.
+  const int error = socket_.take_error();
+  if (error == 0) return true;
+  fail(error);
+  touch();
+  return false;
+}
+
+/// The kernel delays acknowledgements in real time, which the manual clock does not wait for.
+std::optional<std::size_t> Stream::bytes_on_their_way() const noexcept {
+  return set_.core().clock().manual() ? socket_.unsent_bytes() : socket_.unacknowledged_bytes();
 }
 
 // Destruction.

@@ -1,5 +1,7 @@
 // The system calls on a socket. Each goes to Linux or to a simulated kernel, by the descriptor's
-// number. Sends never raise SIGPIPE, and new sockets are non-blocking and closed on exec.
+// number. Sends never raise SIGPIPE, and new sockets are non-blocking and closed on exec. A
+// stream's calls say MSG_DONTWAIT too, for a socket that we share with a shell and so leave
+// blocking.
 #pragma once
 
 #include <sys/ioctl.h>
@@ -46,7 +48,7 @@ inline int shutdown(int fd, int how) noexcept {
 inline ssize_t recv(int fd, void* buffer, std::size_t size) noexcept {
   if (Kernel* kernel = Kernel::of(fd))
     return kernel->recvfrom(fd, buffer, size, 0, nullptr, nullptr);
-  return ::recv(fd, buffer, size, 0);
+  return ::recv(fd, buffer, size, MSG_DONTWAIT);
 }
 
 inline ssize_t recvfrom(int fd, void* buffer, std::size_t size, int flags, sockaddr* from,
@@ -63,7 +65,7 @@ inline ssize_t recvmsg(int fd, msghdr* message, int flags) noexcept {
 
 inline ssize_t send(int fd, const void* bytes, std::size_t size) noexcept {
   if (Kernel* kernel = Kernel::of(fd)) return kernel->sendto(fd, bytes, size, nullptr, 0);
-  return ::send(fd, bytes, size, MSG_NOSIGNAL);
+  return ::send(fd, bytes, size, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 inline ssize_t sendto(int fd, const void* bytes, std::size_t size, const sockaddr* to,
@@ -74,7 +76,7 @@ inline ssize_t sendto(int fd, const void* bytes, std::size_t size, const sockadd
 
 inline ssize_t sendmsg(int fd, const msghdr* message) noexcept {
   if (Kernel* kernel = Kernel::of(fd)) return kernel->sendmsg(fd, message);
-  return ::sendmsg(fd, message, MSG_NOSIGNAL);
+  return ::sendmsg(fd, message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 /// A simulated kernel has no files, and refuses as Linux does for a file that it cannot send.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <termios.h>
 
 #include <climits>
 #include <cstdio>
@@ -23,9 +24,11 @@ Descriptor duplicate(int fd) {
   return Descriptor(checked(::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "fcntl", subject));
 }
 
-bool is_socket(int fd) noexcept {
-  struct stat64 status {};
-  return ::fstat64(fd, &status) == 0 && S_ISSOCK(status.st_mode);
+bool is_one_socket(int first, int second) noexcept {
+  struct stat64 one {};
+  struct stat64 other {};
+  return ::fstat64(first, &one) == 0 && S_ISSOCK(one.st_mode) && ::fstat64(second, &other) == 0 &&
+         one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
 Io access_of(int fd) {
@@ -75,8 +78,12 @@ PipeEnd::PipeEnd(int fd, Io direction) : standard_(detail::is_standard(fd) ? fd 
 bool PipeEnd::reopen(Io direction) noexcept {
   std::array<char, 32> path{};
   fmt::format_to(path.data(), "/proc/self/fd/{}", fd_);
-  const int mode = direction == Io::read ? O_RDONLY : O_WRONLY;
-  Descriptor own(::open(path.data(), mode | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  const int flags =
+      (direction == Io::read ? O_RDONLY : O_WRONLY) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+  Descriptor own(::open(path.data(), flags));
+  // After `su`, our own terminal is another user's file, but we can still open it by this name.
+  if (!own && !has_writer_ && ::tcgetsid(fd_) == ::getsid(0))
+    own = Descriptor(::open("/dev/tty", flags));
   // A named pipe that is opened once its writers have gone never reports that they have.
   if (!own || detail::is_standard(own.get()) || is_hung_up()) return false;
   owned_ = std::move(own);
@@ -106,8 +113,7 @@ int PipeEnd::poll(short events, int milliseconds) const noexcept {
 }
 
 Transfer PipeEnd::read(std::span<char> buffer) const noexcept {
-  if (way_ == Way::socket)
-    return Transfer::of(::recv(fd_, buffer.data(), buffer.size(), MSG_DONTWAIT));
+  if (way_ == Way::socket) return Transfer::of(os::recv(fd_, buffer.data(), buffer.size()));
   if (way_ == Way::polled && poll(POLLIN) == 0) return {.would_block = true};
   const Transfer got = Transfer::of(::read(fd_, buffer.data(), buffer.size()));
   // That is how a master hears that the other side has been closed.
@@ -119,7 +125,7 @@ Transfer PipeEnd::write(std::span<iovec> segments) const noexcept {
     msghdr message{};
     message.msg_iov = segments.data();
     message.msg_iovlen = segments.size();
-    return Transfer::of(::sendmsg(fd_, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+    return Transfer::of(os::sendmsg(fd_, &message));
   }
   if (way_ == Way::polled) {
     if (poll(POLLOUT) == 0) return {.would_block = true};
@@ -132,7 +138,10 @@ Transfer PipeEnd::write(std::span<iovec> segments) const noexcept {
       size, [&] { return ::writev(fd_, segments.data(), static_cast<int>(segments.size())); }));
 }
 
-bool PipeEnd::wait_for_room() const noexcept { return poll(POLLOUT, -1) != 0; }
+bool PipeEnd::wait_for_room() const noexcept {
+  const int ready = poll(POLLOUT, -1);
+  return ready == POLLOUT || (ready == 0 && errno == EINTR);
+}
 
 std::size_t PipeEnd::unread() const noexcept {
   int bytes = 0;
@@ -145,7 +154,7 @@ int PipeEnd::finish(bool half_close) noexcept {
   int error = 0;
   if (way_ == Way::socket) {
     if ((half_close || !is_standard()) && os::shutdown(fd_, SHUT_WR) < 0) error = errno;
-  } else if (has_writer_ && half_close && is_standard()) {
+  } else if (is_pipe() && half_close && is_standard()) {
     error = empty_descriptor(standard_, 0);
   }
   // If this fails, the end only waits until the descriptor's owner closes it.

@@ -9,7 +9,8 @@
 //     a regular file         it never waits for another process, so it needs nothing
 //     anything else          we poll before each call, and write only what is sure to fit
 //
-// The last way also serves if there is no /proc, or the pipe is another user's.
+// The last way also serves if there is no /proc, or the file is another user's. A terminal promises
+// no amount of room, so a write to such a one can wait.
 #pragma once
 
 #include "sys/stream_socket.hpp"
@@ -18,7 +19,8 @@ namespace tickloop::detail {
 
 /// A copy that is closed on exec, and has no standard number. Throws `std::system_error`.
 Descriptor duplicate(int fd);
-bool is_socket(int fd) noexcept;
+/// Whether both are one socket. They may be one descriptor.
+bool is_one_socket(int first, int second) noexcept;
 /// `Io::read`, `Io::write` or both. Throws `std::system_error` if it is not open.
 Io access_of(int fd);
 /// Closes the file behind `fd` but keeps the number, on which writes then fail. Returns an `errno`
@@ -41,13 +43,14 @@ class PipeEnd {
   [[nodiscard]] bool is_pollable() const noexcept { return pollable_; }
   /// Whether it is a pipe or a socket, whose writer can be waiting for us to read.
   [[nodiscard]] bool has_writer() const noexcept { return has_writer_; }
+  [[nodiscard]] bool is_pipe() const noexcept { return has_writer_ && way_ != Way::socket; }
   [[nodiscard]] bool is_standard() const noexcept { return standard_ >= 0; }
   /// Gives the descriptor to another owner. This object goes on using it.
   Descriptor lend() noexcept { return std::move(owned_); }
 
   [[nodiscard]] Transfer read(std::span<char> buffer) const noexcept;
   [[nodiscard]] Transfer write(std::span<iovec> segments) const noexcept;
-  /// Blocks. False if a signal has come first.
+  /// Blocks, through any signal. False if there will never be room.
   [[nodiscard]] bool wait_for_room() const noexcept;
 
   /// The bytes that a read would find. On a pipe, either end can ask.

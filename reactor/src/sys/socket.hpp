@@ -49,6 +49,7 @@ class Socket {
   /// Comes before every use. False if the socket has been given up.
   [[nodiscard]] bool take_custody() noexcept { return is_sole() || claim(); }
   void give_up() noexcept;
+  void note_copies() noexcept { was_shared_ = true; }
   /// Has the last copy's close reset the connection, unless some process goes on to use it.
   void reset_unless_used() noexcept;
 

@@ -38,6 +38,7 @@ Transfer StreamSocket::write(std::span<iovec> segments) noexcept {
 }
 
 std::optional<Transfer> StreamSocket::write(const FilePart& part, std::size_t size) noexcept {
+  if (may_block_) return std::nullopt;  // `sendfile` has no flag against waiting.
   if (const int error = use(); error != 0) return Transfer{.error = error};
   const ssize_t result =
       os::sendfile(fd(), part.file.get(), static_cast<off64_t>(part.offset), size);

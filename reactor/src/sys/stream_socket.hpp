@@ -61,6 +61,12 @@ class StreamSocket : public Socket {
   StreamSocket& operator=(StreamSocket&&) noexcept = default;
   ~StreamSocket() { hang_up(); }
 
+  /// Says that this is a copy of a standard descriptor, which stays open and may be blocking.
+  void mark_standard() noexcept {
+    note_copies();
+    may_block_ = true;
+  }
+
   [[nodiscard]] bool is_tcp() const noexcept { return tcp_; }
   [[nodiscard]] bool stands_in() const noexcept { return stands_in_; }
   /// The kernel reports a failure once. After that a read looks like a clean end, so ask this.
@@ -125,6 +131,7 @@ class StreamSocket : public Socket {
 
   bool tcp_ : 1 = false;
   bool stands_in_ : 1 = false;
+  bool may_block_ : 1 = false;
   bool failed_ : 1 = false;
   End end_ : 2 = End::none;
 };

@@ -78,8 +78,8 @@ class Socket {
   auto write(std::string_view bytes) { return detail::Write(queues(), bytes); }
   /// Waits until the connection is not full. Throws `SocketError` if it takes no more output.
   auto wait_for_room() { return write({}); }
-  /// Waits until the peer's machine has acknowledged all output or, without TCP, until the kernel
-  /// has it. Throws `SocketError` if the connection fails first.
+  /// Waits until the peer's machine has acknowledged all output, a Unix socket's peer has read it,
+  /// or a pipe or a file has taken it. Throws `SocketError` if the connection fails first.
   auto flush() { return detail::Flush(queues()); }
   /// These three are `Connection`'s. They never wait, so only `max_output` bounds the queue.
   bool send(std::string_view bytes) noexcept {

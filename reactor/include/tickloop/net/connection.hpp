@@ -111,9 +111,10 @@ class Connection {
   /// copy. The string must not change while they hold it, and its deleter must not call the
   /// library. Null counts as no bytes.
   virtual bool send_shared(std::shared_ptr<const std::string> bytes) noexcept = 0;
-  /// The same for `length` bytes of a file, from `offset`, which count in `queued` but take no
-  /// memory. It neither moves `fd`'s position nor needs `fd` afterwards, and the bytes must not
-  /// change until the peer has them. If they cannot all be read, the connection fails.
+  /// The same for `length` bytes of a file, from `offset`, which count in `queued`, but take no
+  /// memory unless eight parts are waiting already. It neither moves `fd`'s position nor needs `fd`
+  /// afterwards, and the bytes must not change until the peer has them. If they cannot all be read,
+  /// the connection fails.
   virtual bool send_file(int fd, std::uint64_t offset, std::size_t length) noexcept = 0;
   /// Half closes: flushes, sends FIN, and keeps reading. It closes once the peer finishes too.
   virtual void shutdown() noexcept = 0;
