@@ -24,6 +24,7 @@ add_library(tickloop_objects OBJECT
   src/loop/loop.cpp
   src/loop/manual_time.cpp
   src/loop/poller.cpp
+  src/loop/shared_watch.cpp
   src/loop/timeouts.cpp
   src/loop/timer.cpp
   src/loop/timer_set.cpp
@@ -44,6 +45,7 @@ add_library(tickloop_objects OBJECT
   src/net/acceptor.cpp
   src/net/adoption.cpp
   src/net/client.cpp
+  src/net/datagram_port.cpp
   src/net/dialer.cpp
   src/net/pipes.cpp
   src/net/resolver.cpp

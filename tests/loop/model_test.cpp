@@ -48,11 +48,18 @@ class World {
     int name = 0;
   };
 
-  struct WatchSlot {
+  /// Another library's descriptor, which it closes and reopens without telling anybody.
+  struct File {
     Pair pair;
+    int name = -1;
+    int reader = 0;  // The name of the watcher that was called last, or zero if none has been.
+    bool readable = false;
+  };
+
+  struct WatchSlot {
     Watcher watcher;
     int name = 0;
-    int bytes = 0;
+    int file = 0;  // The name of the file that had its number when it was last set.
     bool reading = false;
   };
 
@@ -144,29 +151,69 @@ class World {
     });
   }
 
-  void use_watcher(WatchSlot& slot) {
-    const int choice = random_.below(4);
-    if (choice == 0) {
-      slot.watcher = {};
-      slot.pair.near.close();  // so that the new pair gets the same numbers
-      slot.pair.far.close();
-      slot.pair = Pair();
-      slot.bytes = 0;
-      slot.reading = true;
-      slot.name = ++names_;
-      slot.watcher = Watcher(loop_, slot.pair.near, Io::read, [this, &slot, name = names_](Io) {
-        ASSERT_TRUE(slot.name == name && slot.reading && slot.bytes > 0);
-        char byte = 0;
-        slot.bytes -= static_cast<int>(::read(slot.pair.near, &byte, 1));
-        misbehave();
-      });
-    } else if (choice == 1 && slot.name != 0) {
-      slot.reading = !slot.reading;
-      slot.watcher.set(slot.reading ? Io::read : Io::none);
-    } else if (slot.bytes < 20) {
-      slot.pair.poke();
-      ++slot.bytes;
+  /// The file that the watcher is to hear of, or null.
+  File* file_of(const WatchSlot& slot) {
+    for (File& file : files_) {
+      if (slot.reading && file.name == slot.file) return &file;
     }
+    return nullptr;
+  }
+
+  void use_file(File& file) {
+    if (random_.one_in(2) && file.name > 0) {
+      if (!std::exchange(file.readable, true)) file.pair.poke();
+      return;
+    }
+    // A copy keeps the file in the epoll set, where the end of its peer makes it ready for ever.
+    if (random_.one_in(2)) copy_ = Fd(::dup(file.pair.near));
+    file.pair.near.close();
+    file.pair.far.close();
+    file.name = -1;
+    file.reader = 0;
+    file.readable = false;
+    if (random_.one_in(4)) {  // One of our own sockets takes a number that is free.
+      own_ = UdpSocket(loop_, "0", {.on_datagram = [this](auto&&...) { datagrams_ = 0; }});
+      datagrams_ = 0;
+    }
+    if (random_.one_in(4)) return;
+    file.pair = Pair();
+    file.name = ++names_;
+  }
+
+  void use_watcher(WatchSlot& slot) {
+    File& file = files_[random_.below(files_.size())];
+    const int choice = random_.below(8);
+    if (choice < 3) return use_file(file);
+    if (choice == 3) {
+      slot.reading = false;
+      random_.one_in(2) ? slot.watcher.set(Io::none) : void(slot = {});
+      if (datagrams_ == 0 && !own_.send_to("x", own_.address())) ++datagrams_;
+      return;
+    }
+    if (file.name < 0) return;
+    if (slot.name == 0 || choice == 4) {
+      slot.name = ++names_;
+      slot.watcher = Watcher(loop_, file.pair.near, Io::read, watcher_callback(slot));
+    } else if (slot.watcher.fd() == file.pair.near) {
+      slot.watcher.set(Io::read);
+    } else {
+      slot.watcher.set(file.pair.near, Io::read);
+    }
+    slot.file = file.name;
+    slot.reading = true;
+  }
+
+  Callback<void(Io)> watcher_callback(WatchSlot& slot) {
+    return [this, &slot, name = slot.name](Io) {
+      File* file = file_of(slot);
+      ASSERT_TRUE(slot.name == name && file != nullptr);
+      // Only another watcher of the same file can have taken the byte first.
+      ASSERT_TRUE(file->readable || (file->reader != 0 && file->reader != name));
+      char byte = 0;
+      ASSERT_EQ(::read(file->pair.near, &byte, 1) == 1, std::exchange(file->readable, false));
+      file->reader = name;
+      misbehave();
+    };
   }
 
   void misbehave() {
@@ -177,7 +224,8 @@ class World {
   void check_nothing_is_owed() {
     EXPECT_TRUE(schedule_.empty() || schedule_.begin()->first > loop_.now());
     EXPECT_TRUE(tasks_.empty());
-    for (const WatchSlot& slot : watches_) EXPECT_FALSE(slot.reading && slot.bytes > 0);
+    for (const WatchSlot& slot : watches_) EXPECT_FALSE(file_of(slot) && file_of(slot)->readable);
+    EXPECT_EQ(datagrams_, 0);
   }
 
   Random& random_;
@@ -188,7 +236,11 @@ class World {
   std::deque<int> tasks_;
   std::vector<std::pair<int, TimerId>> owned_;
   std::array<TimerSlot, 8> timers_;
+  std::array<File, 3> files_;
   std::array<WatchSlot, 4> watches_;
+  Fd copy_;
+  UdpSocket own_;
+  int datagrams_ = 0;
 };
 
 TEST(LoopModel, RandomCallsFromEverywhereMatchTheModel) {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "support/common.hpp"
+#include "support/peer.hpp"
 
 namespace test {
 namespace {
@@ -127,10 +127,155 @@ TEST_F(Watchers, WhatCannotBeWatchedIsAClearError) {
     EXPECT_TRUE(contains(message_of<std::system_error>([&] { watch(closed, Io::read); }),
                          "Bad file descriptor"));
   }
-  const Watcher watcher = watch(pair.near, Io::write);
-  EXPECT_TRUE(contains(message_of<std::logic_error>([&] { watch(pair.near, Io::read); }),
+  const Server server(loop, "0", {});
+  Watcher watcher = watch(pair.near, Io::write);
+  EXPECT_TRUE(contains(message_of<std::logic_error>([&] { watch(server.listener_fd(), Io::read); }),
                        "has a watcher already"));
-  EXPECT_EQ(poll().size(), 1U);
+  EXPECT_THROW(watcher.set(server.listener_fd(), Io::read), std::logic_error);
+  EXPECT_THROW(watcher.set(-1, Io::read), std::system_error);
+  EXPECT_EQ(watcher.fd(), pair.near);
+  EXPECT_EQ(poll(), std::vector{Io::write});
+}
+
+TEST_F(Watchers, AServerIsRefusedADescriptorThatIsStillWatched) {
+  const Port port;
+  port.listen(1);
+  const Watcher watcher = watch(port.fd(), Io::none);
+  EXPECT_THROW(std::ignore = Server::from_listener(loop, port.fd(), {}), std::logic_error);
+}
+
+TEST_F(Watchers, SeveralOnOneDescriptorEachHearWhatTheyAskedFor) {
+  const Watcher reader = watch(pair.near, Io::read);
+  const Watcher paused = watch(pair.near, Io::none);
+  Watcher writer = watch(pair.near, Io::write);
+  EXPECT_EQ(poll(), std::vector{Io::write});
+  writer = {};
+  loop.advance(1s);  // This throws if the loop spins.
+  pair.far.close();
+  EXPECT_EQ(poll(), std::vector{Io::read | Io::hangup});
+}
+
+TEST_F(Watchers, OneThatAlwaysThrowsDoesNotStarveAnotherOnItsDescriptor) {
+  const Watcher thrower(loop, pair.near, Io::write, [](Io) { throw std::range_error("always"); });
+  const Watcher other = watch(pair.near, Io::write);
+  for (int turn = 0; turn < 2; ++turn) EXPECT_THROW(loop.poll(), std::range_error);
+  EXPECT_EQ(seen, std::vector{Io::write});
+}
+
+TEST_F(Watchers, OneMovesToAnotherDescriptorAndLeavesItsEventsBehind) {
+  const Pair other;
+  Watcher moved;
+  Watcher first(loop, other.far, Io::write, [&](Io) {
+    moved.set(other.near, Io::read);
+    first = {};
+  });
+  pair.poke();
+  moved = watch(pair.near, Io::read);
+  EXPECT_TRUE(poll().empty());
+  EXPECT_EQ(moved.fd(), other.near);
+  other.poke();
+  EXPECT_EQ(poll(), std::vector{Io::read});
+}
+
+/// The parameter says whether the file that is closed stays open elsewhere, as in a child process.
+class ClosedUnderAWatcher : public Watchers, public testing::WithParamInterface<bool> {
+ protected:
+  void SetUp() override {
+    if (GetParam()) copy = Fd(::fcntl(pair.near, F_DUPFD_CLOEXEC, 0));
+    pair.poke();
+  }
+  void reopen() { ASSERT_EQ(::dup3(next.near, pair.near, O_CLOEXEC), pair.near); }
+  void expect_to_hear_only_the_new_file() {
+    seen.clear();
+    loop.advance(1s);  // This throws if the loop spins.
+    EXPECT_TRUE(seen.empty());
+    next.poke();
+    EXPECT_EQ(poll(), std::vector{Io::read});
+  }
+
+  Pair next;
+  Fd copy;
+};
+
+TEST_P(ClosedUnderAWatcher, SetWithTheSameInterestFindsTheNewFile) {
+  Watcher watcher = watch(pair.near, Io::read);
+  reopen();
+  watcher.set(Io::read);
+  expect_to_hear_only_the_new_file();
+}
+
+TEST_P(ClosedUnderAWatcher, SoDoesSetWithAnother) {
+  Watcher watcher = watch(pair.near, Io::write);
+  reopen();
+  watcher.set(Io::read);
+  expect_to_hear_only_the_new_file();
+}
+
+TEST_P(ClosedUnderAWatcher, AssigningANewWatcherWorksWhetherOrNotItWasReopened) {
+  Watcher watcher = watch(pair.near, Io::write);
+  watcher = watch(pair.near, Io::read);
+  EXPECT_EQ(poll(), std::vector{Io::read});
+  reopen();
+  watcher = watch(pair.near, Io::read);
+  expect_to_hear_only_the_new_file();
+}
+
+TEST_P(ClosedUnderAWatcher, AStaleWatcherNeitherHearsNorHarmsTheNextOne) {
+  Watcher stale = watch(pair.near, Io::read | Io::write);
+  reopen();
+  const Watcher watcher = watch(pair.near, Io::read);
+  expect_to_hear_only_the_new_file();
+  stale = {};
+  EXPECT_EQ(poll(), std::vector{Io::read});
+}
+
+TEST_P(ClosedUnderAWatcher, NorOneOfOurOwnSockets) {
+  for (const Io interest : {Io::read, Io::none}) {
+    Pair library;
+    Watcher stale = watch(library.near, interest);
+    library.poke();
+    const Fd kept(GetParam() ? ::fcntl(library.near, F_DUPFD_CLOEXEC, 0) : -1);
+    library.near.close();
+    UdpSocket socket(loop, "0", {.on_datagram = [&](auto bytes, auto&) { log += bytes; }});
+    ASSERT_EQ(socket.fd(), stale.fd());
+    EXPECT_THROW(stale.set(Io::write), std::system_error);
+    stale.set(Io::none);
+    stale = {};
+    socket.send_to("x", socket.address());
+    loop.advance(1s);
+  }
+  EXPECT_EQ(log, "xx");
+  EXPECT_TRUE(seen.empty());
+}
+
+TEST_P(ClosedUnderAWatcher, NorOneThatAForkedChildMakes) {
+  const Watcher stale = watch(pair.near, Io::read);
+  pair.near.close();
+  EXPECT_TRUE(passes_in_child([&] { EXPECT_EQ(UdpSocket(loop, "0", {}).fd(), stale.fd()); }));
+}
+
+TEST_P(ClosedUnderAWatcher, AnEventThatWasFetchedIsDroppedAndNothingSpins) {
+  Watcher first(loop, next.far, Io::write, [&](Io) {
+    pair.near.close();
+    first = {};
+  });
+  Watcher watcher = watch(pair.near, Io::read);
+  loop.advance(1s);
+  EXPECT_TRUE(seen.empty());
+  EXPECT_THROW(watcher.set(Io::read), std::system_error);
+  watcher.set(Io::none);
+}
+
+INSTANTIATE_TEST_SUITE_P(, ClosedUnderAWatcher, testing::Bool());
+
+TEST_F(Watchers, AFileThatComesBackUnderItsNumberCanBeWatchedAgain) {
+  const Fd copy(::fcntl(pair.near, F_DUPFD_CLOEXEC, 0));
+  Watcher watcher = watch(pair.near, Io::read);
+  ASSERT_EQ(::dup3(pair.far, pair.near, O_CLOEXEC), pair.near);
+  watcher = {};
+  ASSERT_EQ(::dup3(copy, pair.near, O_CLOEXEC), pair.near);
+  watcher = watch(pair.near, Io::write);
+  EXPECT_EQ(poll(), std::vector{Io::write});
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 
 #include "loop/core.hpp"
 #include "loop/handle_impl.hpp"
+#include "loop/shared_watch.hpp"
+#include "loop/sole_watcher.hpp"
 
 namespace tickloop {
 
@@ -38,27 +40,44 @@ BeforeWait::BeforeWait(Loop& loop, Task callback) {
   core.wake_outer_loop();
 }
 
-Watcher::Watcher(Loop& loop, int fd, Io interest, Callback<void(Io)> callback) {
-  require_callback(callback);
+SoleWatcher::SoleWatcher(Loop& loop, int fd, Io interest, Callback<void(Io)> callback) {
   Core& core = Core::of(loop);
   if (core.loop() == nullptr) return;
   watch_ = {core, Registration::Kind::watch,
             core.poller().add(fd, interest, Trigger::level, std::move(callback))};
 }
 
-void Watcher::set(Io interest) {
+void SoleWatcher::set(Io interest) {
   if (Core* core = Core::live(watch_.core())) {
     core->poller().set(watch_.watch_id(), interest, Trigger::level);
   }
 }
 
-Io Watcher::interest() const noexcept {
+Io SoleWatcher::interest() const noexcept {
   Core* core = Core::live(watch_.core());
   return core != nullptr ? core->poller().interest(watch_.watch_id()) : Io::none;
 }
 
-int Watcher::fd() const noexcept {
-  return loop() != nullptr ? watch_.core()->poller().fd(watch_.watch_id()) : -1;
+Watcher::Watcher(Loop& loop, int fd, Io interest, Callback<void(Io)> callback) {
+  require_callback(callback);
+  Core& core = Core::of(loop);
+  if (core.loop() == nullptr) return;
+  impl_.reset(new SharedWatch(core, std::move(callback)));
+  set(fd, interest);
 }
+
+void Watcher::set(Io interest) { set(fd(), interest); }
+
+void Watcher::set(int fd, Io interest) {
+  if (loop() != nullptr) SharedWatch::of(impl_).set(fd, interest);
+}
+
+Io Watcher::interest() const noexcept {
+  return loop() != nullptr ? SharedWatch::of(impl_).interest() : Io::none;
+}
+
+int Watcher::fd() const noexcept { return loop() != nullptr ? SharedWatch::of(impl_).fd() : -1; }
+
+Loop* Watcher::loop() const noexcept { return impl_ ? SharedWatch::of(impl_).loop() : nullptr; }
 
 }  // namespace tickloop

@@ -11,7 +11,7 @@ void Poller::renew() {
   fetched_ = 0;
   for (WatchId id = 0; id < watches_.size(); ++id) {
     const Watch& watch = watches_[id];
-    if (!watch.interest) continue;
+    if (!watch.is_in_set()) continue;
     const int error = epoll_.control(Change::add, watch.fd, watch.interest, watch.trigger, key(id));
     // A daemon may have closed a watched descriptor, or put /dev/null in its place. It stays
     // silent.
@@ -23,7 +23,10 @@ void Poller::renew() {
 
 void Poller::control(Change change, int fd, Io interest, Trigger trigger, std::uint64_t key) {
   if (fork_.forked()) renew();
-  const int error = epoll_.control(change, fd, interest, trigger, key);
+  int error = epoll_.control(change, fd, interest, trigger, key);
+  // A file that was closed while it was watched stays in the set if it has a copy, and the copy can
+  // come back under the same number.
+  if (error == EEXIST) error = epoll_.control(Change::modify, fd, interest, trigger, key);
   if (error == 0) return;
   const char* hint = error == EPERM ? " (regular files and the like cannot be watched)" : "";
   throw system_failure(error, "epoll_ctl", fmt::format("descriptor {}{}", fd, hint));
@@ -37,11 +40,22 @@ void Poller::require_own(int fd) const {
           : fmt::format("descriptor {} belongs to a simulated host, and not to this loop", fd));
 }
 
+void Poller::mark_watched(int fd) {
+  const std::size_t number = Kernel::index_of(fd);
+  if (number >= watched_.size()) watched_.resize(number + 1);
+  watched_[number] = true;
+}
+
+void Poller::add_waker(int fd) {
+  control(Change::add, fd, Io::read, Trigger::edge, waker);
+  mark_watched(fd);
+}
+
 WatchId Poller::add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback) {
   require_own(fd);
-  const std::size_t number = Kernel::index_of(fd);
-  if (number < watched_.size() && watched_[number]) {
-    throw std::logic_error(fmt::format("descriptor {} has a watcher already", fd));
+  if (watches(fd)) {
+    if (on_clash_) on_clash_(fd);
+    if (watches(fd)) throw std::logic_error(fmt::format("descriptor {} has a watcher already", fd));
   }
   const WatchId id = first_free_;
   if (id == watches_.size()) {
@@ -59,35 +73,45 @@ WatchId Poller::add(int fd, Io interest, Trigger trigger, Callback<void(Io)> cal
   const Finally undo([&] {
     if (!keep) epoll_.control(Change::remove, fd);
   });
-  if (number >= watched_.size()) watched_.resize(number + 1);
-  watched_[number] = true;
+  mark_watched(fd);
   Watch& watch = watches_[id];
   first_free_ = static_cast<WatchId>(std::exchange(watch.fd, fd));
   watch.callback = std::move(callback);
   watch.interest = interest;
   watch.trigger = trigger;
-  keep = interest != Io::none;
+  keep = watch.is_in_set();
   return id;
 }
 
 void Poller::set(WatchId id, Io interest, Trigger trigger) {
   Watch& watch = watches_[id];
   if (interest == watch.interest) return;
-  // An empty mask would still report errors and hang-ups, so a paused descriptor leaves the set.
   const Change change = watch.interest ? Change::modify : Change::add;
   control(interest ? change : Change::remove, watch.fd, interest, trigger, key(id));
   watch.interest = interest;
   watch.trigger = trigger;
 }
 
+bool Poller::rearm(WatchId id, Io interest) {
+  if (fork_.forked()) renew();
+  Watch& watch = watches_[id];
+  // Epoll finds an entry by its number and its file together.
+  const int error = epoll_.control(Change::modify, watch.fd, interest, Trigger::once, key(id));
+  if (error == EBADF || error == ENOENT || error == EPERM) return false;
+  if (error != 0) throw system_failure(error, "epoll_ctl", fmt::format("descriptor {}", watch.fd));
+  watch.interest = interest;
+  return true;
+}
+
 void Poller::remove(WatchId id) noexcept {
   Watch& watch = watches_[id];
-  if (watch.interest && !fork_.forked()) epoll_.control(Change::remove, watch.fd);
+  if (watch.is_in_set() && !fork_.forked()) epoll_.control(Change::remove, watch.fd);
   watched_[Kernel::index_of(watch.fd)] = false;
   // The callback is destroyed last, since a destructor of its captures may call us again.
   const auto callback = std::move(watch.callback);
   watch.fd = static_cast<int>(std::exchange(first_free_, id));
   watch.interest = Io::none;
+  watch.trigger = Trigger::level;
   ++watch.generation;
 }
 

@@ -32,15 +32,27 @@ class Poller {
   void renew();
 
   /// Adds a descriptor whose only job is to end a wait.
-  void add_waker(int fd) { control(Epoll::Change::add, fd, Io::read, Trigger::edge, waker); }
+  void add_waker(int fd);
+  /// Throws `std::logic_error` if the number has a watch that `on_clash` does not remove.
   WatchId add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback);
   void set(WatchId id, Io interest, Trigger trigger);
+  /// This takes the place of `set` for a watch with `Trigger::once`. False if its descriptor has
+  /// been closed, whether or not another file has the number now.
+  [[nodiscard]] bool rearm(WatchId id, Io interest);
   void remove(WatchId id) noexcept;
   [[nodiscard]] bool watches(int fd) const noexcept {
     return Kernel::index_of(fd) < watched_.size() && watched_[Kernel::index_of(fd)];
   }
   [[nodiscard]] Io interest(WatchId id) const noexcept { return watches_[id].interest; }
-  [[nodiscard]] int fd(WatchId id) const noexcept { return watches_[id].fd; }
+  [[nodiscard]] bool watches(int fd) const noexcept {
+    return Kernel::index_of(fd) < watched_.size() && watched_[Kernel::index_of(fd)];
+  }
+  /// `add` will call this with a number that has a watch already, which may be a stale one.
+  void on_clash(Callback<void(int)> callback) noexcept { on_clash_ = std::move(callback); }
+  /// Whether the set is still that of the process which we were forked from.
+  [[nodiscard]] bool is_inherited() const noexcept { return fork_.forked(); }
+  /// Throws `std::logic_error` unless the descriptor is of the same kernel as this set.
+  void require_own(int fd) const;
 
   /// Fetches a new batch, waiting up to `milliseconds`, or for ever if that is -1.
   void fetch(int milliseconds) {
@@ -61,11 +73,15 @@ class Poller {
 
  private:
   struct Watch {
+    /// An empty mask still reports errors and hang-ups, so a paused descriptor leaves the set,
+    /// unless it is reported only once.
+    [[nodiscard]] bool is_in_set() const noexcept { return interest || trigger == Trigger::once; }
+
     Callback<void(Io)> callback;  // It is empty while it runs.
     int fd = 0;                   // In a free place, this is the next one.
     Io interest;
-    Trigger trigger : 1 = Trigger::level;
-    std::uint32_t generation : 23 = 0;
+    Trigger trigger : 2 = Trigger::level;
+    std::uint32_t generation : 22 = 0;
   };
 
   static constexpr std::uint64_t waker = ~std::uint64_t{0};
@@ -73,8 +89,7 @@ class Poller {
   [[nodiscard]] std::uint64_t key(WatchId id) const noexcept {
     return std::uint64_t{watches_[id].generation} << 32U | id;
   }
-  /// Throws `std::logic_error` unless the descriptor is of the same kernel as this set.
-  void require_own(int fd) const;
+  void mark_watched(int fd);
   void control(Epoll::Change change, int fd, Io interest, Trigger trigger, std::uint64_t key);
 
   Kernel* kernel_;
@@ -88,6 +103,7 @@ class Poller {
   // It has room for `most_events`, up to `batch_size`, so a loop with few watches is small.
   std::vector<Epoll::Event> storage_ = std::vector<Epoll::Event>(most_events());
   std::span<Epoll::Event> batch_ = storage_;  // This knows its size without a division.
+  Callback<void(int)> on_clash_;
 };
 
 inline void Poller::dispatch(std::uint64_t& calls) {

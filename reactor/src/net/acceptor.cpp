@@ -25,7 +25,7 @@ Acceptor::Acceptor(Loop& loop, HandleImpl& impl, Owner& owner)
 
 void Acceptor::start(std::unique_ptr<BoundSocket> listener, bool inherited) {
   if (core_.loop() != nullptr) {
-    watcher_ = Watcher(*core_.loop(), listener->fd(), Io::read, [this](Io) { admit_some(); });
+    watcher_ = SoleWatcher(*core_.loop(), listener->fd(), Io::read, [this](Io) { admit_some(); });
   }
   if (inherited) listener->take_ownership();
   address_ = listener->address();

@@ -4,9 +4,9 @@
 #include <list>
 #include <memory>
 #include <tickloop/detail/intrusive_list.hpp>
-#include <tickloop/watcher.hpp>
 
 #include "loop/handle_impl.hpp"
+#include "loop/sole_watcher.hpp"
 #include "sys/bound_socket.hpp"
 
 namespace tickloop::detail {
@@ -75,7 +75,7 @@ class Acceptor final : private ReadyItem {
   Owner& owner_;
   std::unique_ptr<BoundSocket> listener_;
   Address address_;
-  Watcher watcher_;
+  SoleWatcher watcher_;
   std::list<Caller> waiting_;
   bool finishing_ = false;
   bool lent_ = false;

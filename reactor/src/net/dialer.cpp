@@ -162,8 +162,8 @@ void Dialer::connect(TrialRef trial) {
   const Address& address = trial->candidate.address;
   const int error = trial->socket.connect(address);
   if (error == 0 || error == EINPROGRESS) {
-    trial->watcher = Watcher(*core_.loop(), trial->socket.fd(), Io::write,
-                             [this, trial](Io) { on_writable(trial); });
+    trial->watcher = SoleWatcher(*core_.loop(), trial->socket.fd(), Io::write,
+                                 [this, trial](Io) { on_writable(trial); });
   } else if (error == EAGAIN && address.family() == Address::Family::local) {
     // The listener's backlog is full. Nothing is in progress, and no event will tell us of room.
     trial->retry = Timer(*core_.loop(), [this, trial] { advance(trial, [&] { connect(trial); }); });

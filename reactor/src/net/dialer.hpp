@@ -7,8 +7,8 @@
 #include <tickloop/detail/time_limit.hpp>
 #include <tickloop/net/client.hpp>
 #include <tickloop/timer.hpp>
-#include <tickloop/watcher.hpp>
 
+#include "loop/sole_watcher.hpp"
 #include "net/resolver.hpp"
 #include "sys/stream_socket.hpp"
 
@@ -64,7 +64,7 @@ class Dialer final : public HandleImpl, private ReadyItem {
     TimeLimit timeout;
     std::optional<ResolveRequest> lookup;
     StreamSocket socket;
-    Watcher watcher;
+    SoleWatcher watcher;
     Timer retry;  // This is for a Unix listener whose backlog is full.
     Duration retry_delay = std::chrono::milliseconds(1);
   };

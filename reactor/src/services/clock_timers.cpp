@@ -2,10 +2,10 @@
 #include <optional>
 #include <tickloop/clock_timers.hpp>
 #include <tickloop/timer/heap.hpp>
-#include <tickloop/watcher.hpp>
 
 #include "loop/handle_impl.hpp"
 #include "loop/manual_time.hpp"
+#include "loop/sole_watcher.hpp"
 #include "loop/timer_set.hpp"
 #include "sys/errors.hpp"
 
@@ -74,7 +74,7 @@ class ClockQueue : public LoopListener, private ManualTime::Follower, private Re
   TimerHeap heap_;
   IntrusiveList<ClockTimer> aligned_;
   Descriptor timerfd_;
-  Watcher watcher_;
+  SoleWatcher watcher_;
   TimePoint armed_for_ = TimePoint::max();
   int flags_ = clock_ == OtherClock::wall ? TFD_TIMER_CANCEL_ON_SET : 0;
   bool clock_was_set_ = false;
@@ -88,7 +88,7 @@ ClockQueue::ClockQueue(Core& core, OtherClock clock) : core_(core), clock_(clock
   timerfd_ = make_timerfd(core.kernel(), kernel_id(clock));
   // The kernel reports a step of the clock only once the timerfd has been armed.
   arm(TimePoint::max());
-  watcher_ = Watcher(*core.loop(), timerfd_.get(), Io::read, [this](Io) { on_timerfd(); });
+  watcher_ = SoleWatcher(*core.loop(), timerfd_.get(), Io::read, [this](Io) { on_timerfd(); });
 }
 
 void ClockQueue::start(ClockTimer& timer, TimePoint deadline, Duration period, Duration phase) {

@@ -15,13 +15,29 @@
 
 namespace tickloop::detail {
 
-enum class Trigger : std::uint8_t { level, edge };
+/// With `once`, a descriptor is reported one time, and then not until it is modified.
+enum class Trigger : std::uint8_t { level, edge, once };
 
 /// It does not wait, and says yes if it cannot tell.
 inline bool is_readable(int fd) noexcept {
   if (Kernel* kernel = Kernel::of(fd)) return kernel->poll(fd) != 0;
   pollfd entry{fd, POLLIN, 0};
   return ::poll(&entry, 1, 0) != 0;
+}
+
+/// Whether a read or a write would return at once, be it with an error. It does not wait. Unlike
+/// epoll, this knows that a regular file always would. It says no for a closed descriptor.
+inline bool is_ready_for(int fd, Io interest) noexcept {
+  static_assert(POLLIN == EPOLLIN && POLLOUT == EPOLLOUT && POLLERR == EPOLLERR &&
+                POLLHUP == EPOLLHUP);
+  const int wanted = (interest & Io::read ? POLLIN : 0) | (interest & Io::write ? POLLOUT : 0);
+  pollfd entry{fd, static_cast<short>(wanted), 0};
+  if (Kernel* kernel = Kernel::of(fd)) {
+    entry.revents = static_cast<short>(kernel->poll(fd));
+  } else {
+    while (::poll(&entry, 1, 0) < 0 && errno == EINTR) continue;
+  }
+  return (entry.revents & (wanted | POLLERR | POLLHUP)) != 0;
 }
 
 class Epoll {
@@ -47,7 +63,8 @@ class Epoll {
     Event event{.events = 0, .data = {.u64 = key}};
     if (interest & Io::read) event.events |= EPOLLIN;
     if (interest & Io::write) event.events |= EPOLLOUT;
-    if (trigger == Trigger::edge) event.events |= EPOLLET;
+    if (trigger != Trigger::level) event.events |= EPOLLET;
+    if (trigger == Trigger::once) event.events |= EPOLLONESHOT;
     const int operation = static_cast<int>(change);
     Kernel* kernel = Kernel::of(fd());
     const int result = kernel != nullptr ? kernel->epoll_ctl(fd(), operation, target, &event)
