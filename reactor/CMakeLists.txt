@@ -58,6 +58,7 @@ add_library(tickloop $<TARGET_OBJECTS:tickloop_objects>
   src/coro/fiber.cpp
   src/coro/process.cpp
   src/coro/serve.cpp
+  src/coro/group.cpp
   src/coro/socket.cpp
   src/coro/socket_state.cpp)
 add_library(tickloop::tickloop ALIAS tickloop)

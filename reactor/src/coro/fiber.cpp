@@ -1,5 +1,4 @@
 // Running and destroying frames, and waking them from other threads. The header has the rules.
-#include <tickloop/coro/group.hpp>
 #include <tickloop/coro/pending.hpp>
 
 #include "loop/core.hpp"
@@ -68,13 +67,19 @@ void Fiber::detach() noexcept {
 }
 
 void Fiber::unwind() noexcept {
+  constexpr int most_nested_groups = 32;
   if (!ListLink<Fiber>::linked() && job_ != this) return;  // It has ended, or never began.
   for (Fiber* fiber = this;;) {
     if (Fiber* child = fiber->children_.first()) {
-      fiber = child;
-    } else if (Frame* frame = fiber->top_) {
-      fiber->top_ = frame->caller;
-      frame->destroy();
+      // A local group is left to its destructor, which runs in its place among the variables. That
+      // takes stack, so groups that are nested very deeply go before the variables.
+      if (child->is_local_group_ && job_->closing_groups_ < most_nested_groups) {
+        child->detach();
+      } else {
+        fiber = child;
+      }
+    } else if (fiber->top_ != nullptr) {
+      fiber->destroy_top();
     } else {
       Fiber* parent = fiber->parent_;
       const bool last = fiber == this;
@@ -84,6 +89,13 @@ void Fiber::unwind() noexcept {
       fiber = parent;
     }
   }
+}
+
+void Fiber::interrupt(Frame& frame, const std::exception_ptr& failure) noexcept {
+  Suspension* operation = std::exchange(waiting_for_, nullptr);
+  if (top_ == &frame) return operation->fail(failure);
+  while (top_ != &frame) destroy_top();
+  frame.failure = failure;
 }
 
 void WaitQueue::wake_first_and_next() noexcept {
@@ -184,36 +196,6 @@ void JobState::report_to_duties() noexcept {
     duty->on_job_suspended(errand != nullptr && errand->reading_ == duty &&
                            attends_only_to(*duty, *errand));
   }
-}
-
-void GroupState::close() noexcept {
-  parent = nullptr;
-  while (GroupChild* child = children.first()) child->unwind();
-}
-
-void GroupChild::launch(GroupState& group) noexcept {
-  group_ = &group;
-  group.children.push_front(*this);
-  attach_to(*group.parent);
-  errand_.begin(*this);
-  wake();
-}
-
-Fiber* GroupChild::on_finished() noexcept {
-  GroupState& group = *group_;
-  const std::exception_ptr failure = clean_up(false);
-  delete this;
-  if (failure) {
-    group.failure = failure;
-    return group.parent;
-  }
-  if (group.children.empty()) group.joiners.release_all();
-  return nullptr;
-}
-
-void GroupChild::on_unwound() noexcept {
-  clean_up(true);
-  delete this;
 }
 
 void PendingBase::publish(const std::shared_ptr<PendingBase>& self) noexcept {

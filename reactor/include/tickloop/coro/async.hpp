@@ -21,7 +21,7 @@ constexpr bool check_awaitable() noexcept {
   constexpr bool ours = requires { typename std::remove_cvref_t<Given>::tickloop_must_be_awaited; };
   static_assert(ours,
                 "only an Async or an operation of tickloop::co can be awaited: use co::Pending to "
-                "wait for anything else, and co::with_group to wait for a job");
+                "wait for anything else, and a co::Group to wait for a job");
   static_assert(!ours || !std::is_reference_v<Given>,
                 "await this in the expression that makes it: write co_await f(), and not auto x = "
                 "f(); co_await x");
@@ -60,14 +60,21 @@ template <class T>
 struct Call {
   [[nodiscard]] bool await_ready() const noexcept { return false; }
   template <class Caller>
-  void await_suspend(std::coroutine_handle<Caller> caller) noexcept {
+  void await_suspend(std::coroutine_handle<Caller> suspended) noexcept {
+    caller = &suspended.promise();
     Frame*& frame = AsyncAccess::frame(callee);
     frame->owner = &frame;
-    caller.promise().fiber->call(*frame);
+    caller->fiber->call(*frame);
   }
-  T await_resume() { return static_cast<T>(take_result<T>(*AsyncAccess::frame(callee))); }
+  T await_resume() {
+    Frame* frame = AsyncAccess::frame(callee);
+    // `Fiber::interrupt` has destroyed the callee, and left the exception with the caller.
+    if (frame == nullptr) std::rethrow_exception(std::exchange(caller->failure, nullptr));
+    return static_cast<T>(take_result<T>(*frame));
+  }
 
   Async<T>& callee;
+  Frame* caller = nullptr;
 };
 
 template <class T>

@@ -14,7 +14,7 @@
 //    come in between.
 // 2. No frame resumes another. Each returns to `JobState::drive`, which resumes the next, and
 //    frames are destroyed in a loop too. So the depth of the calls never touches the thread's
-//    stack.
+//    stack. Only a local group's destructor nests, and `Fiber::unwind` limits how deep.
 // 3. A job is never destroyed while one of its frames is running or being destroyed. A cancellation
 //    from within is noted, and carried out by `drive`.
 // 4. A job that has spent its budget still polls each operation, so one that has to wait begins to
@@ -37,6 +37,7 @@ using tickloop::detail::ListLink;
 
 class JobState;
 class Fiber;
+class GroupState;
 
 /// While one of these lives, objects on this thread are being destroyed because of a cancellation
 /// or an exception. A socket that is destroyed then is reset.
@@ -69,8 +70,9 @@ class Duty : public ListLink<Duty> {
   ~Duty() = default;
 };
 
-/// Marks work that a job has under way: a read that waits, an `all`, a group's child, a connect or
-/// an offload. A sleep or a channel is none, as it may only be racing against a read.
+/// Marks work that a job has under way: a read that waits, an `all`, a group's child, a connect, an
+/// offload, or a wait for a descriptor or a datagram. A sleep, a tick, a signal or a channel is
+/// none, as it may only be racing against a read.
 class Errand : public ListLink<Errand> {
  public:
   Errand() noexcept = default;
@@ -108,6 +110,8 @@ class Suspension {
  public:
   /// True if it has finished, with a result or an exception.
   virtual bool try_finish(Fiber& fiber) noexcept = 0;
+  /// Cancels the operation, and has its `co_await` throw this.
+  virtual void fail(const std::exception_ptr& failure) noexcept = 0;
 
  protected:
   ~Suspension() = default;
@@ -163,6 +167,7 @@ class Fiber : private tickloop::detail::ReadyItem, public ListLink<Fiber> {
 
  private:
   friend Errand;
+  friend GroupState;
   friend JobState;
 
   /// The fiber is about to run and has no frame. This pushes the first, or else it has finished.
@@ -175,6 +180,9 @@ class Fiber : private tickloop::detail::ReadyItem, public ListLink<Fiber> {
 
   void on_ready() override;
   void detach() noexcept;
+  void destroy_top() noexcept { std::exchange(top_, top_->caller)->destroy(); }
+  /// Cancels what `frame` is waiting for, so that it throws `failure` when the fiber next runs.
+  void interrupt(Frame& frame, const std::exception_ptr& failure) noexcept;
 
   JobState* job_ = nullptr;
   Fiber* parent_ = nullptr;
@@ -183,6 +191,7 @@ class Fiber : private tickloop::detail::ReadyItem, public ListLink<Fiber> {
   Suspension* waiting_for_ = nullptr;
   bool resume_at_once_ = false;  // The top frame has changed, by a call or a return.
   bool starting_ = false;        // The parent is polled again once this fiber first suspends.
+  bool is_local_group_ = false;  // It is a variable in one of the parent's frames.
 };
 
 /// A fiber that owns its first frame, and the function and arguments that make it.
@@ -219,6 +228,7 @@ class JobState : public OwningFiber {
  private:
   friend Errand;
   friend Fiber;
+  friend GroupState;
 
   /// The job has returned or thrown. What this throws leaves the loop's `run`.
   virtual void on_ended(const std::exception_ptr& failure) {
@@ -243,8 +253,9 @@ class JobState : public OwningFiber {
   tickloop::detail::CoreRef core_;
   IntrusiveList<Duty> duties_;
   IntrusiveList<Errand> errands_;
-  Fiber* next_ = nullptr;  // A child that is to begin now.
-  int budget_ = 0;         // A cancellation spends it, with the overdraft.
+  Fiber* next_ = nullptr;            // A child that is to begin now.
+  int budget_ = 0;                   // A cancellation spends it, with the overdraft.
+  std::uint8_t closing_groups_ = 0;  // This many are cancelling their children, one within another.
   bool busy_ = false;
   bool ended_ = false;
   bool cancelled_ = false;

@@ -71,6 +71,10 @@ class Awaiter final : Suspension {
     operation_.stop();
     return true;
   }
+  void fail(const std::exception_ptr& failure) noexcept override {
+    failure_ = failure;
+    operation_.stop();
+  }
 
   Op& operation_;
   typename Op::Outcome outcome_;
