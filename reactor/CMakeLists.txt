@@ -59,8 +59,11 @@ add_library(tickloop $<TARGET_OBJECTS:tickloop_objects>
   src/coro/process.cpp
   src/coro/serve.cpp
   src/coro/group.cpp
+  src/coro/readiness.cpp
   src/coro/socket.cpp
-  src/coro/socket_state.cpp)
+  src/coro/socket_state.cpp
+  src/coro/ticker.cpp
+  src/coro/udp_socket.cpp)
 add_library(tickloop::tickloop ALIAS tickloop)
 
 function(tickloop_set_up target)

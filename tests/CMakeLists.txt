@@ -53,7 +53,7 @@ add_suite(sockets $<TARGET_OBJECTS:stream_cases> $<TARGET_OBJECTS:socket_cases> 
   stream/small_stack_test.cpp sys/address_test.cpp)
 add_suite(model $<TARGET_OBJECTS:model_cases>)
 add_suite(coro coro/bridge_test.cpp coro/budget_test.cpp coro/compose_test.cpp coro/group_test.cpp
-  coro/job_test.cpp coro/model_test.cpp coro/results_model_test.cpp coro/timeout_test.cpp
+  coro/job_test.cpp coro/model_test.cpp coro/results_model_test.cpp coro/timeout_test.cpp coro/waits_test.cpp
   $<TARGET_OBJECTS:session_cases>)
 # The model again, with optimisation on, since a compiler has miscompiled our coroutines only then.
 add_executable(coro_optimised_tests coro/model_test.cpp)

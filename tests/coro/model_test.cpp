@@ -1,5 +1,6 @@
 // Random trees of races, timeouts and groups pass messages, and are cancelled at random. No message
 // may be lost or doubled, and every frame must be destroyed once.
+#include <csignal>
 #include <set>
 
 #include "coro/fixture.hpp"
@@ -18,6 +19,7 @@ class Forest {
       if (!job.active() || random_.one_in(4)) job = co::spawn(loop_, [this] { return tree(4); });
       if (random_.one_in(3)) sent(channel().try_send(next_), next_);
       ++next_;
+      if (random_.one_in(3)) feed();
       message_of<std::range_error>(
           [&] { random_.one_in(2) ? loop_.poll() : loop_.advance(delay()); });
     }
@@ -25,6 +27,9 @@ class Forest {
     EXPECT_EQ(frames_, 0);
     co::run(loop_, [this] { return drain(); });
     EXPECT_EQ(in_flight_, std::set<int>());
+    EXPECT_EQ(bytes_, 0);
+    EXPECT_EQ(signals_owed_, 0);
+    EXPECT_EQ(ticks_, static_cast<std::uint64_t>(loop_.now().time_since_epoch() / 1ms));
   }
 
  private:
@@ -43,7 +48,36 @@ class Forest {
     EXPECT_EQ(in_flight_.erase(message.value_or(-1)), 1U);
   }
 
+  /// Sends something from outside the coroutines.
+  void feed() {
+    const int choice = random_.below(3);
+    if (choice == 0) {
+      sent(!socket_.send_to(std::to_string(next_), socket_.address()), next_);
+      ++next_;
+    } else if (choice == 1) {
+      pair_.poke();
+      ++bytes_;
+    } else if (signals_owed_ == 0) {  // Two that come together may count as one.
+      std::raise(SIGUSR1);
+      ++signals_owed_;
+    }
+  }
+
+  Async<> take_from_outside() {
+    const auto first = co_await co::race(socket_.receive(), co::readable(pair_.near),
+                                         signals_.wait(), ticker_.wait(), co::sleep(delay()));
+    if (first.index() == 0) received(std::stoi(std::get<0>(first).bytes));
+    if (char byte = 0; first.index() == 1) {
+      EXPECT_EQ(::read(pair_.near, &byte, 1), 1);
+      --bytes_;
+    }
+    if (first.index() == 2) --signals_owed_;
+    if (first.index() == 3) ticks_ += 1 + std::get<3>(first);
+  }
+
   Async<> drain() {
+    for (int left = 60; left > 0; --left) co_await take_from_outside();
+    ticks_ += 1 + co_await ticker_.wait();
     for (co::Channel<int>& each : channels_) {
       each.close();
       while (const auto message = co_await each.receive()) received(message);
@@ -60,7 +94,7 @@ class Forest {
 
   Async<> leaf() {
     const Counted counted(frames_);
-    const int choice = random_.below(20);
+    const int choice = random_.below(24);
     const int message = next_++;
     if (random_.one_in(20)) loop_.stall(delay());
     // This spends the budget somewhere within what follows.
@@ -84,6 +118,8 @@ class Forest {
       co_await co::yield();
     } else if (choice == 18) {
       jobs_[random_.below(jobs_.size())].cancel();
+    } else if (choice < 23) {
+      co_await take_from_outside();
     } else {
       throw std::range_error("from a leaf");
     }
@@ -97,10 +133,29 @@ class Forest {
     if (random_.one_in(2)) co_await group.join();
   }
 
+  Async<> local_group(int depth) {
+    int alive = 0;
+    bool failed = false;
+    const Counted earlier(alive);
+    co::Group group = co_await co::open_group();
+    const auto child = [&, depth]() -> Async<> {
+      const auto check = on_destruction([&] { EXPECT_EQ(alive, 1); });
+      try {
+        co_await tree(depth);
+      } catch (const std::range_error&) {
+        failed = true;
+        throw;
+      }
+    };
+    for (int children = random_.below(3); children > 0; --children) group.spawn(child);
+    co_await group_body(group, depth);
+    EXPECT_FALSE(failed) << "a child's exception was lost";
+  }
+
   Async<> tree(int depth) {
     const Counted counted(frames_);
     for (int steps = 1 + random_.below(2); steps > 0; --steps) {
-      const int choice = depth == 0 ? 0 : random_.below(6);
+      const int choice = depth == 0 ? 0 : random_.below(7);
       try {
         if (choice == 0) co_await leaf();
         if (choice == 1) co_await co::race(tree(depth - 1), co::all(tree(depth - 1), leaf()));
@@ -109,6 +164,7 @@ class Forest {
         if (choice == 4)
           co_await co::with_group([&](co::Group& group) { return group_body(group, depth - 1); });
         if (choice == 5) co_await tree(depth - 1);
+        if (choice == 6) co_await local_group(depth - 1);
       } catch (const std::range_error&) {
         if (random_.one_in(2)) throw;
       }
@@ -119,6 +175,13 @@ class Forest {
   Loop loop_{{.manual_clock = true}};
   std::array<co::Channel<int>, 2> channels_{co::Channel<int>(1), co::Channel<int>(3)};
   co::Semaphore permits_{2};
+  co::UdpSocket socket_{loop_, "0"};
+  co::Signals signals_{loop_, SIGUSR1};
+  co::Ticker ticker_{loop_, 1ms};
+  Pair pair_;
+  int bytes_ = 0;
+  int signals_owed_ = 0;
+  std::uint64_t ticks_ = 0;
   std::set<int> in_flight_;
   int next_ = 0;
   int frames_ = 0;

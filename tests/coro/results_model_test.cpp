@@ -3,6 +3,8 @@
 // or in an outer loop. None of those may change the sum.
 #include <poll.h>
 
+#include <csignal>
+
 #include "coro/fixture.hpp"
 #include "support/seeds.hpp"
 
@@ -16,11 +18,16 @@ enum class Kind : std::uint8_t {
   pending,
   descriptor,
   pulse,
+  readable,
+  datagram,
+  tick,
+  signal,
   // The rest give the sum of their children.
   call,
   all,
   race,
   group,
+  local_group,
   timeout,
   race_with_sleep,
   after_a_timeout
@@ -34,11 +41,14 @@ struct Node {
 
 /// A timeout that must expire takes time, so it is drawn only where no other one is running.
 Node draw_tree(Random& random, int depth, bool timed) {
-  const int choices = depth == 0 ? 5 : timed ? 11 : 12;
+  const int choices = static_cast<int>(depth == 0 ? Kind::call : Kind::after_a_timeout) +
+                      (depth > 0 && !timed ? 1 : 0);
   Node node{static_cast<Kind>(random.below(choices)), 1 + random.below(1000)};
   if (node.kind < Kind::call) return node;
   timed = timed || node.kind == Kind::timeout || node.kind == Kind::race_with_sleep;
-  for (int count = node.kind == Kind::all || node.kind == Kind::group ? 2 : 1; count > 0; --count)
+  const bool forks =
+      node.kind == Kind::all || node.kind == Kind::group || node.kind == Kind::local_group;
+  for (int count = forks ? 2 : 1; count > 0; --count)
     node.children.push_back(draw_tree(random, depth - 1, timed));
   return node;
 }
@@ -103,9 +113,15 @@ class Play {
     const Pair pair;
     Watcher watcher(loop_, pair.near, Io::read,
                     [&](Io) { watcher = {}, channel.try_send(node.number); });
+    co::UdpSocket socket;
+    if (node.kind == Kind::datagram) socket = co::UdpSocket(loop_, "0");
+    co::Signals signals(loop_, SIGUSR1);
     Timer timer(loop_, [&] {
+      if (node.kind == Kind::datagram)
+        socket.send_to(std::to_string(node.number), socket.address());
+      if (node.kind == Kind::signal) std::raise(SIGUSR1);
       if (node.kind == Kind::channel) channel.try_send(node.number);
-      if (node.kind == Kind::descriptor) pair.poke();
+      if (node.kind == Kind::descriptor || node.kind == Kind::readable) pair.poke();
       if (node.kind == Kind::pending)
         loop_.post([done = pending.completer(), &node] { done.set(node.number); });
       disturb(false);
@@ -119,7 +135,15 @@ class Play {
       loop_.post([&] { event.set(), event.reset(); });
       co_await co::race(never(), event.wait());
     }
-    if (node.kind == Kind::sleep || node.kind == Kind::pulse) co_return node.number;
+    if (node.kind == Kind::readable)
+      co_await co::all(co::readable(pair.near), co::writable(pair.near));
+    if (node.kind == Kind::tick) co_await ticker_.wait();
+    if (node.kind == Kind::signal) co_await signals.wait();
+    if (node.kind == Kind::datagram) {
+      const co::Datagram datagram = co_await socket.receive();
+      co_return std::stoi(datagram.bytes);
+    }
+    if (node.kind != Kind::channel && node.kind != Kind::descriptor) co_return node.number;
     const auto message = co_await channel.receive();
     co_return message.value_or(-1);
   }
@@ -154,6 +178,10 @@ class Play {
     }
     if (node.kind == Kind::group)
       co_return co_await co::with_group([&](co::Group& group) { return in_group(group, node); });
+    if (node.kind == Kind::local_group) {
+      co::Group group = co_await co::open_group();
+      co_return co_await in_group(group, node);
+    }
     if (node.kind == Kind::timeout) {
       const auto result = co_await co::within(10ms, evaluate(child));
       co_return result.value_or(-1);
@@ -169,6 +197,7 @@ class Play {
   Random& random_;
   Troubles troubles_;
   Loop loop_{{.manual_clock = true}};
+  co::Ticker ticker_{loop_, 250us, Missed::burst};  // Sixteen leaves get theirs within 5 ms.
   std::vector<co::Job> crowd_;
 };
 

@@ -28,6 +28,7 @@ class Program {
       persist([this] { copy_through_a_pipe(); });
       persist([this] { run_a_child(); });
     }
+    persist(wait_in_coroutines);
     persist(answer_from_a_chosen_address);
     persist([this] { set_up(); });
     persist([this] { exchange(); });
@@ -164,6 +165,24 @@ class Program {
       co_await expect_all(child.output(), payload_);
       const ExitStatus status = co_await child.wait();
       require(status.success());
+    });
+  }
+
+  static void wait_in_coroutines() {
+    Loop loop({.manual_clock = true});
+    loop.on_error([](const std::system_error&) {});
+    co::run(loop, [&]() -> co::Async<> {
+      co::Signals signals(loop, SIGUSR1);
+      co::Ticker ticker(loop, 1s);
+      co::UdpSocket socket(loop, "0");
+      co::Group group = co_await co::open_group();
+      group.spawn([&]() -> co::Async<> {
+        co_await ticker.wait();
+        require(!socket.send_to("longer than a short string", socket.address()));
+        std::raise(SIGUSR1);
+      });
+      co_await co::timeout(2s, co::readable(socket.fd()));
+      co_await co::timeout(2s, co::all(socket.receive(), signals.wait()));
     });
   }
 

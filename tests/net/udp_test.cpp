@@ -1,8 +1,7 @@
-#include <net/if.h>
 #include <netinet/in.h>
-#include <sys/ioctl.h>
 
 #include "support/common.hpp"
+#include "support/own_network.hpp"
 
 namespace test {
 namespace {
@@ -58,21 +57,6 @@ TEST_F(Udp, AHandlerMayDestroyTheSocket) {
   EXPECT_TRUE(run_until(loop, [&] { return !log.empty(); }));
   loop.poll();
   EXPECT_EQ(log, "a");
-}
-
-/// Runs `body` in a child with a network of its own, where a wildcard reaches only loopback.
-void in_own_network(const std::function<void()>& body) {
-  if (!passes_in_child([] { ::_exit(::unshare(CLONE_NEWNET) == 0 ? 0 : 1); })) {
-    GTEST_SKIP() << "this needs the privilege to make a network namespace";
-  }
-  EXPECT_TRUE(passes_in_child([&] {
-    ASSERT_EQ(::unshare(CLONE_NEWNET), 0);
-    ifreq loopback{};
-    std::string_view("lo").copy(loopback.ifr_name, IFNAMSIZ - 1);
-    loopback.ifr_flags = IFF_UP;
-    ASSERT_EQ(::ioctl(Fd(::socket(AF_INET, SOCK_DGRAM, 0)), SIOCSIFFLAGS, &loopback), 0);
-    body();
-  }));
 }
 
 TEST(WildcardDatagrams, AreAnsweredFromTheAddressThatWasAskedNowOrLater) {

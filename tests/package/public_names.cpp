@@ -112,6 +112,7 @@ void use_handles(Loop& loop) {
   Watcher watcher;
   watcher = Watcher(loop, 0, Io::read, [](Io) {});
   watcher.set(watcher.interest());
+  watcher.set(0, Io::read);
   are<int, Loop*>(watcher.fd(), watcher.loop());
   are<Signal, Signal, BeforeWait, BeforeWait>({}, Signal(loop, SIGTERM, [] {}), {},
                                               BeforeWait(loop, [] {}));
@@ -303,6 +304,22 @@ co::Async<> use_processes(Loop& loop, const std::vector<std::string>& variables)
   const ExitStatus status = co_await child.wait();
   are<int, int, bool, bool, std::string>(status.code, status.signal, status.output_cut,
                                          status.success(), fmt::format("{}", status));
+}
+
+co::Async<> use_waits(Loop& loop) {
+  co_await co::all(co::readable(0), co::writable(1));
+  co::Signals signals(loop, SIGINT, SIGTERM);
+  co::Ticker ticker(loop, 1s, Missed::burst);
+  are<int, std::uint64_t>(co_await signals.wait(), co_await ticker.wait());
+  co::UdpSocket socket;
+  socket = co::UdpSocket(loop, "1", UdpOptions());
+  const co::Datagram datagram = co_await socket.receive();
+  are<std::error_code, std::error_code, std::error_code>(
+      socket.send_to(datagram.bytes, datagram.from), socket.reply(datagram, "x"),
+      socket.send_from(datagram.to, "x", datagram.from));
+  are<Address, int>(socket.address(), socket.fd());
+  co::Group group = co_await co::open_group();
+  group.spawn(use_waits, std::ref(loop));
 }
 
 co::Async<int> use_coroutines(WorkerPool* pool) {

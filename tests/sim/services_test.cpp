@@ -142,5 +142,37 @@ TEST_F(SimServices, CoroutinesConnectOffloadAndTimeOut) {
   EXPECT_EQ(log, "144 timed out");
 }
 
+TEST_F(SimServices, CoroutinesWaitForSignalsTicksAndDatagrams) {
+  const auto answer = [&](Loop& loop) -> co::Async<> {
+    co::Signals signals(loop, SIGHUP, SIGTERM);
+    co::UdpSocket socket(loop, "*:53");
+    while (true) {
+      const auto first = co_await co::race(socket.receive(), signals.wait());
+      if (first.index() == 1) co_return note(std::get<1>(first) == SIGTERM ? "term" : "hup");
+      socket.reply(std::get<0>(first), "pong");
+    }
+  };
+  const auto ask = [&](Loop& loop) -> co::Async<> {
+    co::Ticker ticker(loop, 1s);
+    co::UdpSocket socket(loop, "*:0");
+    const Address hub = Address("hub:53").resolve().front();
+    while (true) {
+      co_await ticker.wait();
+      co_await co::writable(socket.fd());
+      socket.send_to("ping", hub);
+      co_await co::readable(socket.fd());
+      const co::Datagram reply = co_await socket.receive();
+      note(reply.bytes);
+    }
+  };
+  auto hub =
+      net.add_host("hub", [&](Loop& loop) { return co::spawn(loop, answer, std::ref(loop)); });
+  net.add_host("node", [&](Loop& loop) { return co::spawn(loop, ask, std::ref(loop)); });
+  net.run_for(2500ms);
+  hub.signal(SIGTERM);
+  net.run_for(2s);
+  EXPECT_EQ(log, "pong@1020 pong@2020 term@2500 ");
+}
+
 }  // namespace
 }  // namespace test

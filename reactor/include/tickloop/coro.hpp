@@ -19,7 +19,11 @@
 #include <tickloop/coro/group.hpp>
 #include <tickloop/coro/job.hpp>
 #include <tickloop/coro/pending.hpp>
+#include <tickloop/coro/readiness.hpp>
 #include <tickloop/coro/serve.hpp>
+#include <tickloop/coro/signals.hpp>
 #include <tickloop/coro/socket.hpp>
 #include <tickloop/coro/sync.hpp>
+#include <tickloop/coro/ticker.hpp>
 #include <tickloop/coro/timing.hpp>
+#include <tickloop/coro/udp_socket.hpp>
