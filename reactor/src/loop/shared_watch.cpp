@@ -60,7 +60,7 @@ void SharedWatches::on_event(Entry& entry, Io ready) {
   if (!poller_.rearm(entry.id, interest)) return dissolve(entry);
   // A watch that leaves the entry leaves this list too, so the entry exists while any is in it.
   for (bool checked = true; SharedWatch* watch = owed.pop_front();) {
-    const Io share = watch->share_of(ready);
+    const Io share = Epoll::share_of(ready, watch->interest_);
     if (!share) continue;
     // The callback before this one may have closed the descriptor.
     if (!std::exchange(checked, false) && !is_current(entry)) return dissolve(entry);
@@ -125,12 +125,6 @@ void SharedWatch::move_to(SharedWatches::Entry* entry) noexcept {
   const int fd = former->fd;
   all_.poller_.remove(former->id);
   all_.entries_.erase(fd);
-}
-
-Io SharedWatch::share_of(Io ready) const noexcept {
-  const Io failures = ready & (Io::error | Io::hangup);
-  const Io wanted = interest_ & (Io::read | Io::write);
-  return failures && interest_ ? failures | wanted : ready & wanted;
 }
 
 void SharedWatch::call(Io ready) {

@@ -81,8 +81,6 @@ class SharedWatch final : public HandleImpl, public ListLink<SharedWatch>, publi
   void on_release() noexcept override;
   /// Null sets it adrift.
   void move_to(SharedWatches::Entry* entry) noexcept;
-  /// What to tell this watch of an event, which is for all those of its entry.
-  [[nodiscard]] Io share_of(Io ready) const noexcept;
   void call(Io ready);
 
   CoreRef core_;

@@ -97,10 +97,15 @@ class Epoll {
     Io ready;
     if ((event.events & EPOLLERR) != 0) ready |= Io::error;
     if ((event.events & EPOLLHUP) != 0) ready |= Io::hangup;
-    // These two can come alone, and a callback that looked only for its own flag would spin.
-    if (ready) return interest ? ready | (interest & (Io::read | Io::write)) : Io::none;
     if ((event.events & EPOLLIN) != 0) ready |= Io::read;
     if ((event.events & EPOLLOUT) != 0) ready |= Io::write;
+    return share_of(ready, interest);
+  }
+  /// The part of `ready` that concerns a watcher with this interest.
+  static Io share_of(Io ready, Io interest) noexcept {
+    // These two can come alone, and a callback that looked only for its own flag would spin.
+    if (const Io failures = ready & (Io::error | Io::hangup))
+      return interest ? failures | (interest & (Io::read | Io::write)) : Io::none;
     return ready & interest;
   }
 
