@@ -51,12 +51,14 @@ void Poller::add_waker(int fd) {
   mark_watched(fd);
 }
 
+void Poller::require_unwatched(int fd) {
+  if (watches(fd) && on_clash_) on_clash_(fd);
+  if (watches(fd)) throw std::logic_error(fmt::format("descriptor {} has a watcher already", fd));
+}
+
 WatchId Poller::add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback) {
   require_own(fd);
-  if (watches(fd)) {
-    if (on_clash_) on_clash_(fd);
-    if (watches(fd)) throw std::logic_error(fmt::format("descriptor {} has a watcher already", fd));
-  }
+  require_unwatched(fd);
   const WatchId id = first_free_;
   if (id == watches_.size()) {
     // The table is part of every idle connection's memory, so it grows by an eighth and not by

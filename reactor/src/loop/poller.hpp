@@ -33,16 +33,14 @@ class Poller {
 
   /// Adds a descriptor whose only job is to end a wait.
   void add_waker(int fd);
-  /// Throws `std::logic_error` if the number has a watch that `on_clash` does not remove.
+  /// These two throw `std::logic_error` if the number has a watch that `on_clash` does not remove.
+  void require_unwatched(int fd);
   WatchId add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback);
   void set(WatchId id, Io interest, Trigger trigger);
   /// This takes the place of `set` for a watch with `Trigger::once`. False if its descriptor has
   /// been closed, whether or not another file has the number now.
   [[nodiscard]] bool rearm(WatchId id, Io interest);
   void remove(WatchId id) noexcept;
-  [[nodiscard]] bool watches(int fd) const noexcept {
-    return Kernel::index_of(fd) < watched_.size() && watched_[Kernel::index_of(fd)];
-  }
   [[nodiscard]] Io interest(WatchId id) const noexcept { return watches_[id].interest; }
   [[nodiscard]] bool watches(int fd) const noexcept {
     return Kernel::index_of(fd) < watched_.size() && watched_[Kernel::index_of(fd)];

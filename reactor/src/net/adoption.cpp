@@ -46,8 +46,7 @@ Stream& adopt_ends(ConnectionSet& set, Ends ends) {
   for (const int fd : {ends.input, ends.output != ends.input ? ends.output : -1}) {
     if (fd == -1) continue;
     access_of(fd);  // One of our own descriptors could take the number of one that is not open.
-    if (set.core().poller().watches(fd))
-      throw std::logic_error(fmt::format("descriptor {} has a watcher already", fd));
+    set.core().poller().require_unwatched(fd);
     name += (name.empty() ? "" : " and ") + name_of_descriptor(fd);
   }
   // A socket's two directions end together, so it needs a socket's way of closing.

@@ -42,7 +42,7 @@ class Reaper final : public ListLink<Reaper> {
   Orphans& orphans_;
   Task on_exit_;
   Child child_;
-  Watcher watcher_;
+  SoleWatcher watcher_;
 };
 
 namespace {

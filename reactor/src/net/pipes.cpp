@@ -9,9 +9,9 @@ Pipes::Pipes(Core& core, PipeEnd in, PipeEnd out, std::string name)
       out_(std::move(out)),
       name_(std::move(name)) {
   if (in_ && in_.is_pollable())
-    in_watcher_ = Watcher(*core.loop(), in_.fd(), Io::none, [this](Io) { on_event(Io::read); });
+    in_watcher_ = SoleWatcher(*core.loop(), in_.fd(), Io::none, [this](Io) { on_event(Io::read); });
   if (!out_ || !out_.is_pollable()) return;
-  out_watcher_ = Watcher(*core.loop(), out_.fd(), Io::none, [this](Io ready) {
+  out_watcher_ = SoleWatcher(*core.loop(), out_.fd(), Io::none, [this](Io ready) {
     if (ready & (Io::error | Io::hangup)) reader_has_gone_ = true;
     on_event(ready & Io::write ? Io::write : Io::read);
   });
@@ -39,12 +39,9 @@ void Pipes::watch(Io interest, bool closing) {
   if (has_no_more_input(closing) || (in_ ? !in_.is_pollable() : reader_has_gone_))
     ready |= Io::read;
   const Io awaited = interest & ~ready;
-  const auto set = [](Watcher& watcher, Io wanted) {
-    if (watcher.interest() != wanted) watcher.set(wanted);
-  };
-  set(in_watcher_, awaited & Io::read);
+  in_watcher_.set(awaited & Io::read);
   const bool awaits_reader = !in_ && (awaited & Io::read);
-  set(out_watcher_, awaited & Io::write ? Io::write : awaits_reader ? Io::error : Io::none);
+  out_watcher_.set(awaited & Io::write ? Io::write : awaits_reader ? Io::error : Io::none);
   // Like a socket, a file gets one read in each turn.
   due_ = interest & ready;
   due_ ? core_.schedule_for_next_turn(*this) : unlink();

@@ -2,8 +2,7 @@
 // direction.
 #pragma once
 
-#include <tickloop/watcher.hpp>
-
+#include "loop/sole_watcher.hpp"
 #include "stream/layer.hpp"
 #include "sys/pipe_end.hpp"
 
@@ -45,8 +44,8 @@ class Pipes final : public Conduit, private ReadyItem {
   IoBuffers& buffers_;
   PipeEnd in_;
   PipeEnd out_;
-  Watcher in_watcher_;
-  Watcher out_watcher_;
+  SoleWatcher in_watcher_;
+  SoleWatcher out_watcher_;
   std::string name_;
   StreamSocket* socket_ = nullptr;
   OutputQueue* queue_ = nullptr;
