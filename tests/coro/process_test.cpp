@@ -37,11 +37,30 @@ TEST_F(CoChildren, NoOrderOfWritingWaitingAndReadingDeadlocks) {
   }
 }
 
+TEST_F(CoChildren, NorDoesWaitingOnceAnotherCoroutineHasStoppedReading) {
+  for (const int way : {0, 1, 2, 3, 4}) {
+    co::run(loop, [&]() -> Async<> {
+      co::Process child(loop, sh("echo ready; head -c 1000000 /dev/zero"), all_piped);
+      const auto greeting = [&]() -> Async<> { co_await child.output().read_line(); };
+      const auto finish = [&]() -> Async<> { co_await child.wait(); };
+      co::Group group = co_await co::open_group();
+      if (way == 0) co_await co::timeout(patience, greeting());
+      if (way == 1) co_await co::all(child.wait(), greeting());
+      if (way == 2) co_await co::all(greeting(), finish());
+      if (way == 3) group.spawn(greeting);
+      if (way == 4) co_await greeting();
+      co_await co::timeout(patience, finish());
+      EXPECT_EQ((co_await read_all(child.output())).size(), 1'000'000U);
+    });
+  }
+}
+
 TEST_F(CoChildren, ASlowReaderHoldsTheChildBackWhileAnotherCoroutineWaitsForIt) {
   co::run(loop, [&]() -> Async<> {
     co::Process child(loop, {"head", "-c", "20000000", "/dev/zero"}, all_piped);
+    const auto read = [&]() -> Async<> { co_await child.output().read_some(); };
     const auto read_once = [&]() -> Async<> {
-      co_await child.output().read_some();
+      co_await co::timeout(patience, read());
       co_await co::sleep(200ms);
     };
     const auto first = co_await co::race(child.wait(), read_once());

@@ -56,7 +56,7 @@ void Fiber::attach_to(Fiber& parent) noexcept {
 
 void Fiber::start_within(Fiber& parent) noexcept {
   attach_to(parent);
-  starting_ = true;
+  starting_ = is_awaited_ = true;
   job_->next_ = this;
 }
 
@@ -64,6 +64,23 @@ void Fiber::detach() noexcept {
   ReadyItem::unlink();
   ListLink<Fiber>::unlink();
   if (job_->next_ == this) job_->next_ = nullptr;
+  while (!marks_.empty()) {
+    FiberMark& mark = *marks_.pop_front();
+    if (is_awaited_) mark.set(*parent_);
+    mark.on_passed();
+  }
+}
+
+void FiberMark::set(Fiber& fiber) noexcept {
+  unlink();
+  fiber.marks_.push_back(*this);
+  fiber_ = &fiber;
+}
+
+bool FiberMark::is_held_up_by(const Fiber& waiting) const noexcept {
+  const Fiber* fiber = &waiting;
+  while (fiber != fiber_ && fiber->is_awaited_) fiber = fiber->parent_;
+  return !linked() || fiber == fiber_;
 }
 
 void Fiber::unwind() noexcept {

@@ -8,9 +8,9 @@ namespace tickloop::co {
 namespace detail {
 
 /// A child that writes to a full pipe waits, so a coroutine that waits for that child in one way
-/// while its output piles up in another would wait for ever. We cannot see that a stream has been
-/// left for later, but we know it if nobody has read it yet, or its last reader is the very fiber
-/// that now waits. Such a stream reads ahead until its next read.
+/// while its output piles up in another would wait for ever. A stream has been left for later if it
+/// has no reader, or if its last reader cannot go on until that wait ends. It then reads ahead
+/// until its next read.
 class ProcessState final : private SocketObserver {
  public:
   using Which = ChildProcess::Which;
@@ -34,7 +34,9 @@ class ProcessState final : private SocketObserver {
     impl_.reset();
     for (Pipe& pipe : pipes_) {
       if (pipe.state.get() != nullptr) pipe.state->observer = nullptr;
-      pipe = {};
+      pipe.socket = {};
+      pipe.state = {};
+      pipe.unlink();
     }
   }
 
@@ -50,13 +52,12 @@ class ProcessState final : private SocketObserver {
   }
 
   [[nodiscard]] bool has_readers() const noexcept {
-    return has_reader(pipes_[Which::output]) || has_reader(pipes_[Which::errors]);
+    return pipes_[Which::output].has_reader() || pipes_[Which::errors].has_reader();
   }
 
   void on_wait(const Fiber& fiber) noexcept override {
     for (const Pipe* pipe : {&pipes_[Which::output], &pipes_[Which::errors]}) {
-      const bool is_left = pipe->last_reader == nullptr || pipe->last_reader == &fiber;
-      if (pipe->state.get() != nullptr && is_left && !has_reader(*pipe))
+      if (pipe->state.get() != nullptr && !pipe->has_reader() && pipe->is_held_up_by(fiber))
         pipe->state->set_reads_ahead(true);
     }
   }
@@ -64,20 +65,29 @@ class ProcessState final : private SocketObserver {
   WaitQueue waiters;
 
  private:
-  struct Pipe {
+  /// The mark is on its last reader.
+  struct Pipe final : FiberMark {
+    [[nodiscard]] bool has_reader() const noexcept {
+      return state.get() != nullptr && state->has_reader();
+    }
+    void on_passed() noexcept override { static_cast<ProcessState*>(state->observer)->wake_all(); }
+
     SocketRef state;
     Socket socket;
-    const Fiber* last_reader = nullptr;  // It is only compared, as the fiber may be gone.
   };
 
-  static bool has_reader(const Pipe& pipe) noexcept {
-    return pipe.state.get() != nullptr && !pipe.state->readers.empty();
-  }
-
-  void on_read(SocketState& socket, const Fiber& fiber) noexcept override {
+  void on_read(SocketState& socket, Fiber& fiber) noexcept override {
     socket.set_reads_ahead(false);
     for (Pipe& pipe : pipes_) {
-      if (pipe.state.get() == &socket) pipe.last_reader = &fiber;
+      if (pipe.state.get() == &socket) pipe.set(fiber);
+    }
+  }
+
+  /// Whoever still has to wait calls `on_wait` again.
+  void wake_all() noexcept {
+    waiters.release_all();
+    for (const Pipe& pipe : pipes_) {
+      if (pipe.state.get() != nullptr) pipe.state->wake_everyone();
     }
   }
 

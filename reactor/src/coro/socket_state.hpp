@@ -21,7 +21,7 @@ struct StartFailed : std::system_error {
 /// Hears what the coroutines do with a socket that is one of several to the same peer.
 class SocketObserver {
  public:
-  virtual void on_read(SocketState& socket, const Fiber& fiber) noexcept = 0;
+  virtual void on_read(SocketState& socket, Fiber& fiber) noexcept = 0;
   /// An operation has to wait, and has joined its queue.
   virtual void on_wait(const Fiber& fiber) noexcept = 0;
 
@@ -77,6 +77,11 @@ class SocketState final : public SocketQueues, public Duty, private StreamEvents
   bool has_closed();
   /// While this is set, input is taken in up to `max_input` although nobody reads it.
   void set_reads_ahead(bool ahead) noexcept;
+  /// Whether a read is waiting, and not only because the program has paused the connection.
+  [[nodiscard]] bool has_reader() const noexcept {
+    return !readers.empty() && (stream_ == nullptr || holding_back_ || !stream_->state().paused());
+  }
+  void wake_everyone() noexcept;
   /// Joins the queue, for an operation that must wait.
   std::nullopt_t wait(Place& place, Fiber& fiber) const noexcept {
     place.wait(fiber);
@@ -107,7 +112,6 @@ class SocketState final : public SocketQueues, public Duty, private StreamEvents
   void set_grip(Grip grip) noexcept { Usage::set_grip(hold_, grip); }
 
   SocketRef detach(CloseReason reason, std::error_code error) noexcept;
-  void wake_everyone() noexcept;
   [[nodiscard]] bool has_input() const noexcept {
     return stream_ != nullptr ? stream_->has_input() : !last_input_.empty();
   }

@@ -88,6 +88,24 @@ class Errand : public ListLink<Errand> {
   const Duty* reading_ = nullptr;
 };
 
+/// Remembers which fiber last did something. When that ends, the mark passes to the fiber that was
+/// awaiting it, if there is one.
+class FiberMark : public ListLink<FiberMark> {
+ public:
+  void set(Fiber& fiber) noexcept;
+  /// Whether the mark is on no fiber, on `waiting`, or on one that is awaiting that.
+  [[nodiscard]] bool is_held_up_by(const Fiber& waiting) const noexcept;
+
+ protected:
+  ~FiberMark() = default;
+
+ private:
+  friend Fiber;
+  virtual void on_passed() noexcept = 0;
+
+  const Fiber* fiber_ = nullptr;
+};
+
 /// The part of a coroutine's promise that does not depend on its result.
 struct Frame : Cached {
   /// Destroys the frame, and with it this object.
@@ -167,6 +185,7 @@ class Fiber : private tickloop::detail::ReadyItem, public ListLink<Fiber> {
 
  private:
   friend Errand;
+  friend FiberMark;
   friend GroupState;
   friend JobState;
 
@@ -187,10 +206,12 @@ class Fiber : private tickloop::detail::ReadyItem, public ListLink<Fiber> {
   JobState* job_ = nullptr;
   Fiber* parent_ = nullptr;
   IntrusiveList<Fiber> children_;  // The newest is first.
+  IntrusiveList<FiberMark> marks_;
   Frame* top_ = nullptr;
   Suspension* waiting_for_ = nullptr;
   bool resume_at_once_ = false;  // The top frame has changed, by a call or a return.
   bool starting_ = false;        // The parent is polled again once this fiber first suspends.
+  bool is_awaited_ = false;      // It is a part of the operation that its parent waits for.
   bool is_local_group_ = false;  // It is a variable in one of the parent's frames.
 };
 
