@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <tickloop/coro/process.hpp>
-#include <tickloop/coro/signals.hpp>
 
 #include "common/program.hpp"
 
@@ -14,12 +13,15 @@ struct Settings {
   std::vector<std::string> command;
   std::size_t restarts = 3;
   Duration timeout{};
+  bool under_nohup = false;
 };
 
-/// One run of the command. Destroying it ends the command's whole group.
-struct Run {
+struct State {
+  co::Socket output;
+  co::Socket errors;
   co::Process child;
-  co::Event heard{};
+  co::Event stopping;
+  co::Event heard;
   int writing = 0;  // While our own reader holds us up, the silence is not the command's.
 };
 
@@ -27,61 +29,82 @@ co::Async<std::optional<std::string>> next_bytes(co::Socket& from) {
   try {
     co_return co_await from.read_some();
   } catch (const co::SocketError&) {
-    co_return std::nullopt;  // The command has ended, and something that it started would not stop.
+    co_return std::nullopt;  // The command's status says that its output was cut.
   }
 }
 
-co::Async<> pass_on(Run& run, co::Socket& from, co::Socket& to) {
+co::Async<> pass_on(State& state, co::Socket& from, co::Socket& to) {
   while (const auto bytes = co_await next_bytes(from)) {
-    ++run.writing;
+    ++state.writing;
     co_await to.write(*bytes);
-    --run.writing;
-    run.heard.set();
+    --state.writing;
+    state.heard.set();
   }
 }
 
-co::Async<> end_if_silent(Run& run, Duration timeout, co::Socket& errors) {
-  for (bool alive = true; alive; run.heard.reset())
-    alive = co_await co::within(timeout, run.heard.wait()) || run.writing > 0;
-  if (run.child.signal(SIGKILL))
-    errors.send(fmt::format("supervisor: silent for {}\n", example::format_duration(timeout)));
-  co_await co::sleep(Duration::max());
+co::Async<> kill_if_silent(State& state, Duration timeout) {
+  for (bool alive = true; alive; state.heard.reset())
+    alive = co_await co::within(timeout, state.heard.wait()) || state.writing > 0;
+  if (state.child.signal(SIGKILL))
+    state.errors.send(
+        fmt::format("supervisor: silent for {}\n", example::format_duration(timeout)));
 }
 
-co::Async<> pass_signals_on(Run& run, co::Signals& signals, bool& stopping) {
+co::Async<ExitStatus> run_once(State& state, const Settings& settings) {
+  Loop& loop = co_await co::this_loop();
+  state.child = co::Process(loop, settings.command,
+                            {.output = Stdio::pipe, .errors = Stdio::pipe, .own_group = true});
+  co::Group watchdog = co_await co::open_group();
+  if (settings.timeout > 0s) watchdog.spawn(kill_if_silent, std::ref(state), settings.timeout);
+  co_await co::all(pass_on(state, state.child.output(), state.output),
+                   pass_on(state, state.child.errors(), state.errors));
+  co_return co_await state.child.wait();
+}
+
+/// The command has a group of its own, so a terminal's signals reach it only through us.
+co::Async<> pass_signals_on(State& state, co::Signals& signals, bool under_nohup) {
   while (const int number = co_await signals.wait()) {
-    stopping = true;
-    run.child.signal(number);
+    if (number == SIGHUP && under_nohup) continue;
+    state.stopping.set();
+    state.child.signal(number);
+    state.child.signal(SIGCONT);
   }
+}
+
+/// Once we are told to stop, a reader that is stuck must not keep us.
+co::Async<> limit_the_end(State& state) {
+  co_await state.stopping.wait();
+  co_await state.child.wait();
+  co_await co::sleep(2s);
+  state.output.abort();
+  state.errors.abort();
 }
 
 co::Async<int> supervise(const Settings& settings) {
   Loop& loop = co_await co::this_loop();
-  co::Socket output = co_await co::adopt(STDOUT_FILENO);
-  co::Socket errors = co_await co::adopt(STDERR_FILENO);
-  // The command has a group of its own, so a terminal's signals reach it only through us.
+  State state;
+  state.output = co_await co::adopt(STDOUT_FILENO);
+  state.errors = co_await co::adopt(STDERR_FILENO);
   co::Signals signals(loop, SIGTERM, SIGINT, SIGHUP, SIGQUIT);
-  const Duration timeout = settings.timeout > 0s ? settings.timeout : Duration::max();
+  co::Group helpers = co_await co::open_group();
+  helpers.spawn(pass_signals_on, std::ref(state), std::ref(signals), settings.under_nohup);
+  helpers.spawn(limit_the_end, std::ref(state));
+
   ExitStatus status;
   Duration delay = 100ms;
   for (std::size_t left = settings.restarts;; --left) {
     const TimePoint began = loop.now();
-    bool stopping = false;
-    Run run{co::Process(loop, settings.command,
-                        {.output = Stdio::pipe, .errors = Stdio::pipe, .own_group = true})};
-    co_await co::race(co::all(pass_on(run, run.child.output(), output),
-                              pass_on(run, run.child.errors(), errors), run.child.wait()),
-                      end_if_silent(run, timeout, errors), pass_signals_on(run, signals, stopping));
-    status = co_await run.child.wait();
-    if (status.success() || stopping || left == 0) break;
-
+    status = co_await run_once(state, settings);
+    const bool told_to_stop = co_await co::within(0s, state.stopping.wait());
+    const bool again = !status.success() && left > 0 && !told_to_stop;
+    if (again || status.output_cut)
+      state.errors.send(fmt::format("supervisor: {}{}\n", status, again ? "; starting again" : ""));
     if (loop.now() - began > 1min) delay = 100ms;
-    errors.send(fmt::format("supervisor: {}; starting again in {}\n", status,
-                            example::format_duration(delay)));
-    if (const auto signal = co_await co::within(delay, signals.wait())) break;
+    if (!again) break;
+    if (co_await co::within(delay, state.stopping.wait())) break;
     delay = std::min<Duration>(2 * delay, 30s);
   }
-  co_await output.flush();
+  co_await co::all(state.output.flush(), state.errors.flush());
   co_return status.code;
 }
 
@@ -94,6 +117,7 @@ int main(int argc, char** argv) try {
                     "a program and its arguments, after the options and --");
   if (!flags.parse(argc, argv)) return 0;
 
+  settings.under_nohup = std::signal(SIGHUP, SIG_IGN) == SIG_IGN;
   std::signal(SIGCHLD, SIG_DFL);  // Whoever started us may have ignored it.
   Loop loop;
   return co::run(loop, supervise, settings);

@@ -60,9 +60,28 @@ TEST(Supervisor, PassesSigtermOnAndStartsNothingAfterIt) {
   EXPECT_EQ(running.out.received, "up\nbye\n");
 
   Process waiting = supervise({"--restarts", "1000"}, "exit 4");
-  ASSERT_TRUE(waiting.err.read_until([&] { return !!contains(waiting.err.received, "400"); }));
+  ASSERT_TRUE(
+      waiting.err.read_until([&] { return std::ranges::count(waiting.err.received, '\n') >= 3; }));
   const int status = waiting.finish(SIGTERM);
   EXPECT_TRUE(status == 4 || status == 128 + SIGTERM) << status;  // A run may just have begun.
+}
+
+TEST(Supervisor, SigtermEndsItEvenIfItsReaderIsStuckOrTheCommandIsStopped) {
+  Process stuck = supervise({}, "echo up >&2; yes");
+  Process stopped = supervise({}, "echo up >&2; kill -STOP $$");
+  for (Process* each : {&stuck, &stopped}) {
+    ASSERT_TRUE(each->err.read_until("up\n"));
+    std::this_thread::sleep_for(100ms);
+    each->signal(SIGTERM);
+  }
+  EXPECT_EQ(stopped.finish(), 128 + SIGTERM);
+  EXPECT_TRUE(stuck.err.read_until([&] { return stuck.err.ended; }));
+}
+
+TEST(Supervisor, OutlivesAHangUpUnderNohup) {
+  Process kept(after_shell("trap '' HUP", {"supervisor", "--", "sh", "-c", "echo up; sleep 0.3"}));
+  ASSERT_TRUE(kept.out.read_until("up\n"));
+  EXPECT_EQ(kept.finish(SIGHUP), 0);
 }
 
 TEST(Supervisor, SaysWhyItCannotStartOrCannotWrite) {
