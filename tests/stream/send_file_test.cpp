@@ -12,7 +12,8 @@ using SendFile = ServerTest;
 TEST_F(SendFile, PartsOfAnySizeKeepTheirPlaceAmongOtherOutput) {
   const std::string data = pattern(2 * megabyte);
   const Fd file = file_with(data);
-  for_each_seed(8, [&](Random& random) {
+  Random random(1);
+  for (int round = 0; round < 8; ++round) {
     start({}, {.gather = random.one_in(2)});
     Peer peer = connect();
     std::string expected;
@@ -35,7 +36,7 @@ TEST_F(SendFile, PartsOfAnySizeKeepTheirPlaceAmongOtherOutput) {
     EXPECT_TRUE(peer.received == expected);
     EXPECT_EQ(peer.error, 0);
     server = {};
-  });
+  }
   EXPECT_EQ(::lseek(file, 0, SEEK_CUR), 0);
 }
 

@@ -8,7 +8,7 @@
 #include "net/adoption.hpp"
 #include "net/session_set.hpp"
 #include "sys/errors.hpp"
-#include "sys/pipe_end.hpp"
+#include "sys/socket.hpp"
 
 namespace tickloop {
 
@@ -54,7 +54,7 @@ class ServerImpl final : public SessionSet, private Acceptor::Owner, private Rea
 
   Connection& adopt(int fd) {
     check_adoption(fd);
-    if (!is_one_socket(fd, fd)) return adopt(Ends::of(fd));
+    if (!is_socket(fd)) return adopt(Ends::of(fd));
     // A socket on standard input is a caller, as from inetd. One on standard output is often a log.
     if (is_standard(fd)) return adopt(fd == STDIN_FILENO ? Ends{fd, fd} : Ends::of(fd));
     Stream& stream = adopt_socket(*this, fd);

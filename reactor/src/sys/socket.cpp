@@ -92,6 +92,12 @@ std::string name_of_descriptor(int fd) {
   return is_standard(fd) ? names[static_cast<std::size_t>(fd)] : fmt::format("descriptor {}", fd);
 }
 
+bool is_socket(int fd) noexcept {
+  int type = 0;
+  socklen_t size = sizeof(type);
+  return os::getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &size) == 0;
+}
+
 void require_stream_socket(int fd, std::string_view call) {
   if (get_option(fd, SO_TYPE) != SOCK_STREAM)
     throw system_failure(EPROTOTYPE, call, name_of_descriptor(fd));

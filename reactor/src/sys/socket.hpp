@@ -83,6 +83,7 @@ void set_reset_on_close(int fd, bool reset) noexcept;
 constexpr bool is_standard(int fd) noexcept { return fd >= 0 && fd <= STDERR_FILENO; }
 /// Such as "standard input" or "descriptor 5".
 std::string name_of_descriptor(int fd);
+[[nodiscard]] bool is_socket(int fd) noexcept;
 void require_stream_socket(int fd, std::string_view call);
 void require_listener(int fd, std::string_view call);
 /// Makes it non-blocking, and closed on exec, as ours are.
