@@ -25,16 +25,8 @@ struct State {
   int writing = 0;  // While our own reader holds us up, the silence is not the command's.
 };
 
-co::Async<std::optional<std::string>> next_bytes(co::Socket& from) {
-  try {
-    co_return co_await from.read_some();
-  } catch (const co::SocketError&) {
-    co_return std::nullopt;  // The command's status says that its output was cut.
-  }
-}
-
 co::Async<> pass_on(State& state, co::Socket& from, co::Socket& to) {
-  while (const auto bytes = co_await next_bytes(from)) {
+  while (const auto bytes = co_await from.read_some()) {
     ++state.writing;
     co_await to.write(*bytes);
     --state.writing;
@@ -96,7 +88,7 @@ co::Async<int> supervise(const Settings& settings) {
     const TimePoint began = loop.now();
     status = co_await run_once(state, settings);
     const bool told_to_stop = co_await co::within(0s, state.stopping.wait());
-    const bool again = !status.success() && left > 0 && !told_to_stop;
+    const bool again = status.code != 0 && left > 0 && !told_to_stop;
     if (again || status.output_cut)
       state.errors.send(fmt::format("supervisor: {}{}\n", status, again ? "; starting again" : ""));
     if (loop.now() - began > 1min) delay = 100ms;

@@ -99,7 +99,7 @@ TEST_F(CoChildren, ADaemonThatIsLeftBehindEndsNeitherInAHangNorInAnError) {
                       {.output = Stdio::pipe, .own_group = true});
     EXPECT_EQ(co_await read_all(child.output()), "started");
     const ExitStatus status = co_await child.wait();
-    EXPECT_TRUE(status.success() && status.output_cut);
+    EXPECT_TRUE(status.code == 0 && status.output_cut);
   });
 }
 
@@ -126,6 +126,19 @@ TEST_F(CoChildren, ACommandThatCannotStartEndsOnlyItsSession) {
   const Peer peer(server.address());
   EXPECT_TRUE(run_until(loop, [&] { return !reported.empty(); }));
   EXPECT_TRUE(contains(reported, "no-such-program"));
+}
+
+TEST_F(CoChildren, ASessionThatAChildsStreamEndsIsReported) {
+  std::string reported;
+  loop.on_error([&](const std::system_error& error) { reported = error.what(); });
+  const Server server = co::serve(loop, "0", [&](co::Socket) -> Async<> {
+    co::Process child(loop, {"true"}, all_piped);
+    co_await child.wait();
+    co_await child.input().write("too late");
+  });
+  const Peer peer(server.address());
+  EXPECT_TRUE(run_until(loop, [&] { return !reported.empty(); }));
+  EXPECT_TRUE(contains(reported, "the input of \"true\""));
 }
 
 using CoAdoption = WithChildren;

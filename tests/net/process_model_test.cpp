@@ -25,7 +25,7 @@ class RoundTrip {
                       .on_exit =
                           [this](ExitStatus status) {
                             EXPECT_TRUE(status.success() || disturbed_) << to_string(status);
-                            end(status.success() && !status.output_cut && finished_);
+                            end(status.success() && finished_);
                             EXPECT_FALSE(status.success() && !finished_)
                                 << "a cut input ended cleanly";
                           }},

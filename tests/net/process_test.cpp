@@ -236,13 +236,11 @@ TEST_F(Children, AGrandchildThatHoldsThePipeDelaysTheExitOnlyBriefly) {
   ::kill(daemon, SIGKILL);
 }
 
-TEST_F(Children, AGrandchildMayFinishTheOutputButOneThatNeverStopsIsReported) {
+TEST_F(Children, AGrandchildMayFinishTheOutputButOneThatNeverStopsIsCutAndIsNoSuccess) {
   EXPECT_EQ(output_of(sh("(sleep 0.05; echo late) &")), "late\n");
-  std::string reported;
-  loop.on_error([&](const std::system_error& error) { reported = error.what(); });
   start(sh("while echo tick; do sleep 0.05; done 2>/dev/null &"));
   EXPECT_TRUE(finish().output_cut);
-  EXPECT_TRUE(contains(reported, "the output of \"sh\""));
+  EXPECT_FALSE(status->success());
 }
 
 TEST_F(Children, AGroupOfItsOwnIsSignalledAndEndsTogether) {

@@ -57,7 +57,8 @@ struct ExitStatus {
   /// started still held it a second after the exit.
   bool output_cut = false;
 
-  [[nodiscard]] constexpr bool success() const noexcept { return code == 0; }
+  /// Whether it exited with zero, and its output is whole.
+  [[nodiscard]] constexpr bool success() const noexcept { return code == 0 && !output_cut; }
 };
 
 /// Such as "exit code 3" or "signal 9". Any thread. Throws `std::bad_alloc`.

@@ -82,7 +82,7 @@ class Connector final : public SocketOwner {
 
 Connect::Outcome Connect::poll(Fiber& fiber) {
   if (addresses_.empty()) throw std::invalid_argument("connect_any: there is no address");
-  if (error_) throw ConnectFailed(CloseReason::error, *error_);
+  if (error_) throw OwnSocketError({CloseReason::error, *error_});
   if (!socket_ && connector_ == nullptr) connector_ = new Connector(*this, fiber);
   return std::move(socket_);
 }

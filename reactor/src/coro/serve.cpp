@@ -32,7 +32,7 @@ class SessionJob final : public JobState, private Session {
     const Finally done([this] { leave(); });
     try {
       if (failure) std::rethrow_exception(failure);
-    } catch (const ConnectFailed& error) {
+    } catch (const OwnSocketError& error) {
       report(error);
     } catch (const StartFailed& error) {
       report(error);

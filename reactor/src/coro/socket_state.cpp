@@ -132,10 +132,15 @@ SocketError SocketState::failure() const {
   return {reason, std::system_error(code, fmt::format("{}: {}", name(), reason))};
 }
 
+void SocketState::throw_failure() const {
+  if (observer != nullptr) throw OwnSocketError(failure());
+  throw failure();
+}
+
 bool SocketState::try_read(InputParser& parser) {
-  if (input_was_cut_) throw failure();
+  if (input_was_cut_) throw_failure();
   if (stream_ != nullptr && stream_->state().discards_input()) {
-    if (stream_->state().broken() || !is_clean(stream_->state().reason())) throw failure();
+    if (stream_->state().broken() || !is_clean(stream_->state().reason())) throw_failure();
     return true;
   }
   std::optional<HandleImpl::KeepAlive> keep_alive;
@@ -154,7 +159,7 @@ bool SocketState::try_read(InputParser& parser) {
   if (!has_message && left.too_long) {
     reason_ = CloseReason::input_overflow;
     if (stream_ != nullptr) stream_->end_with(reason_);
-    throw failure();
+    throw_failure();
   }
   if (holding_back_ && stream_ != nullptr && !(has_message && has_input())) {
     holding_back_ = false;
@@ -162,7 +167,7 @@ bool SocketState::try_read(InputParser& parser) {
   }
   if (has_message) return true;
   if (!input_ended_ && stream_ != nullptr) return false;
-  if (!input_ended_ && !is_clean(reason_)) throw failure();
+  if (!input_ended_ && !is_clean(reason_)) throw_failure();
   if (!has_input()) return true;
   throw SocketError(
       CloseReason::peer_closed,
@@ -171,11 +176,11 @@ bool SocketState::try_read(InputParser& parser) {
 }
 
 void SocketState::write(std::string_view bytes) {
-  if (stream_ == nullptr || !stream_->send(bytes)) throw failure();
+  if (stream_ == nullptr || !stream_->send(bytes)) throw_failure();
 }
 
 bool SocketState::try_take_heartbeat() {
-  if (stream_ == nullptr || stream_->closing()) throw failure();
+  if (stream_ == nullptr || stream_->closing()) throw_failure();
   uses_heartbeats_ = true;
   if (!std::exchange(heartbeat_due_, false)) return false;
   stream_->count_sends_as_heartbeat();
@@ -184,7 +189,7 @@ bool SocketState::try_take_heartbeat() {
 
 bool SocketState::has_input_ended() {
   if (input_ended_) return true;
-  if (stream_ == nullptr || stream_->closing()) throw failure();
+  if (stream_ == nullptr || stream_->closing()) throw_failure();
   return false;
 }
 
@@ -193,7 +198,7 @@ bool SocketState::has_closed() {
   const bool has_failed = stream_ == nullptr
                               ? !is_clean(reason_)
                               : stream_->state().broken() || !is_clean(stream_->state().reason());
-  if (has_failed) throw failure();
+  if (has_failed) throw_failure();
   return stream_ == nullptr;
 }
 
@@ -208,7 +213,7 @@ bool SocketState::try_close() {
     return false;
   }
   last_input_ = {};
-  if (!is_clean(reason_)) throw failure();
+  if (!is_clean(reason_)) throw_failure();
   return true;
 }
 

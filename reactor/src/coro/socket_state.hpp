@@ -9,10 +9,10 @@ namespace tickloop::co::detail {
 
 using namespace tickloop::detail;
 
-/// A session's failure to connect or to start a child is no fault of its peer's, so `serve` must be
-/// able to tell these two.
-struct ConnectFailed : SocketError {
-  using SocketError::SocketError;
+/// A failure to connect, to start a child or to use its streams is no fault of a session's peer, so
+/// `serve` must be able to tell these two.
+struct OwnSocketError : SocketError {
+  explicit OwnSocketError(const SocketError& cause) noexcept : SocketError(cause) {}
 };
 struct StartFailed : std::system_error {
   explicit StartFailed(const std::system_error& cause) noexcept : std::system_error(cause) {}
@@ -116,6 +116,7 @@ class SocketState final : public SocketQueues, public Duty, private StreamEvents
     return stream_ != nullptr ? stream_->has_input() : !last_input_.empty();
   }
   [[nodiscard]] SocketError failure() const;
+  [[noreturn]] void throw_failure() const;
   [[nodiscard]] std::string name() const { return name_ ? *name_ : to_string(peer_); }
 
   Stream* stream_;

@@ -159,9 +159,6 @@ void ChildProcess::on_stream_closed(const Connection& connection, CloseReason re
 void ChildProcess::on_child_exit() noexcept {
   const Child::End end = reaper_->child().end().value_or(Child::End());
   exited_ = {end.signal ? 128 + *end.signal : end.code.value_or(-1), end.signal.value_or(0)};
-  for (Pipe* pipe : {&pipes_[output], &pipes_[errors]}) {
-    if (pipe->stream != nullptr) pipe->from_child = pipe->conduit->arrived();
-  }
   core().schedule(*this);
 }
 
@@ -196,10 +193,8 @@ void ChildProcess::finish() noexcept {
   finished_ = exited_;
   for (const Pipe& pipe : {pipes_[output], pipes_[errors]}) {
     if (pipe.stream == nullptr || !pipe.conduit->is_held_open()) continue;
-    // All that the child wrote is delivered. If only that has come, as when it has left a daemon
-    // behind, the stream is whole as far as we can tell.
     finished_->output_cut = true;
-    pipe.conduit->stop_reading(pipe.conduit->arrived() > pipe.from_child ? ETIMEDOUT : 0);
+    pipe.conduit->stop_reading();  // All that the child itself wrote is in the pipe by now.
     pipe.stream->settle_later();
   }
   reaper_->child().reap();

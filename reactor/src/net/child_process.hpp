@@ -43,7 +43,6 @@ class ChildProcess final : public ConnectionSet, private ReadyItem, private Fork
   struct Pipe {
     Stream* stream = nullptr;
     Pipes* conduit = nullptr;
-    std::uint64_t from_child = 0;  // How much had been written to it when the child exited.
   };
 
   Handlers stream_handlers();

@@ -31,7 +31,7 @@ void Pipes::start(StreamSocket& socket, OutputQueue& queue, std::string_view /*e
 /// from a pipe only while output is waiting, as the writer may not read until it has been heard.
 bool Pipes::has_no_more_input(bool closing) const noexcept {
   if (!in_) return closing || !out_;
-  return received_ == last_byte_ || (closing && (queue_->empty() || !in_.has_writer()));
+  return input_left_ == 0U || (closing && (queue_->empty() || !in_.has_writer()));
 }
 
 void Pipes::watch(Io interest, bool closing) {
@@ -49,24 +49,21 @@ void Pipes::watch(Io interest, bool closing) {
 
 Received Pipes::read(bool wanted) noexcept {
   if (const int error = socket_->use(); error != 0) return {.error = error};
-  if (has_no_more_input(!wanted)) return {.ended = last_error_ == 0, .error = last_error_};
+  if (has_no_more_input(!wanted)) return {.ended = true};
   if (!in_) {
     if (!reader_has_gone_) return {};
     const bool lost_output = !queue_->empty() || (out_.is_pipe() && out_.unread() > 0);
     return {.ended = !lost_output, .error = lost_output ? EPIPE : 0};
   }
-  const std::uint64_t allowed = last_byte_ ? *last_byte_ - received_ : IoBuffers::read_size;
-  const auto most =
-      static_cast<std::size_t>(std::min<std::uint64_t>(allowed, IoBuffers::read_size));
+  const std::size_t most = std::min(input_left_.value_or(SIZE_MAX), IoBuffers::read_size);
   const Transfer got = in_.read({buffers_.received.data(), most});
-  received_ += got.bytes;
+  // Another reader may have taken what we counted on.
+  if (input_left_) input_left_ = got.would_block ? 0 : *input_left_ - got.bytes;
   return received_by(got, buffers_);
 }
 
-void Pipes::stop_reading(int error) noexcept {
-  if (last_byte_ || !in_) return;
-  last_byte_ = in_.is_pollable() ? arrived() : received_;
-  last_error_ = error;
+void Pipes::stop_reading() noexcept {
+  if (in_ && !input_left_) input_left_ = in_.is_pollable() ? in_.unread() : 0;
 }
 
 Written Pipes::write(std::string_view extra) noexcept {
@@ -87,7 +84,7 @@ Written Pipes::write(std::string_view extra) noexcept {
     total.to_kernel += sent.bytes;
   }
   // The input does not fail with the output as a socket's does, and it may have no end.
-  if (total.error != 0) stop_reading(0);
+  if (total.error != 0) stop_reading();
   total.of_extra = offered - extra.size();
   total.blocked = has_more();
   return total;

@@ -17,11 +17,8 @@ class Pipes final : public Conduit, private ReadyItem {
   [[nodiscard]] const std::string& name() const noexcept override { return name_; }
   /// Whether the input still has a writer.
   [[nodiscard]] bool is_held_open() const noexcept { return !in_.is_hung_up(); }
-  /// How many bytes have been written to the input, whether or not we have read them.
-  [[nodiscard]] std::uint64_t arrived() const noexcept { return received_ + in_.unread(); }
-  /// Ends the input after the bytes that are waiting now, with `error` unless that is zero. The
-  /// stream must then be touched.
-  void stop_reading(int error) noexcept;
+  /// Ends the input after the bytes that are waiting now. The stream must then be settled.
+  void stop_reading() noexcept;
 
  private:
   StreamSocket lend_descriptor() noexcept override;
@@ -49,10 +46,8 @@ class Pipes final : public Conduit, private ReadyItem {
   std::string name_;
   StreamSocket* socket_ = nullptr;
   OutputQueue* queue_ = nullptr;
-  std::uint64_t received_ = 0;
-  std::optional<std::uint64_t> last_byte_;  // The input is to end once `received_` is this.
-  int last_error_ = 0;
-  Io due_;  // What we are in the ready queue for.
+  std::optional<std::size_t> input_left_;  // It is set once we are to stop reading.
+  Io due_;                                 // What we are in the ready queue for.
   bool reader_has_gone_ = false;
 };
 

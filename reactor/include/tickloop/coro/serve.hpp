@@ -51,7 +51,7 @@ ConnectionOptions for_coroutines(ConnectionOptions options) noexcept;
 /// waits for is the next request. The end of the grace cancels it, and so does destroying the
 /// server. By default `gather` is on, and `pause_when_full` is off, since `write` waits. `on_error`
 /// is called when an accept or a TLS handshake fails, or a session does not catch the failure of
-/// its `connect`, of starting a `Process` or of an allocation. Throws what `Server`'s constructor
+/// its `connect`, of a `Process` or of an allocation. Throws what `Server`'s constructor
 /// does.
 template <class F>
 [[nodiscard]] Server serve(Loop& loop, const Address& address, F session,
