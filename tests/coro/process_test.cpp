@@ -55,6 +55,23 @@ TEST_F(CoChildren, NorDoesWaitingOnceAnotherCoroutineHasStoppedReading) {
   }
 }
 
+TEST_F(CoChildren, NorDoesJoiningAGroupThatFeedsIt) {
+  for (const Duration delay : {0ms, 50ms}) {
+    co::run(loop, [&]() -> Async<> {
+      co::Process child(loop, sh("echo ready; cat"), all_piped);
+      co_await child.output().read_line();
+      co::Group group = co_await co::open_group();
+      group.spawn([&]() -> Async<> {
+        co_await child.input().write(pattern(2 * megabyte));
+        co_await child.input().close();
+      });
+      co_await co::sleep(delay);
+      co_await co::timeout(patience, group.join());
+      EXPECT_EQ((co_await read_all(child.output())).size(), 2 * megabyte);
+    });
+  }
+}
+
 TEST_F(CoChildren, ASlowReaderHoldsTheChildBackWhileAnotherCoroutineWaitsForIt) {
   co::run(loop, [&]() -> Async<> {
     co::Process child(loop, {"head", "-c", "20000000", "/dev/zero"}, all_piped);

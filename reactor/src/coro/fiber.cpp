@@ -67,7 +67,7 @@ void Fiber::detach() noexcept {
   while (!marks_.empty()) {
     FiberMark& mark = *marks_.pop_front();
     if (is_awaited_) mark.set(*parent_);
-    mark.on_passed();
+    mark.on_changed();
   }
 }
 
@@ -78,9 +78,20 @@ void FiberMark::set(Fiber& fiber) noexcept {
 }
 
 bool FiberMark::is_held_up_by(const Fiber& waiting) const noexcept {
+  // A child that joins its own group, which it must not, would make this a circle.
   const Fiber* fiber = &waiting;
-  while (fiber != fiber_ && fiber->is_awaited_) fiber = fiber->parent_;
+  for (int steps = 0; steps < 1000 && fiber != nullptr && fiber != fiber_; ++steps) {
+    const Fiber* parent = fiber->parent_;
+    fiber = fiber->is_awaited_ || parent == nullptr ? parent : parent->joiner();
+  }
   return !linked() || fiber == fiber_;
+}
+
+void Fiber::note_join() const noexcept {
+  for (const Fiber* fiber = this; fiber != nullptr;
+       fiber = fiber->is_awaited_ ? fiber->parent_ : nullptr) {
+    for (FiberMark& each : fiber->marks_) each.on_changed();
+  }
 }
 
 void Fiber::unwind() noexcept {

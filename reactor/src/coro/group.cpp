@@ -44,7 +44,13 @@ Fiber* GroupState::on_child_ended(const std::exception_ptr& failure) noexcept {
 }
 
 void GroupState::wake_joiners() const noexcept {
-  for (const Join& join : joiners_) join.fiber_->wake();
+  for (const Join& join : joiners_) {
+    if (join.fiber_ != nullptr) join.fiber_->wake();
+  }
+}
+
+const Fiber* GroupState::joiner() const noexcept {
+  return joiners_.empty() ? nullptr : joiners_.first()->fiber_;
 }
 
 void GroupChild::launch(GroupState& group) noexcept {
@@ -69,8 +75,7 @@ Join::Outcome Join::poll(Fiber& fiber) noexcept {
   const bool ready = group_ == nullptr || !group_->has_children();
   paused_ = ready && fiber.must_pause();
   if (ready && !paused_) return std::monostate();
-  fiber_ = &fiber;
-  if (group_ != nullptr && !linked()) group_->joiners_.push_back(*this);
+  if (std::exchange(fiber_, &fiber) == nullptr) fiber.note_join();
   return std::nullopt;
 }
 

@@ -70,7 +70,7 @@ class ProcessState final : private SocketObserver {
     [[nodiscard]] bool has_reader() const noexcept {
       return state.get() != nullptr && state->has_reader();
     }
-    void on_passed() noexcept override { static_cast<ProcessState*>(state->observer)->wake_all(); }
+    void on_changed() noexcept override { static_cast<ProcessState*>(state->observer)->wake_all(); }
 
     SocketRef state;
     Socket socket;

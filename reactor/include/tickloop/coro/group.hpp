@@ -33,6 +33,7 @@ class GroupState final : public Fiber {
   void begin() noexcept override {}
   Fiber* on_finished() noexcept override { return nullptr; }
   void on_unwound() noexcept override { open_ = false; }
+  [[nodiscard]] const Fiber* joiner() const noexcept override;
 
   [[nodiscard]] bool has_children() const noexcept { return !children_.empty(); }
   void cancel_children() noexcept;
@@ -60,8 +61,11 @@ class GroupChild : public OwningFiber {
 
 class [[nodiscard]] Join final : public Operation<void>, public ListLink<Join> {
  public:
-  explicit Join(GroupState& group) noexcept : group_(&group) {}
-  Join(Join&& other) noexcept : group_(other.group_) {}
+  /// It is in the group's list from the start, since the group may end before its first poll.
+  explicit Join(GroupState* group) noexcept : group_(group) {
+    if (group_ != nullptr) group_->joiners_.push_back(*this);
+  }
+  Join(Join&& other) noexcept : Join(other.group_) { other.unlink(); }
 
   Outcome poll(Fiber& fiber) noexcept;
   void stop() noexcept { unlink(); }
@@ -105,7 +109,7 @@ class Group {
         ->launch(state_);
   }
   /// Waits until no child is left, so a child must not call it. Cancelling it leaves them running.
-  auto join() noexcept { return detail::Join(state_); }
+  auto join() noexcept { return detail::Join(&state_); }
 
  private:
   template <class Op>

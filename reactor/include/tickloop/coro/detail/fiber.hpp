@@ -93,7 +93,7 @@ class Errand : public ListLink<Errand> {
 class FiberMark : public ListLink<FiberMark> {
  public:
   void set(Fiber& fiber) noexcept;
-  /// Whether the mark is on no fiber, on `waiting`, or on one that is awaiting that.
+  /// Whether the mark is on no fiber, on `waiting`, or on one that is awaiting or joining that.
   [[nodiscard]] bool is_held_up_by(const Fiber& waiting) const noexcept;
 
  protected:
@@ -101,7 +101,8 @@ class FiberMark : public ListLink<FiberMark> {
 
  private:
   friend Fiber;
-  virtual void on_passed() noexcept = 0;
+  /// `is_held_up_by` may have become true.
+  virtual void on_changed() noexcept = 0;
 
   const Fiber* fiber_ = nullptr;
 };
@@ -152,6 +153,8 @@ class Fiber : private tickloop::detail::ReadyItem, public ListLink<Fiber> {
   [[nodiscard]] inline bool must_pause() noexcept;
   /// Whether a child is about to begin. If so the poll must return, and it is then made again.
   [[nodiscard]] inline bool is_starting_child() const noexcept;
+  /// Tells the marks on this fiber, and on those that await it, that it has begun to join a group.
+  void note_join() const noexcept;
   /// Makes this a duty of the fiber's job.
   inline void take_on(Duty& duty) noexcept;
   /// Whether that is the job's first duty, and it has no errand but perhaps this one.
@@ -196,6 +199,8 @@ class Fiber : private tickloop::detail::ReadyItem, public ListLink<Fiber> {
   virtual Fiber* on_finished() noexcept = 0;
   /// The fiber has been cancelled, and has no frames left. This may delete it.
   virtual void on_unwound() noexcept {}
+  /// For a group: a fiber that is waiting for its children, or null.
+  [[nodiscard]] virtual const Fiber* joiner() const noexcept { return nullptr; }
 
   void on_ready() override;
   void detach() noexcept;
