@@ -316,5 +316,26 @@ TEST_F(Sessions, AConnectTriesSeveralAddressesAndAShutdownCanBeAwaited) {
   });
 }
 
+TEST_F(Sessions, AnswerEachRequestOrNeverBeginItWhenTheGraceEnds) {
+  for (const bool peer_finishes : {false, true}) {
+    std::size_t begun = 0;
+    Peer peer = serve([&](co::Socket socket) -> Async<> {
+      while (const auto line = co_await socket.read_line()) {
+        ++begun;
+        co_await co::sleep(70ms);
+        co_await socket.write(";");
+      }
+    });
+    say(peer, std::string(90, '\n'));
+    if (peer_finishes) peer.half_close();
+    server.shutdown(1s);
+    loop.advance(1s);
+    read_to_end(peer);
+    EXPECT_GE(begun, 13U);
+    EXPECT_EQ(peer.received.size(), begun);
+    EXPECT_EQ(peer.error, ECONNRESET);
+  }
+}
+
 }  // namespace
 }  // namespace test

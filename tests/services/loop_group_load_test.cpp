@@ -119,6 +119,38 @@ TEST_P(ShardedServer, AcknowledgesEveryWriteThatItAppliedWhenStoppedUnderLoad) {
   });
 }
 
+TEST_P(ShardedServer, DoesSoTooIfItsClientsNeverLetUp) {
+  Record record;
+  std::size_t acknowledged = 0;
+  const Address address = unused_address(GetParam() ? "127.0.4.3:0" : "127.0.4.4:0");
+  const auto make = [&](Loop& loop, LoopGroup<Shard>& group, std::size_t) {
+    return Shard(loop, group, address, GetParam(), record);
+  };
+  LoopGroup<Shard> shards(loop_count, make, {.grace = 3s});
+  std::size_t sent = 0;
+  std::size_t ended = 0;
+  const auto write = [&](Connection& peer) { peer.send(fmt::format("key {}\n", ++sent)); };
+  const auto on_open = [&](Connection& peer) {
+    for (int i = 0; i < 64; ++i) write(peer);
+  };
+  const auto on_data = [&](Connection& peer, Input& in) {
+    for (; in.take_line(); write(peer)) {
+      if (++acknowledged == 1000) shards.stop();
+    }
+  };
+  Loop loop;
+  std::vector<Client> clients;
+  while (clients.size() < 4) {
+    clients.emplace_back(
+        loop, address,
+        Handlers{.on_open = on_open, .on_data = on_data, .on_close = [&](auto&&...) { ++ended; }});
+    clients.back().connect();
+  }
+  ASSERT_TRUE(run_until(loop, [&] { return ended == clients.size(); }));
+  shards.wait();
+  EXPECT_EQ(acknowledged, record.applied.size());
+}
+
 INSTANTIATE_TEST_SUITE_P(, ShardedServer, testing::Bool(),
                          [](auto& is) { return is.param ? "Coroutines" : "Callbacks"; });
 

@@ -385,5 +385,31 @@ TEST_F(Endings, AHoldMovesAndOutlivesItsConnection) {
   EXPECT_EQ(first.get(), nullptr);
 }
 
+using EndlessRequests = EndingTest;
+
+TEST_F(EndlessRequests, AreEachAnsweredOrNeverBegunWhenTheGraceEnds) {
+  int begun = 0;
+  const auto answer_later = [&](Connection& peer, Input& in) {
+    if (!in.take_line()) return;
+    ++begun;
+    peer.pause();
+    loop.after(70ms, [reply = peer.hold()] {
+      if (reply) reply.get()->send(";"), reply.get()->resume();
+    });
+  };
+  for (const bool peer_finishes : {false, true}) {
+    begun = 0;
+    start({.on_data = answer_later});
+    Peer peer = connect();
+    say(peer, std::string(90, '\n'));
+    if (peer_finishes) peer.half_close();
+    server.shutdown(1s);
+    pass(peer, 1s);
+    read_to_end(peer);
+    EXPECT_GE(begun, 13);
+    EXPECT_EQ(seen_by(peer), std::string(static_cast<std::size_t>(begun), ';') + "<reset>");
+  }
+}
+
 }  // namespace
 }  // namespace test

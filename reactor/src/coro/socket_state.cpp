@@ -143,6 +143,7 @@ bool SocketState::try_read(InputParser& parser) {
     if (stream_->state().broken() || !is_clean(stream_->state().reason())) throw_failure();
     return true;
   }
+  if (stream_ != nullptr && stream_->state().takes_no_more() && has_input()) return false;
   std::optional<HandleImpl::KeepAlive> keep_alive;
   if (stream_ != nullptr) keep_alive.emplace(stream_->owner());
   bool has_message = false;

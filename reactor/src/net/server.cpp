@@ -72,8 +72,13 @@ class ServerImpl final : public SessionSet, private Acceptor::Owner, private Rea
 
   void shutdown(Duration grace, Task done) {
     const TimePoint end = core().deadline_after(grace);
-    if (has_loop() && (!grace_.active() || end < grace_.deadline()))
+    if (has_loop() && (!grace_.active() || end < grace_.deadline())) {
+      if (end != TimePoint::max()) {
+        const auto stop = [this, began = core().now()] { stop_requests(began); };
+        last_call_.start_at(*core().loop(), end - grace / 10, stop);
+      }
       grace_.start_at(*core().loop(), end, [this] { end_grace(); });
+    }
     if (done) done_.push_back(std::move(done));
     shut_down_ = true;
     acceptor_.is_shared() ? acceptor_.close() : acceptor_.finish();
@@ -113,6 +118,10 @@ class ServerImpl final : public SessionSet, private Acceptor::Owner, private Rea
     schedule_wind_up();
   }
 
+  void stop_requests(TimePoint began) noexcept {
+    for_each_stream([&](Stream& stream) { stream.stop_requests_if_answered_after(began); });
+  }
+
   void end_grace() noexcept {
     const KeepAlive keep_alive(*this);
     grace_is_over_ = true;
@@ -135,6 +144,7 @@ class ServerImpl final : public SessionSet, private Acceptor::Owner, private Rea
     // A stream that had not opened by the end of the grace has begun its session since.
     if (grace_is_over_) cancel_sessions();
     if (!shut_down_ || !has_loop() || !is_empty()) return;
+    last_call_.stop();
     grace_.stop();
     if (done_.empty()) return;
     const Task done = std::move(done_.front());
@@ -148,6 +158,7 @@ class ServerImpl final : public SessionSet, private Acceptor::Owner, private Rea
     // The streams go first, while the sessions' holds still show which of them are in use.
     ConnectionSet::on_release();
     cancel_sessions();
+    last_call_.stop();
     grace_.stop();
     shut_down_ = false;  // Nothing is left to wind up, so no `done` runs.
     ReadyItem::unlink();
@@ -155,6 +166,7 @@ class ServerImpl final : public SessionSet, private Acceptor::Owner, private Rea
 
   Address address_;
   Acceptor acceptor_;
+  TimeLimit last_call_;  // It ends when a tenth of the grace is left.
   TimeLimit grace_;
   Stream* newest_ = nullptr;
   std::deque<Task> done_;  // What the calls of `shutdown` are waiting to run.

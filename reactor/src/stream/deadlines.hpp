@@ -86,6 +86,7 @@ class Deadlines {
   /// have returned, so the time that they took is not counted against the peer.
   void record(TimePoint now, Stall recent) noexcept;
 
+  [[nodiscard]] TimePoint last_sent_at() const noexcept { return last_sent_at_; }
   /// Only a stall that is longer than this excuses the peer, or every busy turn would.
   [[nodiscard]] Duration ordinary_delay() const noexcept { return idle_timeout_ / 8; }
 

@@ -118,6 +118,8 @@ class Stream final : public Connection,
   /// These two close the connection as soon as it is not in use.
   void close_for_peer() noexcept;
   void close_for_shutdown() noexcept;
+  /// If the program has sent anything after `time`, gives it no further input.
+  void stop_requests_if_answered_after(TimePoint time) noexcept;
   /// Ends it now, because `linger` or a server's grace has run out.
   void end_for_lack_of_time() noexcept;
   /// Closes the socket with no handler, because the loop is being destroyed.

@@ -39,6 +39,7 @@ TimePoint Stream::exchange_ends() const noexcept {
 
 /// Whether input has come that the program has not taken, and more may follow.
 bool Stream::has_untaken_input() const noexcept {
+  if (state_.takes_no_more() && !input_.empty()) return true;  // It was never offered.
   return state_.in() == In::open &&
          (!input_.empty() || (layer_ && layer_->holds_input()) || has_unread_bytes());
 }
@@ -92,6 +93,15 @@ void Stream::on_hold_destroyed() noexcept {
 }
 
 // Running out of time.
+
+/// A peer that always has a request under way keeps its connection in use to the end of the grace,
+/// which would then cut a reply to a request that has been carried out. One that is only uploading
+/// has had no answer, and keeps all of the grace.
+void Stream::stop_requests_if_answered_after(TimePoint time) noexcept {
+  if (!state_.closes_when_unused() || deadlines_.last_sent_at() <= time) return;
+  state_.take_no_more();
+  touch();
+}
 
 void Stream::end_for_lack_of_time() noexcept {
   close_if_unused(set_.core().now());

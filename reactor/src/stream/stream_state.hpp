@@ -85,7 +85,13 @@ class StreamState {
 
   /// Whether input may be read and delivered. A closing connection reads in order to discard.
   [[nodiscard]] bool takes_input() const noexcept { return !paused_ || phase_ == Phase::closing; }
-  [[nodiscard]] bool wants_input() const noexcept { return in_ == In::open && takes_input(); }
+  [[nodiscard]] bool wants_input() const noexcept {
+    return in_ == In::open && takes_input() && !takes_no_more();
+  }
+  /// Whether the program is to be given no more input, as there is no time left to answer it.
+  [[nodiscard]] bool takes_no_more() const noexcept {
+    return out_of_time_ && phase_ == Phase::open;
+  }
   /// Whether reading waits for `on_drain`, so that a peer cannot ask for replies without end.
   [[nodiscard]] bool held_back() const noexcept {
     return room_ == Room::full_and_not_reading && healthy();
@@ -96,7 +102,8 @@ class StreamState {
 
   /// Whether `on_data` is to be offered what it left.
   [[nodiscard]] bool owes_input() const noexcept {
-    return reoffer_ == Reoffer::now && !paused_ && phase_ == Phase::open && in_ != In::ended;
+    return reoffer_ == Reoffer::now && !paused_ && !out_of_time_ && phase_ == Phase::open &&
+           in_ != In::ended;
   }
   /// Whether the end of the input is to be dealt with. It waits until all before it has been.
   [[nodiscard]] bool owes_end() const noexcept {
@@ -220,6 +227,7 @@ class StreamState {
   void announce() noexcept { announced_ = true; }
   void set_running(Handler handler) noexcept { running_ = handler; }
   void set_paused(bool paused) noexcept { paused_ = paused; }
+  void take_no_more() noexcept { out_of_time_ = true; }
   void set_blocked(bool blocked) noexcept { blocked_ = blocked; }
   void set_reoffer(Reoffer when) noexcept { reoffer_ = when; }
   /// `on_drain` is to come. Until then, it `stops_reading` if that option is set.
@@ -255,6 +263,7 @@ class StreamState {
   Room room_ : 2 = Room::some;
   bool announced_ : 1 = false;
   bool paused_ : 1 = false;
+  bool out_of_time_ : 1 = false;
   bool blocked_ : 1 = false;
   Phase phase_ = Phase::open;
   In in_ = In::open;

@@ -83,10 +83,11 @@ class Server {
   void stop_listening() noexcept;
 
   /// Stops listening, and closes each connection as soon as it is not in use. Callers in the
-  /// backlog are served too, unless another process may share the listener. Whatever is unfinished
-  /// after `grace` is reset. `done` runs after the last `on_close`. Calling it again may shorten
-  /// the time, and each `done` runs. An inert server has no loop to run `done` on, and drops it.
-  /// Throws `std::bad_alloc`.
+  /// backlog are served too, unless another process may share the listener. In the last tenth of
+  /// `grace`, one that has been sent anything meanwhile gets no more input, so that the requests
+  /// under way can be answered. Whatever is unfinished after `grace` is reset. `done` runs after
+  /// the last `on_close`. Calling it again may shorten the time, and each `done` runs. An inert
+  /// server has no loop to run `done` on, and drops it. Throws `std::bad_alloc`.
   void shutdown(AnyDuration grace, Task done = {});
 
  private:
