@@ -3,7 +3,7 @@
 #include <tickloop/coro.hpp>
 #include <tickloop/loop_group.hpp>
 
-#include "support/common.hpp"
+#include "support/peer.hpp"
 
 namespace test {
 namespace {
@@ -229,6 +229,47 @@ TEST(LoopGroup, ALoopThatHasFinishedServesCallsUntilAllHave) {
   group.stop();
   group.wait();
   EXPECT_EQ(heard, "callback coroutine");
+}
+
+TEST(LoopGroup, CoroutinesGetTheirResultsHoweverManyTurnsThatTakes) {
+  static constexpr int count = 1000;
+  int results = 0;
+  Nodes group = start_nodes(2);
+  group.call_and_wait(0, [&](Node& node) {
+    node.job = co::spawn(node.loop, [&]() -> co::Async<> {
+      co::Group callers = co_await co::open_group();
+      for (int i = 0; i < count; ++i) {
+        callers.spawn([&]() -> co::Async<> {
+          co_await co::call(node.group, 1, [](Node& other) {
+            if ((other.log += 'x').size() == count) other.group.stop();
+          });
+          ++results;
+          for (int spent = 0; spent < 30; ++spent) co_await co::this_loop();
+        });
+      }
+      co_await callers.join();
+    });
+  });
+  group.wait();
+  EXPECT_EQ(results, count);
+}
+
+TEST(LoopGroup, ASocketThatWasDroppedDeliversItsOutputBeforeTheEnd) {
+  const Port port;
+  port.listen(1);
+  Nodes group = start_nodes(1);
+  group.call_and_wait(0, [&](Node& node) {
+    node.job = co::spawn(node.loop, [&]() -> co::Async<> {
+      co::Socket socket = co_await co::connect(port.address());
+      co_await socket.write(pattern(16 * megabyte));
+      node.group.stop();
+    });
+  });
+  Peer backend(Fd(::accept4(port.fd(), nullptr, nullptr, SOCK_NONBLOCK)));
+  std::this_thread::sleep_for(100ms);
+  EXPECT_TRUE(backend.read_until([&] { return backend.ended; }));
+  EXPECT_EQ(backend.received.size(), 16 * megabyte);
+  EXPECT_EQ(backend.error, 0);
 }
 
 TEST(LoopGroup, ACallAfterTheEndFailsAndHasNotRun) {

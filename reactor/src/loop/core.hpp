@@ -101,6 +101,13 @@ class Core final : public CoreBase, private ForkParticipant {
   }
 
   void add_listener(LoopListener& listener) noexcept { listeners_.push_back(listener); }
+  /// Whether any listener `is_delivering`.
+  [[nodiscard]] bool is_delivering() const noexcept {
+    for (const LoopListener& listener : listeners_) {
+      if (listener.is_delivering()) return true;
+    }
+    return false;
+  }
 
   /// The loop's one `T`, made on first use, from the core if it takes one, and kept for as long as
   /// the core exists. Looking it up is a search, so keep the reference. One that holds handles, or

@@ -35,6 +35,8 @@ class LoopListener : public ListLink<LoopListener> {
   virtual void on_takeover() {}
   /// One of the loop's callbacks has called `exit`, so the destructors may never run.
   virtual void on_exit() noexcept {}
+  /// Whether destroying the loop now could cut output that the program has finished with.
+  [[nodiscard]] virtual bool is_delivering() const noexcept { return false; }
   /// The loop is being destroyed. Its timers and tasks still exist, with all that they captured.
   virtual void before_close() noexcept {}
   /// Follows that, once every handle is inert.

@@ -134,7 +134,8 @@ class LoopThreads final : public std::enable_shared_from_this<LoopThreads> {
     /// woken can make another.
     void count_result() noexcept {
       ++results;
-      Core::of(*loop).call_at_step_end(*this);
+      Core& core = Core::of(*loop);
+      core.running() ? core.call_at_step_end(*this) : on_step_end({});
     }
     void flush() noexcept override {}
     void on_step_end(TimePoint /*now*/) noexcept override {
@@ -227,6 +228,10 @@ class LoopThreads final : public std::enable_shared_from_this<LoopThreads> {
       loop.stop();
       if (attempt(run) && member.out.calls.empty()) break;
     }
+    // A connection that was closed or dropped may still be delivering its output. No event says
+    // when that is over, so we look between short runs.
+    while (limit.active() && Core::of(loop).is_delivering() && !fork_.forked())
+      attempt([&loop] { loop.run_for(std::chrono::milliseconds(4)); });
   }
 
   /// False if the action threw. It keeps the first exception, for `start` or `wait` to throw.
@@ -338,7 +343,11 @@ class LoopThreads final : public std::enable_shared_from_this<LoopThreads> {
   static void reply(const Request& request, Member* counter) {
     if (!request.reply_to) return request.call->take_done()();
     Task task = [call = request.call, counter] {
-      if (counter != nullptr) counter->count_result();
+      if (counter != nullptr && call->is_taken_later && call->done) {
+        call->on_taken = [counter] { counter->count_result(); };
+      } else if (counter != nullptr) {
+        counter->count_result();
+      }
       if (const Task done = call->take_done()) done();
     };
     request.reply_to->post(task);

@@ -77,6 +77,13 @@ void ConnectionSet::on_step_end(TimePoint now) noexcept {
   while (Stream* stream = touched_.pop_front()) stream->settle(now);
 }
 
+bool ConnectionSet::is_delivering() const noexcept {
+  for (const Stream& stream : streams_) {
+    if (stream.is_delivering_output()) return true;
+  }
+  return false;
+}
+
 void ConnectionSet::before_close() noexcept {
   discard_input_of(delivery_.stream);
   for_each_stream([](Stream& stream) { stream.close_socket(); });

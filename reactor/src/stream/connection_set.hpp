@@ -163,6 +163,7 @@ class ConnectionSet : public HandleImpl, private StepListener, private LoopListe
   void free_garbage() noexcept override;
   void flush() noexcept override;
   void on_step_end(TimePoint now) noexcept override;
+  [[nodiscard]] bool is_delivering() const noexcept override;
   void before_close() noexcept override;
   void on_exit() noexcept override;
 

@@ -167,6 +167,10 @@ class Stream final : public Connection,
   /// The same, but a Unix socket's peer must also have read it, and a kernel that cannot tell is
   /// believed. This may find that the connection has failed.
   [[nodiscard]] bool check_delivery() noexcept;
+  /// Whether it has been closed, and the peer has yet to get all of the output, or else the reset.
+  [[nodiscard]] bool is_delivering_output() const noexcept {
+    return state_.phase() == Phase::closing && (state_.is_cut() || !has_delivered());
+  }
   [[nodiscard]] Hold hold_with(Grip grip) { return usage_.make_hold(unless_closed(), grip); }
   void on_hold_loosened(Grip former) noexcept;
   void on_hold_destroyed() noexcept;

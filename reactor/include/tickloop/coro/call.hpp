@@ -27,6 +27,7 @@ class [[nodiscard]] CallOnLoop final : public Operation<tickloop::detail::CallRe
   std::optional<Value<T>> poll(Fiber& fiber) {
     if (!std::exchange(sent_, true)) {
       errand_.begin(fiber);
+      call_->is_taken_later = true;
       call_->done = [this, &fiber] {
         answered_ = true;
         fiber.wake();
@@ -41,8 +42,10 @@ class [[nodiscard]] CallOnLoop final : public Operation<tickloop::detail::CallRe
     if (!call_) return;
     result_ = {};  // It goes first, since breaking a promise would need memory.
     call_->cancelled = true;
+    if (call_->on_taken) call_->on_taken();
     std::exchange(call_, nullptr)->take_done();
   }
+  [[nodiscard]] bool has_taken_effect() const noexcept { return answered_; }
 
  private:
   LoopGroup<State>& group_;

@@ -49,6 +49,10 @@ class LoopCall : public ListLink<LoopCall> {
   }
 
   Task done;
+  /// A coroutine takes its result some time after `done`, and the call is in flight until then. It
+  /// sets the flag, and runs the task if there is one.
+  bool is_taken_later = false;
+  Task on_taken;
   // A manual clock waits for the result while this exists.
   std::shared_ptr<const TimePoint> expected;
   std::atomic<bool> cancelled = false;  // The function then runs only if it has begun.
