@@ -141,6 +141,17 @@ TEST_F(LivePeer, ThatOnlyReadsIsKeptIfItsOwnConnectionCountsSends) {
   EXPECT_TRUE(opened[1]);
 }
 
+TEST_F(LivePeer, ThatPausesInADownloadHasAllOfTheSendTimeout) {
+  start({}, {.idle_timeout = 2s, .idle_counts_sends = true});
+  Peer peer = connect();
+  connection().send(pattern(16 * megabyte));
+  std::this_thread::sleep_for(50ms);  // The kernel acknowledges what has fitted in real time.
+  loop.advance(55s);
+  EXPECT_TRUE(closed.empty());
+  loop.advance(1h);
+  EXPECT_EQ(reason(), CloseReason::send_timeout);
+}
+
 TEST_F(LivePeer, ThatOnlyReadsIsKeptWhileOurSendsCount) {
   start({}, {.idle_timeout = 30s, .idle_counts_sends = true});
   Peer peer = connect();

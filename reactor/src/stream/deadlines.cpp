@@ -179,13 +179,14 @@ void Deadlines::probed(TimePoint now, const Situation& situation, const KernelOu
   unprobed_ = 0;
   vanished_ = unconfirmed_ && kernel.unanswered_for >= situation.options.keepalive.get();
   if (kernel.unsent.value_or(0) == 0 && !kernel.unacknowledged) unconfirmed_ = false;
-  if (pending_) probe_pending(now, kernel);
+  if (pending_) probe_pending(now, situation, kernel);
   // Sending keeps a peer alive only for as long as it acknowledges what we send.
   if (sends_excuse_peer(now, situation))
     excuse_until(std::min(last_sent_at_, now - kernel.unanswered_for));
 }
 
-void Deadlines::probe_pending(TimePoint now, const KernelOutput& kernel) noexcept {
+void Deadlines::probe_pending(TimePoint now, const Situation& situation,
+                              const KernelOutput& kernel) noexcept {
   PendingOutput& pending = *pending_;
   if (kernel.unsent && *kernel.unsent < pending.unsent) progressed(now - kernel.unanswered_for);
   pending.probed_at = now;
@@ -198,6 +199,8 @@ void Deadlines::probe_pending(TimePoint now, const KernelOutput& kernel) noexcep
   const bool silent = kernel.unanswered_for > Duration::zero() ||
                       (kernel.unacknowledged && !pending.has_progressed);
   if (silent || lingering_) return;
+  // A download's client may read in bursts, and then it is for `send_timeout` to say how seldom.
+  if (counts_sends_ && send_timeout_at(situation) != TimePoint::max()) return excuse_until(now);
   excuse_until(
       std::min(now, later_by(later_by(pending.progress_at, idle_timeout_), idle_timeout_)));
 }

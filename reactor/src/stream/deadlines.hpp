@@ -156,7 +156,8 @@ class Deadlines {
   }
   void progressed(TimePoint now) noexcept;
   [[nodiscard]] bool next_beat_asks() const noexcept;
-  void probe_pending(TimePoint now, const KernelOutput& kernel) noexcept;
+  void probe_pending(TimePoint now, const Situation& situation,
+                     const KernelOutput& kernel) noexcept;
   [[nodiscard]] bool may_be_pending(const Situation& situation) const noexcept;
   [[nodiscard]] bool sends_excuse_peer(TimePoint now, const Situation& situation) const noexcept;
   [[nodiscard]] Duration probe_interval(const Situation& situation) const noexcept;
