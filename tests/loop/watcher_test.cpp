@@ -55,6 +55,13 @@ TEST_F(Watchers, ThosePastTheLimitOfATurnAreServedInTheNext) {
   EXPECT_EQ(std::count(calls.begin(), calls.end(), 0), 0);
 }
 
+TEST_F(Watchers, NoDescriptorWithNoInterestIsAPause) {
+  Watcher watcher = watch(pair.near, Io::write);
+  watcher.set(-1, Io::none);
+  EXPECT_TRUE(poll().empty());
+  EXPECT_THROW(watcher.set(-1, Io::read), std::system_error);
+}
+
 TEST_F(Watchers, APausedOneHearsNothingEvenOfAHangUp) {
   Watcher watcher = watch(pair.near, Io::none);
   pair.poke();

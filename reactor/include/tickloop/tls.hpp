@@ -97,8 +97,8 @@ class Context : public Encryption {
   /// Serves other settings to clients that ask for `name` by SNI. `*.example.com` covers one label.
   /// If `ca` or `protocols` is empty, it is the context's own, and `handshake_timeout` always is.
   /// The context's `crl`, and what is set through `native_handle`, hold under every name.
-  /// Calling it again replaces the name's settings, which must not lose their own `ca` or `crl`.
-  /// Throws `std::logic_error` for a client.
+  /// Calling it again replaces the name's settings, which must not lose a `crl` or be left with no
+  /// `ca`. Throws `std::logic_error` for a client.
   void add_name(std::string_view name, const Settings& settings);
   /// The `SSL_CTX`, for settings that are not offered here. Change it before any connection uses
   /// it. What you set holds under every name and after `reload`. It does not contain what the

@@ -26,7 +26,8 @@ class Watcher {
   /// hang-ups included, and is right for a closed descriptor too. Otherwise it throws as the
   /// constructor does, and then nothing has changed.
   void set(Io interest);
-  /// The same, and moves the watcher to `fd`, which may be the number that it has.
+  /// The same, and moves the watcher to `fd`, which may be the number that it has. With
+  /// `Io::none`, -1 only pauses it.
   void set(int fd, Io interest);
 
   /// What it is watching for.

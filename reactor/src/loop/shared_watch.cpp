@@ -96,6 +96,8 @@ SharedWatch::SharedWatch(Core& core, Callback<void(Io)> callback, Task on_adrift
 
 void SharedWatch::set(int fd, Io interest) {
   core_->assert_loop_thread();
+  // A library that has failed may have no descriptor to give.
+  if (fd < 0 && !interest && fd_ >= 0) return set(fd_, interest);
   const bool stays = fd == fd_ && fd >= 0;
   const bool pauses = stays && !interest;
   SharedWatches::Entry* entry =

@@ -93,16 +93,19 @@ std::shared_ptr<const Authorities> authorities_for_name(const Source& ca, const 
   if (ca.text == nullptr && (ca.path.empty() || ca.path == main_ca.path)) return main.authorities;
   const std::shared_ptr<const Authorities> loaded = load_authorities(ca);
   const auto same = [](const auto& a, const auto& b) { return X509_cmp(a.get(), b.get()) == 0; };
-  return ca.text != nullptr && main_ca.text != nullptr &&
+  return (ca.text != nullptr || main_ca.text != nullptr) && main.authorities &&
                  std::ranges::equal(loaded->certificates, main.authorities->certificates, same)
              ? main.authorities
              : loaded;
 }
 
-/// Someone who rotates a certificate may well give only that and its key.
-void require_checks_kept(const Settings& before, const Settings& after) {
+/// Someone who rotates a certificate may well give only that and its key. A name falls back on the
+/// `ca` of the `inherited` settings, if they have one.
+void require_checks_kept(const Settings& before, const Settings& after,
+                         const Settings& inherited = {}) {
   for (const auto source : {Source::ca, Source::crl}) {
-    if (source(before).is_given() && !source(after).is_given()) {
+    const bool inherits = source == Source::ca && source(inherited).is_given();
+    if (source(before).is_given() && !source(after).is_given() && !inherits) {
       throw std::invalid_argument(
           fmt::format("the new settings leave out the {}; give it again", source(before).setting));
     }
@@ -207,7 +210,7 @@ void Profiles::load_main(const Settings& settings) {
 
 void Profiles::load_name(const std::string& name, const Settings& settings) {
   if (const auto old = by_name.find(name); old != by_name.end())
-    require_checks_kept(old->second->settings, settings);
+    require_checks_kept(old->second->settings, settings, main->settings);
   const std::shared_ptr<Profile> profile = load_profile(role, context.get(), settings, main.get());
   profile->name = name;
   by_name[name] = profile;
