@@ -238,11 +238,16 @@ TEST_F(TlsMemory, ARotationNeverDropsACheckOrIgnoresASetting) {
   tls::Settings settings = second.in_memory();
   for (const char* cause : {"leave out the ca", "leave out the crl"}) {
     EXPECT_TRUE(contains(refusal([&] { context.reload(settings); }), cause));
-    EXPECT_TRUE(contains(refusal([&] { context.add_name("name", settings); }), cause));
+    // The name may fall back on the context's ca.
+    EXPECT_TRUE(
+        contains(refusal([&] { context.add_name("name", settings); }), "leave out the crl"));
     settings.ca = root_file;
   }
   auto open = tls::Context::server(first.in_memory());
   EXPECT_TRUE(contains(refusal([&] { open.reload(settings); }), "cannot add a ca"));
+  open.add_name("name", settings);
+  EXPECT_TRUE(
+      contains(refusal([&] { open.add_name("name", second.in_memory()); }), "leave out the ca"));
   auto client = tls::Context::client_without_verification();
   for (const tls::Settings& changed :
        {tls::Settings{.server_name = "a"}, {.protocols = {"h2"}}, {.handshake_timeout = 1s}})

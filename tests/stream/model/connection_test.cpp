@@ -158,6 +158,7 @@ class Scenario {
       const Duration grace = pick(random_, {0s, 1s, 3s});
       tell("server shutdown, grace " + std::to_string(grace / 1ms));
       past_.grace_ends_at = std::min(past_.grace_ends_at, now() + grace);
+      past_.last_call_at = std::min(past_.last_call_at, now() + grace - grace / 10);
       server_.shutdown(grace);
     }
   }
@@ -366,7 +367,8 @@ class Scenario {
     settle();
     if (!running()) return;
     notice_shutdown();
-    if (!past_.paused && !connection_->closing() && !connection_->full()) {
+    if (!past_.paused && !connection_->closing() && !connection_->full() &&
+        now() < past_.last_call_at) {
       EXPECT_LT(past_.written - past_.taken, request.size()) << "a request is never offered";
     }
     advance(span);

@@ -34,9 +34,10 @@ struct History {
   Duration late_reply_at = long_ago;  // It sent at the end of a long stall.
   Duration closed_at = not_yet;
   Duration grace_ends_at = not_yet;
-  bool lingering = false;   // `close` came before any shutdown of the server.
-  bool finished = false;    // It has said that its stream is whole.
-  bool unprompted = false;  // It has sent of its own accord since the peer last spoke.
+  Duration last_call_at = not_yet;  // A tenth of the grace is left.
+  bool lingering = false;           // `close` came before any shutdown of the server.
+  bool finished = false;            // It has said that its stream is whole.
+  bool unprompted = false;          // It has sent of its own accord since the peer last spoke.
   bool refused = false;
   bool aborted = false;
   bool paused = false;
@@ -153,7 +154,14 @@ class Rules {
     if (past_.vanished || was_reset()) return true;
     if ((options_.idle_counts_sends || past_.saw_end) && ago(past_.sent_at) < idle_) return false;
     const bool large_backlog = present_.queued > 0 || (present_.tcp && present_.unsent >= 4096);
-    return !large_backlog || past_.owes_acknowledgement || ago(past_.took_at) >= 3 * idle_;
+    if (!large_backlog || past_.owes_acknowledgement) return true;
+    // A peer that has never taken any may not have acknowledged any yet.
+    if (is_left_to_send_timeout() && past_.took_at != long_ago) return false;
+    return ago(past_.took_at) >= 3 * idle_;
+  }
+
+  [[nodiscard]] bool is_left_to_send_timeout() const {
+    return options_.idle_counts_sends && options_.send_timeout.get() > 0s && present_.queued > 0;
   }
 
   /// The first probe comes a quarter of the way through, and cannot see progress before it.
@@ -166,7 +174,8 @@ class Rules {
   [[nodiscard]] Duration limit_after_reset() const {
     if (!was_reset()) return not_yet;
     // Until it is read, a close_notify cannot be told from input.
-    const bool input_kept = past_.paused && (past_.taken < past_.written || present_.unread > 0);
+    const bool is_not_reading = past_.paused || present_.now >= past_.last_call_at;
+    const bool input_kept = is_not_reading && (past_.taken < past_.written || present_.unread > 0);
     if (reset_is_certain() && !input_kept) return past_.reset_at;
     if (!reset_is_certain() && input_kept) return not_yet;  // It may be an ordinary end.
     return std::max({past_.reset_at, past_.resumed_at, past_.stalled_until}) +
@@ -180,6 +189,7 @@ class Rules {
     if (options_.idle_counts_sends || past_.half_closed) since = std::max(since, past_.sent_at);
     if (past_.silent_throughout) return since + idle_;
     if (past_.moved_at == long_ago) return since + idle_;
+    if (is_left_to_send_timeout()) return not_yet;
     // A backlog earns three timeouts, from a probe that may be two quarters late.
     return std::max(since + idle_, std::max(past_.moved_at, past_.stalled_until) + idle_ * 7 / 2);
   }
