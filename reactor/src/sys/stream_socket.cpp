@@ -24,6 +24,31 @@ Duration time_retransmitting(const TcpInfo& info) noexcept {
   return next - next / (1 << doublings) + next * at_limit;
 }
 
+/// Holds a TCP socket's partial segments back while it lives, unless the program has done that.
+/// `sendfile` moves 64 KiB at a time, and each acknowledgement would push out what that left over.
+/// Without this, a download over loopback takes a fifth more CPU.
+class Cork {
+ public:
+  explicit Cork(int fd) noexcept {
+    int corked = 1;
+    socklen_t size = sizeof(corked);
+    if (fd >= 0) os::getsockopt(fd, IPPROTO_TCP, TCP_CORK, &corked, &size);
+    if (corked != 0) return;
+    fd_ = fd;
+    set(1);
+  }
+  Cork(const Cork&) = delete;
+  Cork& operator=(const Cork&) = delete;
+  ~Cork() { set(0); }
+
+ private:
+  void set(int value) const noexcept {
+    if (fd_ >= 0) os::setsockopt(fd_, IPPROTO_TCP, TCP_CORK, &value, sizeof(value));
+  }
+
+  int fd_ = -1;
+};
+
 }  // namespace
 
 Transfer StreamSocket::write(std::span<iovec> segments) noexcept {
@@ -40,6 +65,7 @@ Transfer StreamSocket::write(std::span<iovec> segments) noexcept {
 std::optional<Transfer> StreamSocket::write(const FilePart& part, std::size_t size) noexcept {
   if (may_block_) return std::nullopt;  // `sendfile` has no flag against waiting.
   if (const int error = use(); error != 0) return Transfer{.error = error};
+  const Cork cork(tcp_ && Kernel::of(fd()) == nullptr ? fd() : -1);
   const ssize_t result =
       os::sendfile(fd(), part.file.get(), static_cast<off64_t>(part.offset), size);
   // If the file has ended early, reading it says so.
