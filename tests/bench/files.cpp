@@ -2,7 +2,7 @@
 // from nginx's HTTP server. This thread is the client of all three, the servers take turns, and
 // each is charged its own process's CPU time. Without TICKLOOP_NGINX only ours are measured.
 //
-// Where the system uses BBR, its pacing adds to the cost of all three, and hides most of the gain.
+// Where the system uses BBR, all three cost more, and the figures swing from run to run.
 #include <fmt/format.h>
 
 #include <deque>
