@@ -1,8 +1,9 @@
-// Signals, wall timers, worker pools and coroutines on a simulated host.
+// Signals, files, wall timers, worker pools and coroutines on a simulated host.
 #include <set>
 #include <tickloop/coro.hpp>
 
 #include "sim/fixture.hpp"
+#include "support/peer.hpp"
 
 namespace test {
 namespace {
@@ -32,6 +33,24 @@ TEST_F(SimServices, ASignalReachesItsWatchersOrHasItsDefaultAction) {
   hub.signal(SIGTERM);
   EXPECT_FALSE(hub.running());
   EXPECT_TRUE(other.running());
+}
+
+TEST_F(SimServices, AHostSendsARealFileThroughAPartition) {
+  const Fd file = file_with(pattern(megabyte));
+  const auto send = [&](Connection& peer) {
+    peer.send_file(file, 0, megabyte);
+    peer.close();
+  };
+  auto hub =
+      net.add_host("hub", [&](Loop& loop) { return Server(loop, "*:80", {.on_open = send}); });
+  auto node = net.add_host("node", caller_of("hub:80"));
+  ASSERT_TRUE(net.run_until([&] { return !node->received.empty(); }, 1min));
+  net.partition(hub, node);
+  net.run_for(3s);
+  net.heal();
+  net.run_for(1min);
+  EXPECT_TRUE(node->received == pattern(megabyte));
+  EXPECT_EQ(node->ending, "closed by the peer");
 }
 
 TEST_F(SimServices, EachHasAWallClockOfItsOwnWhichItsTimersFollow) {
