@@ -8,17 +8,17 @@
 namespace test {
 namespace {
 
-struct Node;
-using Nodes = LoopGroup<Node>;
+struct Member;
+using Members = LoopGroup<Member>;
 
 /// A state that a test can give any behaviour.
-struct Node {
+struct Member {
   void shutdown(Duration /*grace*/, Task done) {
     on_shutdown ? on_shutdown(std::move(done)) : done();
   }
 
   Loop& loop;
-  Nodes& group;
+  Members& group;
   std::size_t index;
   std::string log{};
   Callback<void(Task)> on_shutdown{};
@@ -28,37 +28,38 @@ struct Node {
 };
 
 /// The grace is longer than a test may take, unless the test is about its end.
-Nodes start_nodes(std::size_t size, std::function<void(Node&)> set_up = {}, Duration grace = 1h) {
-  const auto make = [set_up = std::move(set_up)](Loop& loop, Nodes& group, std::size_t index) {
-    Node node{loop, group, index};
-    if (set_up) set_up(node);
-    return node;
+Members start_members(std::size_t size, std::function<void(Member&)> set_up = {},
+                      Duration grace = 1h) {
+  const auto make = [set_up = std::move(set_up)](Loop& loop, Members& group, std::size_t index) {
+    Member member{loop, group, index};
+    if (set_up) set_up(member);
+    return member;
   };
   return {size, make, {.grace = grace}};
 }
 
-void do_nothing(Node& /*node*/) {}
+void do_nothing(Member& /*member*/) {}
 
 /// Calls the next loop again and again, whatever comes of it.
-void keep_calling(Node& node) {
-  node.group.call(node.loop, (node.index + 1) % node.group.size(), do_nothing,
-                  [&node](std::future<void>) { keep_calling(node); });
+void keep_calling(Member& member) {
+  member.group.call(member.loop, (member.index + 1) % member.group.size(), do_nothing,
+                    [&member](std::future<void>) { keep_calling(member); });
 }
 
 TEST(LoopGroup, MakesAndDestroysEachStateOnItsOwnThreadOneAtATime) {
   std::string log;
   std::vector<std::thread::id> ids;
-  Nodes group = start_nodes(3, [&](Node& node) {
-    log += fmt::format("+{}", node.index);
+  Members group = start_members(3, [&](Member& member) {
+    log += fmt::format("+{}", member.index);
     ids.push_back(std::this_thread::get_id());
-    node.last_words = on_destruction([&, index = node.index] {
+    member.last_words = on_destruction([&, index = member.index] {
       log += fmt::format("-{}", index);
       EXPECT_EQ(std::this_thread::get_id(), ids[index]);
     });
   });
   ASSERT_EQ(group.size(), 3U);
   for (std::size_t i = 0; i < 3; ++i) {
-    EXPECT_EQ(group.call_and_wait(i, [](Node&) { return std::this_thread::get_id(); }), ids[i]);
+    EXPECT_EQ(group.call_and_wait(i, [](Member&) { return std::this_thread::get_id(); }), ids[i]);
     EXPECT_NE(ids[i], std::this_thread::get_id());
     EXPECT_NE(ids[i], ids[(i + 1) % 3]);
   }
@@ -69,11 +70,11 @@ TEST(LoopGroup, MakesAndDestroysEachStateOnItsOwnThreadOneAtATime) {
 
 TEST(LoopGroup, ACallWaitsForItsTargetsStateEvenIfThatRunsItsLoopWhileItIsMade) {
   std::size_t heard = 0;
-  Nodes group = start_nodes(2, [&](Node& node) {
-    if (node.index == 1) return static_cast<void>(node.loop.poll());
-    node.group.call(node.loop, 1, &Node::index,
-                    [&](std::future<std::size_t> index) { heard = index.get(); });
-    node.group.stop();
+  Members group = start_members(2, [&](Member& member) {
+    if (member.index == 1) return static_cast<void>(member.loop.poll());
+    member.group.call(member.loop, 1, &Member::index,
+                      [&](std::future<std::size_t> index) { heard = index.get(); });
+    member.group.stop();
   });
   group.wait();
   EXPECT_EQ(heard, 1U);
@@ -83,35 +84,37 @@ TEST(LoopGroup, AFailedStartThrowsAndLeavesNothing) {
   Loop outside;
   const std::size_t descriptors = open_descriptors();
   std::string log;
-  const auto set_up = [&](Node& node) {
-    if (node.index == 2) throw std::runtime_error("no disk");
-    node.last_words = on_destruction([&] { log += "destroyed "; });
-    node.on_shutdown = [](Task) { ADD_FAILURE(); };
-    node.group.call(
-        outside, 3, [](Node&) { ADD_FAILURE(); },
+  const auto set_up = [&](Member& member) {
+    if (member.index == 2) throw std::runtime_error("no disk");
+    member.last_words = on_destruction([&] { log += "destroyed "; });
+    member.on_shutdown = [](Task) { ADD_FAILURE(); };
+    member.group.call(
+        outside, 3, [](Member&) { ADD_FAILURE(); },
         [&](std::future<void> result) {
           EXPECT_THROW(result.get(), LoopGroupStopped);
           log += "refused ";
         });
   };
-  EXPECT_EQ(message_of<std::runtime_error>([&] { start_nodes(4, set_up); }), "no disk");
+  EXPECT_EQ(message_of<std::runtime_error>([&] { start_members(4, set_up); }), "no disk");
   outside.poll();
   EXPECT_EQ(log, "destroyed destroyed refused refused ");
   EXPECT_EQ(open_descriptors(), descriptors);
 }
 
 TEST(LoopGroup, RefusesMisuse) {
-  const auto make = [](Loop& loop, Nodes& group, std::size_t i) { return Node{loop, group, i}; };
-  EXPECT_THROW(start_nodes(0), std::invalid_argument);
-  EXPECT_THROW(start_nodes(1, {}, -1s), std::invalid_argument);
-  EXPECT_THROW(const Nodes manual(1, make, {.loop = {.manual_clock = true}}),
+  const auto make = [](Loop& loop, Members& group, std::size_t i) {
+    return Member{loop, group, i};
+  };
+  EXPECT_THROW(start_members(0), std::invalid_argument);
+  EXPECT_THROW(start_members(1, {}, -1s), std::invalid_argument);
+  EXPECT_THROW(const Members manual(1, make, {.loop = {.manual_clock = true}}),
                std::invalid_argument);
-  Nodes group = start_nodes(2);
+  Members group = start_members(2);
   EXPECT_THROW(group.call_and_wait(2, do_nothing), std::out_of_range);
-  group.call_and_wait(0, [](Node& node) {
-    EXPECT_THROW(node.group.call_and_wait(0, do_nothing), std::logic_error);
-    EXPECT_THROW(node.group.call_and_wait(1, do_nothing), std::logic_error);
-    EXPECT_THROW(node.group.wait(), std::logic_error);
+  group.call_and_wait(0, [](Member& member) {
+    EXPECT_THROW(member.group.call_and_wait(0, do_nothing), std::logic_error);
+    EXPECT_THROW(member.group.call_and_wait(1, do_nothing), std::logic_error);
+    EXPECT_THROW(member.group.wait(), std::logic_error);
   });
 }
 
@@ -126,18 +129,18 @@ TEST(LoopGroup, ServersShareAnUnusedAddressButNotOneThatIsTaken) {
 }
 
 TEST(LoopGroup, EachKindOfCallerGetsTheResultOrTheException) {
-  const auto add = [](Node& node, std::unique_ptr<std::size_t> more) {
-    *more += node.index;
+  const auto add = [](Member& member, std::unique_ptr<std::size_t> more) {
+    *more += member.index;
     return more;
   };
-  const auto fail = [](Node&) { throw std::runtime_error("bad key"); };
-  Nodes group = start_nodes(2);
+  const auto fail = [](Member&) { throw std::runtime_error("bad key"); };
+  Members group = start_members(2);
   EXPECT_EQ(*group.call_and_wait(1, add, std::make_unique<std::size_t>(2)), 3U);
   EXPECT_THROW(group.call_and_wait(1, fail), std::runtime_error);
 
   Loop loop;
   std::string log;
-  group.call(loop, 1, &Node::index, [&](auto index) { log += std::to_string(index.get()); });
+  group.call(loop, 1, &Member::index, [&](auto index) { log += std::to_string(index.get()); });
   group.call(loop, 1, fail, [&](std::future<void> result) {
     log += message_of<std::runtime_error>([&] { result.get(); });
   });
@@ -152,23 +155,23 @@ TEST(LoopGroup, EachKindOfCallerGetsTheResultOrTheException) {
 }
 
 TEST(LoopGroup, TheManualClockOfACallerStandsStillForACall) {
-  Nodes group = start_nodes(1);
+  Members group = start_members(1);
   Loop loop({.manual_clock = true});
   const TimePoint start = real_time();
   const bool answered = co::run(loop, [&]() -> co::Async<bool> {
-    const auto slow = [](Node&) { std::this_thread::sleep_for(5ms); };
+    const auto slow = [](Member&) { std::this_thread::sleep_for(5ms); };
     co_return co_await co::within(1ms, co::call(group, 0, slow));
   });
   EXPECT_TRUE(answered || real_time() - start >= 500ms);
 }
 
 TEST(LoopGroup, ACancelledCallIsDroppedUnlessItHasBegun) {
-  Nodes group = start_nodes(1);
+  Members group = start_members(1);
   Loop loop;
   static std::atomic<int> step;
   step = 0;
-  const auto append = [](Node& node, char letter) {
-    node.log += letter;
+  const auto append = [](Member& member, char letter) {
+    member.log += letter;
     ++step;
     while (step < 2) std::this_thread::yield();
   };
@@ -182,19 +185,19 @@ TEST(LoopGroup, ACancelledCallIsDroppedUnlessItHasBegun) {
   begun.cancel();
   waiting.cancel();
   ++step;
-  EXPECT_EQ(group.call_and_wait(0, &Node::log), "a");
+  EXPECT_EQ(group.call_and_wait(0, &Member::log), "a");
   loop.poll();
 }
 
 TEST(LoopGroup, ACallerThatIsDestroyedDropsDoneOnItsOwnThreadAndTheCallStillRuns) {
-  Nodes group = start_nodes(1);
+  Members group = start_members(1);
   std::promise<void> gone;
   std::thread::id dropped_on;
   {
     Loop loop;
-    const auto append = [&](Node& node) {
+    const auto append = [&](Member& member) {
       gone.get_future().wait();
-      node.log = "ran";
+      member.log = "ran";
     };
     group.call(loop, 0, append, [witness = on_destruction([&] {
                                    dropped_on = std::this_thread::get_id();
@@ -202,21 +205,21 @@ TEST(LoopGroup, ACallerThatIsDestroyedDropsDoneOnItsOwnThreadAndTheCallStillRuns
   }
   EXPECT_EQ(dropped_on, std::this_thread::get_id());
   gone.set_value();
-  EXPECT_EQ(group.call_and_wait(0, &Node::log), "ran");
+  EXPECT_EQ(group.call_and_wait(0, &Member::log), "ran");
 }
 
 TEST(LoopGroup, ALoopThatHasFinishedServesCallsUntilAllHave) {
   std::string heard;
-  Nodes group = start_nodes(2);
-  group.call_and_wait(0, [&](Node& node) {
-    node.on_shutdown = [&](Task done) {
-      node.loop.after(20ms, [&, done = std::move(done)] {
+  Members group = start_members(2);
+  group.call_and_wait(0, [&](Member& member) {
+    member.on_shutdown = [&](Task done) {
+      member.loop.after(20ms, [&, done = std::move(done)] {
         // The second call is made when nothing but the first one's result keeps the group going.
-        node.job = co::spawn(node.loop, [&]() -> co::Async<> {
-          for (int i = 0; i < 200; ++i) co_await co::call(node.group, 1, do_nothing);
+        member.job = co::spawn(member.loop, [&]() -> co::Async<> {
+          for (int i = 0; i < 200; ++i) co_await co::call(member.group, 1, do_nothing);
           heard += "coroutine";
         });
-        node.group.call(node.loop, 1, do_nothing, [&](std::future<void> result) {
+        member.group.call(member.loop, 1, do_nothing, [&](std::future<void> result) {
           result.get();
           heard += "callback ";
         });
@@ -234,13 +237,13 @@ TEST(LoopGroup, ALoopThatHasFinishedServesCallsUntilAllHave) {
 TEST(LoopGroup, CoroutinesGetTheirResultsHoweverManyTurnsThatTakes) {
   static constexpr int count = 1000;
   int results = 0;
-  Nodes group = start_nodes(2);
-  group.call_and_wait(0, [&](Node& node) {
-    node.job = co::spawn(node.loop, [&]() -> co::Async<> {
+  Members group = start_members(2);
+  group.call_and_wait(0, [&](Member& member) {
+    member.job = co::spawn(member.loop, [&]() -> co::Async<> {
       co::Group callers = co_await co::open_group();
       for (int i = 0; i < count; ++i) {
         callers.spawn([&]() -> co::Async<> {
-          co_await co::call(node.group, 1, [](Node& other) {
+          co_await co::call(member.group, 1, [](Member& other) {
             if ((other.log += 'x').size() == count) other.group.stop();
           });
           ++results;
@@ -257,12 +260,12 @@ TEST(LoopGroup, CoroutinesGetTheirResultsHoweverManyTurnsThatTakes) {
 TEST(LoopGroup, ASocketThatWasDroppedDeliversItsOutputBeforeTheEnd) {
   const Port port;
   port.listen(1);
-  Nodes group = start_nodes(1);
-  group.call_and_wait(0, [&](Node& node) {
-    node.job = co::spawn(node.loop, [&]() -> co::Async<> {
+  Members group = start_members(1);
+  group.call_and_wait(0, [&](Member& member) {
+    member.job = co::spawn(member.loop, [&]() -> co::Async<> {
       co::Socket socket = co_await co::connect(port.address());
       co_await socket.write(pattern(16 * megabyte));
-      node.group.stop();
+      member.group.stop();
     });
   });
   Peer backend(Fd(::accept4(port.fd(), nullptr, nullptr, SOCK_NONBLOCK)));
@@ -273,10 +276,10 @@ TEST(LoopGroup, ASocketThatWasDroppedDeliversItsOutputBeforeTheEnd) {
 }
 
 TEST(LoopGroup, ACallAfterTheEndFailsAndHasNotRun) {
-  Nodes group = start_nodes(1);
+  Members group = start_members(1);
   group.stop();
   group.wait();
-  const auto never = [](Node&) { ADD_FAILURE(); };
+  const auto never = [](Member&) { ADD_FAILURE(); };
   EXPECT_THROW(group.call_and_wait(0, never), LoopGroupStopped);
   Loop loop;
   EXPECT_THROW(co::run(loop, [&]() -> co::Async<> { co_await co::call(group, 0, never); }),
@@ -285,14 +288,14 @@ TEST(LoopGroup, ACallAfterTheEndFailsAndHasNotRun) {
 
 TEST(LoopGroup, ACoroutineHearsOfALateRefusalEvenIfAnExceptionCutsTheLastTurnShort) {
   bool refused = false;
-  Nodes group = start_nodes(1);
-  group.call_and_wait(0, [&](Node& node) {
-    node.on_shutdown = [&](Task done) {
+  Members group = start_members(1);
+  group.call_and_wait(0, [&](Member& member) {
+    member.on_shutdown = [&](Task done) {
       done();
-      node.job = co::spawn(node.loop, [&]() -> co::Async<> {
+      member.job = co::spawn(member.loop, [&]() -> co::Async<> {
         // The timer posts its task after the refusal, and before the step that runs them both.
-        node.loop.after(0s, [&] { node.loop.post([] { throw std::range_error("late"); }); });
-        EXPECT_THROW(co_await co::call(node.group, 0, do_nothing), LoopGroupStopped);
+        member.loop.after(0s, [&] { member.loop.post([] { throw std::range_error("late"); }); });
+        EXPECT_THROW(co_await co::call(member.group, 0, do_nothing), LoopGroupStopped);
         refused = true;
       });
     };
@@ -303,12 +306,12 @@ TEST(LoopGroup, ACoroutineHearsOfALateRefusalEvenIfAnExceptionCutsTheLastTurnSho
 }
 
 TEST(LoopGroup, TheGraceEndsAStateThatNeverFinishesAndCallsThatNeverCease) {
-  Nodes group = start_nodes(3, {}, 30ms);
-  group.call_and_wait(0, [](Node& node) { node.on_shutdown = [](Task) {}; });
+  Members group = start_members(3, {}, 30ms);
+  group.call_and_wait(0, [](Member& member) { member.on_shutdown = [](Task) {}; });
   group.call_and_wait(1, keep_calling);
-  group.call_and_wait(2, [](Node& node) {
-    node.job = co::spawn(node.loop, [&]() -> co::Async<> {
-      while (true) co_await co::call(node.group, 2, do_nothing);
+  group.call_and_wait(2, [](Member& member) {
+    member.job = co::spawn(member.loop, [&]() -> co::Async<> {
+      while (true) co_await co::call(member.group, 2, do_nothing);
     });
   });
   const TimePoint start = real_time();
@@ -318,11 +321,11 @@ TEST(LoopGroup, TheGraceEndsAStateThatNeverFinishesAndCallsThatNeverCease) {
 }
 
 TEST(LoopGroup, CallsFromOutsideDoNotKeepItFromEnding) {
-  Nodes group = start_nodes(1);
+  Members group = start_members(1);
   Loop loop;
   int refused = 0;
   std::function<void()> call = [&] {
-    const auto slow = [](Node&) { std::this_thread::sleep_for(1ms); };
+    const auto slow = [](Member&) { std::this_thread::sleep_for(1ms); };
     group.call(loop, 0, slow, [&](std::future<void> result) {
       const bool ran = message_of<LoopGroupStopped>([&] { result.get(); }) == "nothing was thrown";
       ran ? call() : static_cast<void>(++refused);
@@ -334,21 +337,21 @@ TEST(LoopGroup, CallsFromOutsideDoNotKeepItFromEnding) {
 }
 
 TEST(LoopGroup, ASignalALoopsStopAndAnExceptionEachStopItInOrder) {
-  const std::vector<std::function<void(Node&)>> causes{
-      [](Node& node) {
-        node.signal = Signal(node.loop, SIGUSR1, [&] { node.group.stop(); });
+  const std::vector<std::function<void(Member&)>> causes{
+      [](Member& member) {
+        member.signal = Signal(member.loop, SIGUSR1, [&] { member.group.stop(); });
         std::raise(SIGUSR1);
       },
-      [](Node& node) { node.loop.stop(); },
-      [](Node& node) {
-        node.loop.post([] { throw std::runtime_error("first"); });
-        node.loop.post([] { throw std::runtime_error("second"); });
+      [](Member& member) { member.loop.stop(); },
+      [](Member& member) {
+        member.loop.post([] { throw std::runtime_error("first"); });
+        member.loop.post([] { throw std::runtime_error("second"); });
       }};
   std::string log;
   for (const auto& cause : causes) {
     std::atomic<int> answers = 0;
-    Nodes group = start_nodes(3, [&](Node& node) {
-      node.on_shutdown = [&answers, &loop = node.loop, &group = node.group](Task done) {
+    Members group = start_members(3, [&](Member& member) {
+      member.on_shutdown = [&answers, &loop = member.loop, &group = member.group](Task done) {
         group.call(loop, 1, do_nothing, [&answers](std::future<void> result) {
           result.get();
           ++answers;
@@ -365,23 +368,24 @@ TEST(LoopGroup, ASignalALoopsStopAndAnExceptionEachStopItInOrder) {
 
 TEST(LoopGroup, TheDestructorPrintsAnExceptionThatNobodyWaitedFor) {
   testing::internal::CaptureStderr();
-  start_nodes(1, [](Node& node) { node.loop.post([] { throw std::runtime_error("lost"); }); });
+  start_members(1,
+                [](Member& member) { member.loop.post([] { throw std::runtime_error("lost"); }); });
   EXPECT_TRUE(contains(testing::internal::GetCapturedStderr(), "a group of loops failed: lost"));
 }
 
 TEST(LoopGroup, OneOfItsOwnCallbacksMayDestroyIt) {
   const auto heard = std::make_shared<std::promise<std::size_t>>();
   std::future<std::size_t> result = heard->get_future();
-  std::unique_ptr<Nodes> owner(new Nodes(start_nodes(2)));
-  Nodes& group = *owner;
+  std::unique_ptr<Members> owner(new Members(start_members(2)));
+  Members& group = *owner;
   const std::size_t threads_before = threads();
   Loop loop;
   group.call(
       loop, 0,
-      [&owner, heard](Node& node) {
-        node.on_shutdown = [&node, heard](Task done) {
-          node.group.call(node.loop, 1, &Node::index,
-                          [heard](auto index) { heard->set_value(index.get()); });
+      [&owner, heard](Member& member) {
+        member.on_shutdown = [&member, heard](Task done) {
+          member.group.call(member.loop, 1, &Member::index,
+                            [heard](auto index) { heard->set_value(index.get()); });
           done();
         };
         owner.reset();
@@ -392,7 +396,7 @@ TEST(LoopGroup, OneOfItsOwnCallbacksMayDestroyIt) {
 }
 
 TEST(LoopGroup, AForkedChildCannotUseItAndDoesItNoHarm) {
-  std::unique_ptr<Nodes> group(new Nodes(start_nodes(2)));
+  std::unique_ptr<Members> group(new Members(start_members(2)));
   EXPECT_TRUE(passes_in_child([&] {
     EXPECT_TRUE(contains(message_of<std::logic_error>([&] { group->call_and_wait(0, do_nothing); }),
                          "does not survive a fork"));
@@ -400,7 +404,7 @@ TEST(LoopGroup, AForkedChildCannotUseItAndDoesItNoHarm) {
     group->stop();
     group.reset();
   }));
-  EXPECT_EQ(group->call_and_wait(1, &Node::index), 1U);
+  EXPECT_EQ(group->call_and_wait(1, &Member::index), 1U);
 }
 
 }  // namespace

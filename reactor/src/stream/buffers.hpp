@@ -50,10 +50,8 @@ struct Block {
   Ptr next;
   std::string_view bytes;
   std::size_t capacity = 0;
-  union {
-    std::size_t searched = 0;  // For input: no delimiter ends within this many of `bytes`.
-    std::size_t in_files;      // For the last block of a queue: what all of its files have left.
-  };
+  std::size_t in_files = 0;       // For the last block of a queue: what all of its files have left.
+  std::size_t searched = 0;       // For input: no delimiter ends within this many of `bytes`.
   std::uint64_t sought : 63 = 0;  // Which delimiter that is, as `Input` names it.
   bool ends_text : 1 = false;     // No input follows, and its last line needs no line end.
   std::shared_ptr<const void> shared;
