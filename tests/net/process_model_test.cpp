@@ -11,7 +11,7 @@
 namespace test {
 namespace {
 
-struct Thrown {};
+struct Interruption {};
 
 /// It sends a pattern through `cat`, which is a child, or two connections joined by pipes.
 class RoundTrip {
@@ -65,7 +65,7 @@ class RoundTrip {
       try {
         if (steps_ > 0 || !finished_ || paused_) act();
         if (loop_ && !over_) random_.one_in(2) ? loop_->poll() : loop_->run_for(1ms);
-      } catch (const Thrown&) {
+      } catch (const Interruption&) {
       }
     }
   }
@@ -93,7 +93,7 @@ class RoundTrip {
       paused_ ? receiver->pause() : receiver->resume();
     }
     if (choice < 0) paused_ = false, finished_ = finished_ || !aborted_;
-    if (choice == 8) throw Thrown();
+    if (choice == 8) throw Interruption();
     if (choice == 9 && random_.one_in(3)) return destroy();
     if (choice == 10 && random_.one_in(3)) disturbed_ = child_.signal(SIGKILL) || disturbed_;
     if (sender == nullptr) return;
