@@ -26,7 +26,7 @@ struct Inspector {
       const Entry& entry = *wheel.fresh_[i];
       require(entry.cell == i && entry.place == Place::fresh, "a fresh timer knows its index");
     }
-    require(timers == wheel.size(), "every timer is somewhere, once");
+    require(timers - wheel.stopped_count_ == wheel.size(), "every timer is somewhere, once");
   }
 
   /// The cells that the wheel has ever needed.
@@ -82,7 +82,11 @@ struct Inspector {
     require(G::index_of(level, G::number_of(level, tick)) == i, "a bound lies inside its slot");
     require(tick >= wheel.cursor_ && tick < wheel.reach_[level], "a slot is within two laps");
     require(!wheel.settled_ || i != wheel.index_at(level, 0), "nothing is under a settled cursor");
+    const auto stopped = std::span(wheel.stopped_).first(wheel.stopped_count_);
     walk(wheel.cells_, slot.bag, [&](std::uint32_t cell, const Entry* entry) {
+      if (std::any_of(stopped.begin(), stopped.end(),
+                      [&](auto each) { return each.cell == cell && each.slot == i; }))
+        return;
       require(entry->cell == cell && entry->slot == i && entry->place == Place::slot,
               "a timer knows its cell");
       require(entry->key.deadline() >= slot.bound, "no timer is before its slot's bound");

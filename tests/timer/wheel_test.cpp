@@ -204,5 +204,22 @@ TEST(Wheel, TransferKeepsTheOrderWhereverTheTimerIs) {
   for (TimerNode& node : to) EXPECT_EQ(pop_due(wheel, TimePoint(1h)), &node);
 }
 
+TEST(Wheel, NeverReadsATimerThatHasBeenStopped) {
+  TimerWheel<> wheel;
+  TimerNode kept;
+  for (const std::size_t count : {10U, 256U, 257U, 1000U}) {
+    const TimePoint deadline{std::chrono::seconds(count)};
+    std::vector<TimerNode> nodes(count);
+    for (TimerNode& node : nodes) wheel.start(node, deadline);
+    wheel.start(kept, deadline);
+    ASSERT_EQ(pop_due(wheel, deadline - std::chrono::seconds(1)), nullptr);
+    for (TimerNode& node : nodes) wheel.stop(node);
+    nodes = std::vector<TimerNode>();
+    EXPECT_EQ(wheel.size(), 1U);
+    EXPECT_EQ(pop_due(wheel, deadline), &kept);
+    EXPECT_EQ(wheel.next_wake(), std::nullopt);
+  }
+}
+
 }  // namespace
 }  // namespace tickloop

@@ -26,7 +26,8 @@ struct TimerState : OneShotTimer {
 
 /// The core of the timer that this thread last used; timer.cpp says why. It is read in the caller's
 /// code, where the compiler picks the fastest way that suits a program or a plugin.
-inline thread_local Core* likely_core = nullptr;
+inline constinit CoreBase no_core;
+inline constinit thread_local CoreBase* likely_core = &no_core;
 
 }  // namespace detail
 
@@ -74,8 +75,8 @@ class Timer {
 
  private:
   void take(Timer& other) noexcept;
-  void start_on(detail::Core* likely, TimePoint deadline);
-  bool stop_on(detail::Core* likely) noexcept;
+  void start_on(detail::CoreBase* likely, TimePoint deadline);
+  bool stop_on(detail::CoreBase* likely) noexcept;
 
   detail::CoreRef core_;
   detail::TimerState state_;

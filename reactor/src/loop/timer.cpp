@@ -14,20 +14,26 @@ namespace {
 /// well-predicted branch waits for memory. Without this and the wheel's fresh list, `start_at`
 /// takes twice as long at a million timers. The guess is followed only if the timer's own pointer
 /// equals it.
-inline bool is_core_of(const CoreRef& ref, Core* likely) noexcept {
-  Core* compared = likely;
+inline bool is_core_of(const CoreRef& ref, CoreBase* likely) noexcept {
+  CoreBase* compared = likely;
   // Without this the compiler, knowing the two to be equal, may use the timer's pointer.
   asm("" : "+r"(compared));
-  return compared == ref.get() && likely != nullptr;
+  return compared == ref.get<CoreBase>();
+}
+
+Core* remember(const CoreRef& ref) noexcept {
+  Core* core = Core::live(ref);
+  if (core != nullptr) likely_core = core;
+  return core;
 }
 
 [[gnu::noinline]] bool stop_slowly(const CoreRef& ref, TimerState& timer) noexcept {
-  Core* core = likely_core = Core::live(ref);
+  Core* core = remember(ref);
   return core != nullptr && core->timers().stop(timer);
 }
 
 [[gnu::noinline]] void start_once(const CoreRef& ref, TimerState& timer, TimePoint deadline) {
-  if (Core* core = likely_core = Core::live(ref)) {
+  if (Core* core = remember(ref)) {
     core->timers().start(timer, deadline);
   }
 }
@@ -65,11 +71,13 @@ void Timer::start(AnyDuration delay) {
   if (Core* core = Core::live(core_)) start_at(core->deadline_after(delay));
 }
 
-void Timer::start_on(Core* likely, TimePoint deadline) {
-  if (is_core_of(core_, likely) && likely->loop() != nullptr &&
-      likely->timers().is_plain_start(state_, deadline)) [[likely]] {
-    likely->assert_loop_thread();
-    return likely->timers().start_plainly(state_, deadline);
+void Timer::start_on(CoreBase* likely, TimePoint deadline) {
+  if (is_core_of(core_, likely)) [[likely]] {
+    Core& core = static_cast<Core&>(*likely);
+    if (core.timers().is_plain_start(state_, deadline, core.clock().cached())) [[likely]] {
+      core.assert_loop_thread();
+      return core.timers().start_plainly(state_, deadline);
+    }
   }
   start_once(core_, state_, deadline);
 }
@@ -87,10 +95,11 @@ void Timer::start_every_at(AnyTime first, AnyDuration period, Missed missed) {
   }
 }
 
-bool Timer::stop_on(Core* likely) noexcept {
-  if (is_core_of(core_, likely) && likely->loop() != nullptr) [[likely]] {
-    likely->assert_loop_thread();
-    return likely->timers().stop(state_);
+bool Timer::stop_on(CoreBase* likely) noexcept {
+  if (is_core_of(core_, likely) && likely->owner != nullptr) [[likely]] {
+    Core& core = static_cast<Core&>(*likely);
+    core.assert_loop_thread();
+    return core.timers().stop(state_);
   }
   return stop_slowly(core_, state_);
 }

@@ -33,11 +33,12 @@ enum class Place : std::uint8_t { nowhere, slot, fresh, run, heap, tree };
 
 /// What the queues read and write.
 struct Entry {
-  Key key{};
   std::uint32_t cell = 0;  // This is its cell in a slot or run, or its index in a heap.
   std::uint16_t slot = 0;
   Place place = Place::nowhere;
   std::uint8_t tag = 0;  // This byte would be padding. The queues leave it to the node's owner.
+  Key key{};  // It is last since `stop` does not read it, and so less often needs a second cache
+              // line.
 };
 
 struct Access;

@@ -12,6 +12,8 @@
 //  4. Timers leave the slots for sorted runs. Those started at or before the cursor's tick, or past
 //     the top level's reach, go in a heap instead. So do all timers while there are only a few.
 //  5. The last few timers started are fresh: not yet filed. The cursor waits until they are.
+//  6. The last few timers stopped still have their cells in their slots. Those point to nothing
+//     that may be read, so the cursor waits until they are erased too.
 #pragma once
 
 #include <algorithm>
@@ -44,13 +46,12 @@ class TimerWheel {
 
   void start(Node& node, TimePoint deadline) {
     Entry& entry = detail::Access::entry(node);
-    const Tick tick = Geometry::tick_of(deadline);
-    if (tick < reach_.back()) [[likely]] {
+    if (fits_a_slot(deadline)) [[likely]] {
       if (entry.place == Place::slot && deadline >= entry.key.deadline()) {
         entry.key = detail::make_key(deadline, starts_++);
         return;
       }
-      if (entry.place == Place::nowhere && tick > cursor_ && fresh_count_ < fresh_.size()) {
+      if (entry.place == Place::nowhere && fresh_count_ < fresh_.size()) {
         return add_fresh(entry, deadline);
       }
     }
@@ -59,9 +60,10 @@ class TimerWheel {
 
   bool stop(Node& node) noexcept {
     Entry& entry = detail::Access::entry(node);
-    if (entry.place != Place::slot || !cells_.try_erase(slots_[entry.slot].bag, entry.cell)) {
-      return stop_slowly(entry);
-    }
+    if (entry.place != Place::slot || stopped_count_ == stopped_.size()) return stop_slowly(entry);
+    // Erasing the cell here would store to an address that waits for the timer's cache miss, which
+    // keeps the next call's miss from starting.
+    stopped_[stopped_count_++] = {entry.cell, entry.slot};
     entry.place = Place::nowhere;
     --size_;
     return true;
@@ -69,6 +71,7 @@ class TimerWheel {
 
   /// When nothing is due, what is left of the budget thins out crowded slots ahead of time.
   Node* first_due(TimePoint now, Budget& budget) {
+    if (stopped_count_ > 0) erase_stopped();
     if (fresh_count_ > 0) file_fresh();
     if (all_in_heap()) {
       if (Geometry::tick_of(now) > cursor_) move_cursor(Geometry::tick_of(now));
@@ -143,17 +146,27 @@ class TimerWheel {
     detail::Bag bag;
   };
 
+  struct Stopped {
+    std::uint32_t cell;
+    std::uint16_t slot;
+  };
+
+  /// Whether the deadline is after the cursor's tick, and within the top level's reach.
+  [[nodiscard]] bool fits_a_slot(TimePoint deadline) const noexcept {
+    return static_cast<std::uint64_t>(deadline.time_since_epoch().count()) - window_begin_ <
+           window_size_;
+  }
+
   // Among many timers the cost of a call is a cache miss, and the fewer instructions it takes, the
   // more of those overlap. Hence the slow paths out of line, and filing in batches.
 
   [[gnu::noinline]] void start_slowly(Node& node, TimePoint deadline) {
     Entry& entry = detail::Access::entry(node);
     file_fresh();
-    const Tick tick = Geometry::tick_of(deadline);
-    const bool fits_a_slot = tick > cursor_ && tick < reach_.back();
-    if (!fits_a_slot) heap_.make_room();  // If this throws, the timer still has its old deadline.
+    const bool fits = fits_a_slot(deadline);
+    if (!fits) heap_.make_room();  // If this throws, the timer still has its old deadline.
     stop(node);
-    if (fits_a_slot) return add_fresh(entry, deadline);
+    if (fits) return add_fresh(entry, deadline);
     entry.key = detail::make_key(deadline, starts_++);
     heap_.push(entry);
     ++size_;
@@ -162,8 +175,8 @@ class TimerWheel {
   [[gnu::noinline]] bool stop_slowly(Entry& entry) noexcept {
     if (entry.place == Place::nowhere) return false;
     if (entry.place == Place::slot) {
-      cells_.erase(slots_[entry.slot].bag, entry.cell);
-      forget_if_empty(entry.slot);
+      erase_stopped();
+      stopped_[stopped_count_++] = {entry.cell, entry.slot};
     } else if (entry.place == Place::fresh) {
       fresh_[entry.cell] = fresh_[--fresh_count_];
       fresh_[entry.cell]->cell = entry.cell;
@@ -175,6 +188,13 @@ class TimerWheel {
     entry.place = Place::nowhere;
     --size_;
     return true;
+  }
+
+  [[gnu::noinline]] void erase_stopped() noexcept {
+    for (const Stopped& each : std::span(stopped_).first(std::exchange(stopped_count_, 0))) {
+      cells_.erase(slots_[each.slot].bag, each.cell);
+      forget_if_empty(each.slot);
+    }
   }
 
   void add_fresh(Entry& entry, TimePoint deadline) noexcept {
@@ -252,6 +272,9 @@ class TimerWheel {
   void move_cursor(Tick tick) noexcept {
     cursor_ = tick;
     for (std::size_t i = 0; i < levels; ++i) reach_[i] = Geometry::reach_of(i, tick);
+    const Tick end = std::min(reach_.back(), Geometry::tick_of(TimePoint::max()));
+    window_begin_ = (tick + 1) * Tick{Shape::tick.count()};
+    window_size_ = (end - std::min(end, tick + 1)) * Tick{Shape::tick.count()};
   }
 
   /// Moves the cursor to the earliest bound, or to `now`. False if it is there.
@@ -357,11 +380,15 @@ class TimerWheel {
 
   Tick cursor_ = 0;
   std::array<Tick, levels> reach_{};  // Each is the first tick that its level cannot hold.
+  std::uint64_t window_begin_ = 0;    // These two give `fits_a_slot` in nanoseconds.
+  std::uint64_t window_size_ = 0;
   std::uint64_t starts_ = 0;
   std::size_t size_ = 0;
   bool settled_ = true;
   std::uint32_t fresh_count_ = 0;
+  std::uint32_t stopped_count_ = 0;
   std::array<Entry*, 64> fresh_{};
+  std::array<Stopped, 256> stopped_{};
   detail::Cells cells_;
   detail::Runs runs_;
   detail::IndexedHeap heap_;

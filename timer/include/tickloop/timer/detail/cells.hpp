@@ -111,15 +111,6 @@ class Cells {
     }
   }
 
-  /// Erases the cell, unless it is the only one in use in its chunk. Then it returns false.
-  bool try_erase(Bag& bag, std::uint32_t cell) noexcept {
-    const std::uint64_t others = chunk(cell).in_use & ~bit(cell);
-    if (others == 0) return false;
-    chunk(cell).in_use = others;
-    --bag.size;
-    return true;
-  }
-
   void erase(Bag& bag, std::uint32_t cell) noexcept {
     --bag.size;
     if ((chunk(cell).in_use &= ~bit(cell)) == 0) [[unlikely]] {
