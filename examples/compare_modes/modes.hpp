@@ -29,7 +29,7 @@ inline constexpr std::array<Mode, 7> all_modes{{
     {"timeout", "the epoll_wait timeout (the default)", "#d55e00", {}},
     {"timerfd", "an absolute timerfd", "#0072b2", {.wake = Wake::timerfd}},
     {"spin",
-     "timerfd, polling for the last 200 us",
+     "timerfd, polling for up to the last 200 us",
      "#009e73",
      {.wake = Wake::timerfd, .spin = 200us}},
     {"slack",

@@ -45,7 +45,8 @@ struct LoopOptions {
   Wake wake = Wake::timeout;
   /// Round wake-ups up to a multiple of this: less accuracy, fewer wake-ups. Zero is exact.
   AnyDuration resolution{};
-  /// Wake this much early and poll up to the deadline: more CPU, more accuracy.
+  /// Wake up to this much early and poll until the deadline: more CPU, more accuracy. The loop
+  /// learns how late its wake-ups come, and uses only as much of this as it needs.
   AnyDuration spin{};
   /// Cuts a step short after this long, so that a flood of I/O cannot delay a timer, nor a flood of
   /// timers or tasks delay I/O. The rest is kept for the next turn. Zero is off.

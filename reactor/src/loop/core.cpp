@@ -54,7 +54,7 @@ void Core::wait(TimePoint limit) {
   // A batch of events that the time slice cut short is finished before another is fetched.
   if (owner == nullptr || poller_.has_events()) return;
   if (!stopping_) poller_.epoll().note_wait();
-  if (stopping_ || has_work()) return waiter_.poll();
+  if (stopping_ || limit <= clock_.cached() || has_work()) return waiter_.poll();
   waiter_.wait(timer_wake(), limit);
 }
 

@@ -9,13 +9,14 @@ namespace tickloop::detail {
 
 Waiter::Waiter(const LoopOptions& options, Clock& clock, Poller& poller, Inbox& inbox, Meter& meter)
     : resolution_(not_negative(options.resolution, "resolution")),
-      spin_(not_negative(options.spin, "spin")),
       clock_(clock),
       poller_(poller),
       inbox_(inbox),
-      meter_(meter) {
+      meter_(meter),
+      lead_(not_negative(options.spin, "spin")) {
   if (clock_.manual()) {
-    resolution_ = spin_ = Duration::zero();
+    resolution_ = Duration::zero();
+    lead_ = SpinLead(Duration::zero());
   } else if (options.wake == Wake::timerfd) {
     alarm_.emplace(poller.kernel());
   }
@@ -40,14 +41,6 @@ TimePoint Waiter::wake_for(TimePoint deadline) const noexcept {
   return past == Duration::zero() ? deadline : later_by(deadline, resolution_ - past);
 }
 
-void Waiter::poll() {
-  poller_.fetch(0);
-  // A poll takes no time to speak of, and whichever step has work to do reads the clock at its end.
-  // But it may have taken the alarm's only event, and then the clock must show that as past.
-  if (alarm_) clock_.refresh();
-  meter_.polled(clock_.cached());
-}
-
 void Waiter::wait(TimePoint timer_wake, TimePoint limit) {
   const TimePoint began = clock_.cached();
   // On the manual clock no amount of waiting brings a deadline closer.
@@ -55,14 +48,12 @@ void Waiter::wait(TimePoint timer_wake, TimePoint limit) {
       clock_.manual() && timer_wake > began ? limit : std::min(limit, timer_wake);
   if (wake <= began) return poll();
 
-  TimePoint sleep_end = wake;
-  if (spin_ > Duration::zero() && wake == timer_wake && wake != TimePoint::max()) {
-    // A timeout is whole milliseconds, so to be awake in time it may have to spin for one more.
-    const Duration rounding = alarm_ ? Duration::zero() : std::chrono::milliseconds(1);
-    sleep_end = later_by(wake - spin_, -rounding);
-  }
+  const bool spins =
+      lead_.most() > Duration::zero() && wake == timer_wake && wake != TimePoint::max();
+  const TimePoint sleep_end = spins ? begin_of_spin(wake) : wake;
   if (began < sleep_end) {
-    sleep_until(sleep_end);
+    const TimePoint asked = sleep_until(sleep_end);
+    if (spins && clock_.cached() >= asked) lead_.add(clock_.cached() - asked);
     // A wait that found events so quickly cannot have slept. Its time was the cost of fetching
     // them.
     const auto events = static_cast<Duration::rep>(poller_.events_left());
@@ -75,7 +66,16 @@ void Waiter::wait(TimePoint timer_wake, TimePoint limit) {
   meter_.waited(began, wake, clock_.cached());
 }
 
-void Waiter::sleep_until(TimePoint wake) {
+/// The answer stands while the deadline does, so that I/O neither moves the alarm nor ends a spin.
+TimePoint Waiter::begin_of_spin(TimePoint wake) noexcept {
+  if (std::exchange(spin_to_, wake) == wake) return spin_from_;
+  // A timeout is whole milliseconds, so to be awake in time it may have to spin for one more.
+  const Duration rounding = alarm_ ? Duration::zero() : std::chrono::milliseconds(1);
+  return spin_from_ = later_by(wake - lead_.for_wait(wake - clock_.cached()), -rounding);
+}
+
+/// Returns the time at which it asked the kernel to wake us.
+TimePoint Waiter::sleep_until(TimePoint wake) {
   int milliseconds = -1;
   if (alarm_) {
     ring_by(wake);
@@ -84,12 +84,14 @@ void Waiter::sleep_until(TimePoint wake) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(
         std::min<Duration>(wake - clock_.cached(), std::chrono::milliseconds(INT_MAX)));
     milliseconds = static_cast<int>(left.count());
+    wake = later_by(clock_.cached(), left);
   }
   const Finally awake([&] { inbox_.awake(); });
   const bool may_sleep = inbox_.prepare_to_sleep();
   if (may_sleep) ++meter_.stats().wakeups;
   poller_.fetch(may_sleep ? milliseconds : 0);
   clock_.refresh();
+  return wake;
 }
 
 void Waiter::spin_until(TimePoint wake) {
@@ -98,8 +100,9 @@ void Waiter::spin_until(TimePoint wake) {
   } while (clock_.refresh() < wake && !poller_.has_events() && !inbox_.has_mail());
 }
 
+/// We cannot tell how promptly an outer loop wakes, so it gets the whole of the spin.
 void Waiter::set_alarm(TimePoint timer_wake) {
-  ring_by(timer_wake == TimePoint::max() ? timer_wake : timer_wake - spin_);
+  ring_by(timer_wake == TimePoint::max() ? timer_wake : timer_wake - lead_.most());
 }
 
 void Waiter::ring_by(TimePoint time) {

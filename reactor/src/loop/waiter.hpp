@@ -6,6 +6,7 @@
 #include "loop/inbox.hpp"
 #include "loop/meter.hpp"
 #include "loop/poller.hpp"
+#include "loop/spin_lead.hpp"
 
 namespace tickloop::detail {
 
@@ -48,7 +49,13 @@ class Waiter {
   [[nodiscard]] TimePoint wake_for(TimePoint deadline) const noexcept;
 
   /// Fetches the events that are ready now.
-  void poll();
+  [[gnu::always_inline]] void poll() {
+    poller_.fetch(0);
+    // A poll takes no time to speak of, and whichever step has work to do reads the clock at its
+    // end. But it may have taken the alarm's only event, and then the clock must show that as past.
+    if (alarm_) clock_.refresh();
+    meter_.polled(clock_.cached());
+  }
   /// Waits for an event or a task, until `timer_wake` or `limit`, whichever is first.
   void wait(TimePoint timer_wake, TimePoint limit);
 
@@ -63,17 +70,20 @@ class Waiter {
 
  private:
   void add_wakers();
-  void sleep_until(TimePoint wake);
+  TimePoint begin_of_spin(TimePoint wake) noexcept;
+  TimePoint sleep_until(TimePoint wake);
   void spin_until(TimePoint wake);
   void ring_by(TimePoint time);
 
   Duration resolution_;
-  Duration spin_;
   Clock& clock_;
   Poller& poller_;
   Inbox& inbox_;
   Meter& meter_;
   std::optional<Alarm> alarm_;
+  TimePoint spin_from_;  // These two are the spin that was planned last.
+  TimePoint spin_to_ = TimePoint::max();
+  SpinLead lead_;
 };
 
 }  // namespace tickloop::detail
