@@ -10,6 +10,7 @@ add_library(tickloop_objects OBJECT
   src/sys/bound_socket.cpp
   src/sys/custody.cpp
   src/sys/datagram_socket.cpp
+  src/sys/envelope.cpp
   src/sys/fork.cpp
   src/sys/kernel.cpp
   src/sys/pipe_end.cpp
@@ -45,6 +46,7 @@ add_library(tickloop_objects OBJECT
   src/net/acceptor.cpp
   src/net/adoption.cpp
   src/net/client.cpp
+  src/net/datagram_outbox.cpp
   src/net/datagram_port.cpp
   src/net/dialer.cpp
   src/net/pipes.cpp

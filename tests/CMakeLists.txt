@@ -45,7 +45,7 @@ add_shared_tests(stream_cases coro/ending_test.cpp net/failover_test.cpp stream/
 add_shared_tests(model_cases stream/model/connection_test.cpp stream/model/ending_test.cpp
   stream/model/forks.cpp stream/model/link.cpp stream/model/replier.cpp)
 add_shared_tests(socket_cases net/client_test.cpp net/listener_test.cpp net/server_test.cpp net/udp_test.cpp
-  stream/gather_test.cpp stream/gone_peer_test.cpp stream/keepalive_test.cpp stream/live_peer_test.cpp
+  net/udp_batch_test.cpp  stream/gather_test.cpp stream/gone_peer_test.cpp stream/keepalive_test.cpp stream/live_peer_test.cpp
   stream/random_test.cpp)
 add_shared_tests(session_cases coro/socket_test.cpp)
 
@@ -78,13 +78,13 @@ endif()
 
 # A shared library exports no private class, and --wrap reaches only what is linked statically.
 if(NOT BUILD_SHARED_LIBS)
-  add_suite(parts loop/ready_test.cpp stream/buffers_test.cpp stream/deadlines_test.cpp stream/layer_test.cpp
-    sys/batches_test.cpp)
+  add_suite(parts loop/ready_test.cpp loop/spin_lead_test.cpp stream/buffers_test.cpp
+    stream/deadlines_test.cpp stream/layer_test.cpp sys/batches_test.cpp)
   target_include_directories(parts_tests PRIVATE ../reactor/src)
 
   add_shared_tests(sweep_cases faults/allocator.cpp faults/shortage_test.cpp faults/sweep_test.cpp)
-  add_suite(faults $<TARGET_OBJECTS:sweep_cases> faults/cost_test.cpp faults/faults_test.cpp
-    faults/kernels_test.cpp)
+  add_suite(faults $<TARGET_OBJECTS:sweep_cases> faults/cost_test.cpp faults/datagrams_test.cpp
+    faults/faults_test.cpp faults/kernels_test.cpp)
   target_include_directories(faults_tests PRIVATE ../reactor/src)
   add_suite(lookups faults/lookup_test.cpp)
   set(suites_with_faults faults_tests lookups_tests)
@@ -105,7 +105,7 @@ if(NOT BUILD_SHARED_LIBS)
   endforeach()
   foreach(call accept4 bind connect dup3 epoll_create1 epoll_ctl epoll_wait eventfd eventfd_write fcntl
                getaddrinfo getpeername getsockname getsockopt ioctl listen mmap open pipe2 posix_spawnp
-               pread64 read recv __recv_chk recvfrom recvmsg __recvfrom_chk send sendfile64 sendmsg sendto
+               pread64 read recv __recv_chk recvmmsg recvmsg send sendfile64 sendmmsg sendmsg sendto
                setsockopt shutdown sigaction socket syscall timerfd_create timerfd_settime writev)
     foreach(suite ${suites_with_faults})
       target_link_options(${suite} PRIVATE LINKER:--wrap=${call})

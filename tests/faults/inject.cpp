@@ -73,10 +73,11 @@ WRAP(int, pipe2, (int* a, int b), (a, b))
 WRAP(ssize_t, pread64, (int a, void* b, size_t c, off64_t d), (a, b, test::shortened(c), d))
 WRAP(ssize_t, read, (int a, void* b, size_t c), (a, b, c))
 WRAP(ssize_t, recv, (int a, void* b, size_t c, int d), (a, b, test::shortened(c), d))
-WRAP(ssize_t, recvfrom, (int a, void* b, size_t c, int d, sockaddr* e, socklen_t* f), (a, b, c, d, e, f))
+WRAP(int, recvmmsg, (int a, mmsghdr* b, unsigned c, int d, timespec* e), (a, b, c, d, e))
 WRAP(ssize_t, recvmsg, (int a, msghdr* b, int c), (a, b, c))
 WRAP(ssize_t, send, (int a, const void* b, size_t c, int d), (a, b, test::shortened(c), d))
 WRAP(ssize_t, sendfile64, (int a, int b, off64_t* c, size_t d), (a, b, c, d))
+WRAP(int, sendmmsg, (int a, mmsghdr* b, unsigned c, int d), (a, b, static_cast<unsigned>(test::shortened(c)), d))
 WRAP(ssize_t, sendmsg, (int a, const msghdr* b, int c), (a, b, c))
 WRAP(ssize_t, sendto, (int a, const void* b, size_t c, int d, const sockaddr* e, socklen_t f), (a, b, c, d, e, f))
 WRAP(int, setsockopt, (int a, int b, int c, const void* d, socklen_t e), (a, b, c, d, e))
@@ -87,13 +88,9 @@ WRAP(int, timerfd_create, (int a, int b), (a, b))
 WRAP(ssize_t, writev, (int a, const iovec* b, int c), (a, b, c))
 // clang-format on
 
-// What _FORTIFY_SOURCE turns two of them into.
+// What _FORTIFY_SOURCE turns one of them into.
 ssize_t __wrap___recv_chk(int a, void* b, size_t c, size_t /*room*/, int d) {
   return __wrap_recv(a, b, c, d);
-}
-ssize_t __wrap___recvfrom_chk(int a, void* b, size_t c, size_t /*room*/, int d, sockaddr* e,
-                              socklen_t* f) {
-  return __wrap_recvfrom(a, b, c, d, e, f);
 }
 
 long __real_syscall(long number, long a, long b, long c, long d, long e, long f);

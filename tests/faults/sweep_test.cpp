@@ -251,7 +251,11 @@ class Program {
       if (::setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0)
         throw std::system_error(errno, std::system_category());
     });
-    udp_ = UdpSocket(*loop_, "0", {.on_datagram = [this](auto&&...) { ++datagrams_; }});
+    const auto answer = [this](std::string_view bytes, const Address& from) {
+      if (bytes != "ping") return static_cast<void>(++datagrams_);
+      for (int i = 0; i < 2; ++i) udp_.send_to("pong", from);
+    };
+    udp_ = UdpSocket(*loop_, "0", {.on_datagram = answer}, {.gather = true});
   }
 
   void exchange() {
@@ -349,9 +353,10 @@ INSTANTIATE_TEST_SUITE_P(
         {"read", {EAGAIN, EINTR, EIO}, true},
         {"writev", {EAGAIN, EINTR, EIO, ENOSPC, EPIPE}, true},
         {"recv", {EAGAIN, EINTR, ECONNRESET, ETIMEDOUT, EHOSTUNREACH, ENOMEM}},
-        {"recvfrom", {EAGAIN, EINTR, ECONNREFUSED, ENOMEM}},
+        {"recvmmsg", {EAGAIN, EINTR, ECONNREFUSED, ENOMEM}},
         {"send", {EAGAIN, EINTR, ECONNRESET, EPIPE, ETIMEDOUT, ENOBUFS, ENOMEM}},
         {"sendfile64", {EAGAIN, EINTR, EINVAL, EIO, ENOMEM, EPIPE}, true},
+        {"sendmmsg", {EAGAIN, EINTR, EACCES, EIO, ENETUNREACH, ENOBUFS}},
         {"sendmsg", {EAGAIN, EINTR, ECONNRESET, EPIPE, ENOBUFS, ENOMEM}},
         {"sendto", {EAGAIN, EINTR, EACCES, ENETUNREACH, ENOBUFS}},
         {"setsockopt", {ENOPROTOOPT, ENOMEM}},

@@ -227,12 +227,15 @@ void use_sockets(Loop& loop) {
   client.close();
   are<Connection*, Client, Client>(client.connection(), {}, {loop, "1", {}});
 
-  UdpSocket socket(
-      loop, "0",
-      UdpHandlers{.on_datagram = [](std::string_view, const Address&) {},
-                  .on_error = [](const std::system_error&) {},
-                  .on_writable = [] {}},
-      UdpOptions{.max_datagram = 1, .reuse_port = true, .ipv6_only = true, .remove_stale = true});
+  UdpSocket socket(loop, "0",
+                   UdpHandlers{.on_datagram = [](std::string_view, const Address&) {},
+                               .on_error = [](const std::system_error&) {},
+                               .on_writable = [] {}},
+                   UdpOptions{.max_datagram = 1,
+                              .reuse_port = true,
+                              .ipv6_only = true,
+                              .remove_stale = true,
+                              .gather = true});
   are<std::error_code, int, UdpSocket, UdpSocket>(socket.send_to("x", socket.address()),
                                                   socket.fd(), {}, {loop, "0", {}});
   are<std::error_code, Address>(socket.send_from("1", "x", "2"), socket.destination());

@@ -13,10 +13,10 @@ using namespace tickloop::detail;
 class UdpState final : public std::enable_shared_from_this<UdpState>, private ReadyItem {
  public:
   UdpState(Loop& loop, const Address& address, const UdpOptions& options)
-      : port_(loop, address, options),
+      : port_(loop, address, options, [this] { on_send_failure(); }),
         watcher_(loop, port_.socket().fd(), Io::none, [this](Io ready) { on_event(ready); }) {}
 
-  [[nodiscard]] const DatagramPort& port() const noexcept { return port_; }
+  [[nodiscard]] DatagramPort& port() noexcept { return port_; }
 
   void close() noexcept {
     unlink();
@@ -28,13 +28,16 @@ class UdpState final : public std::enable_shared_from_this<UdpState>, private Re
   /// If it gives nothing, the first receiver will be woken when it is worth trying again.
   std::optional<Datagram> try_receive() {
     if (linked()) return std::nullopt;
-    auto received = port_.receive();
-    if (port_.is_whole(received)) {
+    const Finally done([this] { port_.end_receiving(); });
+    auto received = port_.receive(1);
+    if (received.is_whole()) {
       Datagram datagram;
-      datagram.bytes = port_.bytes_of(received);
-      datagram.from = latest_sender_ = received.from;
-      datagram.to = received.to;
-      datagram.reply_from_ = latest_source_ = received.reply_from;
+      datagram.bytes = received.bytes;
+      latest_turn_ = port_.core().turn_number();
+      datagram.from = latest_sender_ = received.peer;
+      const Arrival arrival = received.arrival(port_.socket().address());
+      datagram.to = arrival.to;
+      datagram.reply_from_ = latest_source_ = arrival.reply_from;
       return datagram;
     }
     if (received.error != EAGAIN) {
@@ -49,8 +52,10 @@ class UdpState final : public std::enable_shared_from_this<UdpState>, private Re
 
   std::error_code send_to(std::string_view bytes, const Address& to) {
     if (to == latest_sender_ && latest_source_ != Address()) {
-      const std::error_code error = port_.send(latest_source_, bytes, to);
       // The datagram may be an old one, and the machine may have lost that address since.
+      const std::error_code error = latest_turn_ == port_.core().turn_number()
+                                        ? port_.send(latest_source_, bytes, to)
+                                        : port_.send_now(latest_source_, bytes, to);
       if (!error || DatagramPort::lacks_room(error)) return error;
     }
     return port_.send({}, bytes, to);
@@ -74,11 +79,17 @@ class UdpState final : public std::enable_shared_from_this<UdpState>, private Re
     port_.report_failure(failed_);
   }
 
+  void on_send_failure() {
+    const auto keep_alive = shared_from_this();
+    port_.report_failed_sends();
+  }
+
   DatagramPort port_;
   Watcher watcher_;
   tickloop::detail::Datagram failed_;  // It is yet to be reported while we are in the ready queue.
   Address latest_sender_;
   Address latest_source_;
+  std::uint32_t latest_turn_ = 0;
 };
 
 namespace {

@@ -1,6 +1,5 @@
 #include "net/datagram_port.hpp"
 
-#include "loop/core.hpp"
 #include "sys/errors.hpp"
 
 namespace tickloop::detail {
@@ -9,16 +8,31 @@ namespace {
 // The kernel allocates a datagram in one piece, and cannot make one of this size.
 constexpr std::size_t max_datagram_capacity = std::size_t{16} << 20U;
 
+std::error_code code_of(int error) noexcept {
+  return error == 0 ? std::error_code() : std::error_code(error, std::system_category());
+}
+
 }  // namespace
 
 DatagramPort::DatagramPort(Loop& loop, const Address& address, const UdpOptions& options,
-                           ErrorLog::Handler on_error)
+                           Task on_send_failure, ErrorLog::Handler on_error)
     : core_(Core::of(loop)),
       socket_(std::in_place, core_->kernel(), address,
               BindOptions{options.reuse_port, options.ipv6_only, options.remove_stale}),
       on_error_(std::move(on_error)),
       capacity_(std::min(options.max_datagram, max_datagram_capacity)),
-      buffer_(new char[capacity_]) {}
+      spare_(core_->scratch<Spare>()) {
+  // A Unix receiver that has no room would hold up the datagrams for all the others.
+  if (options.gather && socket_->is_ip())
+    outbox_ = std::make_unique<DatagramOutbox>(loop, *socket_, std::move(on_send_failure));
+  borrow();  // So a receive does not have to allocate.
+  give_back();
+}
+
+void DatagramPort::close() noexcept {
+  outbox_.reset();
+  socket_.reset();
+}
 
 template <class Subject>
 void DatagramPort::report(int error, std::string_view call, Subject subject) const {
@@ -26,16 +40,36 @@ void DatagramPort::report(int error, std::string_view call, Subject subject) con
                 on_error_);
 }
 
-Datagram DatagramPort::receive() {
-  Datagram datagram = socket_->receive({buffer_.get(), capacity_});
-  if (datagram.error == EINTR) datagram.error = EAGAIN;
-  return datagram;
+void DatagramPort::borrow() {
+  const bool suits = spare_.batch && spare_.batch->has_room_for(capacity_);
+  received_ = suits ? std::move(spare_.batch) : std::make_unique<ReceiveBatch>(capacity_);
+}
+
+/// Of two batches, the loop keeps the one that suits every socket.
+void DatagramPort::give_back() noexcept {
+  if (!received_) return;
+  received_->clear();
+  if (!spare_.batch || !spare_.batch->has_room_for(capacity_)) std::swap(spare_.batch, received_);
+  received_.reset();
+}
+
+int DatagramPort::fetch(std::size_t most) {
+  if (!received_) borrow();
+  fetched_by_ = {};
+  const int error = received_->fetch(*socket_, capacity_, most);
+  return error == EINTR ? EAGAIN : error;
+}
+
+bool DatagramPort::end_receiving() noexcept {
+  if (is_open() && received_ && !received_->empty()) return false;
+  give_back();
+  return true;
 }
 
 void DatagramPort::report_failure(const Datagram& datagram) {
   if (datagram.error == 0) {
     return report(EMSGSIZE, "recvfrom",
-                  [&] { return fmt::format("{} bytes from {}", datagram.size, datagram.from); });
+                  [&] { return fmt::format("{} bytes from {}", datagram.size, datagram.peer); });
   }
   // With IP_RECVERR set, the error is in the queue as well, and must be reported only once.
   if (datagram.error == EAGAIN || report_queued_errors()) return;
@@ -44,19 +78,36 @@ void DatagramPort::report_failure(const Datagram& datagram) {
 
 bool DatagramPort::report_queued_errors() {
   bool found = false;
-  for (int i = 0; i < batch && is_open(); ++i) {
+  for (std::size_t i = 0; i < batch && is_open(); ++i) {
     const std::optional<Datagram> failed = socket_->take_queued_error();
     if (!failed) break;
     found = found || failed->error != 0;
-    if (failed->error != 0) report(failed->error, "sendto", [&] { return to_string(failed->to); });
+    if (failed->error != 0)
+      report(failed->error, "sendto", [&] { return to_string(failed->peer); });
   }
   return found;
 }
 
-std::error_code DatagramPort::send(const Address& from, std::string_view bytes,
-                                   const Address& to) const {
-  const int error = to == Address() ? EDESTADDRREQ : socket_->send(from, bytes, to);
-  return error == 0 ? std::error_code() : std::error_code(error, std::system_category());
+std::error_code DatagramPort::send(const Address& from, std::string_view bytes, const Address& to) {
+  if (outbox_ && to != Address() && outbox_->can_take(bytes.size(), to))
+    return code_of(outbox_->add(from, bytes, to));
+  return send_now(from, bytes, to);
+}
+
+std::error_code DatagramPort::send_now(const Address& from, std::string_view bytes,
+                                       const Address& to) {
+  if (to == Address()) return code_of(EDESTADDRREQ);
+  // It must not overtake those that have been gathered.
+  return code_of(outbox_ && !outbox_->drain() ? EAGAIN : socket_->send(from, bytes, to));
+}
+
+void DatagramPort::report_failed_sends() {
+  // A handler that sends again may fail again, so the rest waits for the next turn.
+  for (std::size_t i = 0; i < batch && is_open(); ++i) {
+    const auto failed = outbox_->take_failure();
+    if (!failed) return;
+    report(failed->error, "sendto", [&] { return to_string(failed->to); });
+  }
 }
 
 }  // namespace tickloop::detail

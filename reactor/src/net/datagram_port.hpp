@@ -5,44 +5,61 @@
 #include <optional>
 #include <tickloop/net/udp_socket.hpp>
 
-#include "loop/error_log.hpp"
-#include "sys/datagram_socket.hpp"
+#include "net/datagram_outbox.hpp"
 
 namespace tickloop::detail {
 
-/// A socket, its buffer, and the reporting of its errors. A report runs a program's handler, so the
-/// owner must keep this alive meanwhile.
+/// A socket, its batches, and the reporting of its errors. A report runs a program's handler, so
+/// the owner must keep this alive meanwhile.
+///
+/// The loop has one batch to receive into, which a port borrows until it calls `end_receiving`. If
+/// an exception leaves datagrams in it, the port keeps it, and the loop gets another.
 class DatagramPort {
  public:
-  static constexpr int batch = 32;  // A flood must leave time for the other descriptors.
+  /// A flood must leave time for the other descriptors.
+  static constexpr std::size_t batch = ReceiveBatch::most;
 
-  /// Without `on_error`, errors go to the loop.
-  DatagramPort(Loop& loop, const Address& address, const UdpOptions& options,
+  /// `on_send_failure` must call `report_failed_sends`. Without `on_error`, errors go to the loop.
+  DatagramPort(Loop& loop, const Address& address, const UdpOptions& options, Task on_send_failure,
                ErrorLog::Handler on_error = {});
+  DatagramPort(const DatagramPort&) = delete;
+  DatagramPort& operator=(const DatagramPort&) = delete;
+  ~DatagramPort() { give_back(); }
 
-  void close() noexcept { socket_.reset(); }
+  void close() noexcept;
   /// False once it is closed, or the loop is gone.
   [[nodiscard]] bool is_open() const noexcept { return socket_ && core_.loop() != nullptr; }
   [[nodiscard]] const DatagramSocket& socket() const noexcept { return *socket_; }
+  [[nodiscard]] Core& core() const noexcept { return *core_.get(); }
 
-  /// Its error is EAGAIN if there is nothing to take now.
-  Datagram receive();
-  /// Whether a receive gave a datagram, and that fitted.
-  [[nodiscard]] bool is_whole(const Datagram& datagram) const noexcept {
-    return datagram.error == 0 && datagram.size <= capacity_;
+  /// The next datagram, for which it may fetch as many as `most`. Its error is EAGAIN if there is
+  /// nothing to take now. Its bytes last until the next call of this or of `end_receiving`.
+  Datagram receive(std::size_t most) noexcept try {
+    // What had been fetched at a fork is the parent's, or both processes would handle it.
+    const bool has_one = received_ && !received_->empty() && !fetched_by_.forked();
+    if (const int error = has_one ? 0 : fetch(most); error != 0) return {.error = error};
+    return received_->take();
+  } catch (const std::bad_alloc&) {
+    return {.error = ENOMEM};
   }
-  /// The view lasts until the next receive.
-  [[nodiscard]] std::string_view bytes_of(const Datagram& whole) const noexcept {
-    return {buffer_.get(), whole.size};
+  /// Whether it is worth calling `receive` again without waiting for an event.
+  [[nodiscard]] bool may_have_more() const noexcept {
+    return received_ && (!received_->empty() || received_->was_full());
   }
+  /// False if datagrams have been fetched and not taken. No event will announce those.
+  bool end_receiving() noexcept;
   /// For a receive that gave no whole datagram. EAGAIN is not reported.
   void report_failure(const Datagram& datagram);
   /// The socket polls as failed until its error queue is empty. True if that held an error.
   bool report_queued_errors();
 
-  /// `from` may be no address.
+  /// `from` may be no address. With the option `gather`, the datagram may wait for others.
   [[nodiscard]] std::error_code send(const Address& from, std::string_view bytes,
-                                     const Address& to) const;
+                                     const Address& to);
+  /// The same, but it is never gathered.
+  [[nodiscard]] std::error_code send_now(const Address& from, std::string_view bytes,
+                                         const Address& to);
+  void report_failed_sends();
   /// What a send on an inert handle gives.
   static std::error_code send_without_socket(const Address& to) noexcept {
     return {to == Address() ? EDESTADDRREQ : EBADF, std::system_category()};
@@ -52,6 +69,13 @@ class DatagramPort {
   }
 
  private:
+  struct Spare {
+    std::unique_ptr<ReceiveBatch> batch;
+  };
+
+  [[nodiscard]] int fetch(std::size_t most);
+  void borrow();
+  void give_back() noexcept;
   template <class Subject>
   void report(int error, std::string_view call, Subject subject) const;
 
@@ -59,7 +83,10 @@ class DatagramPort {
   std::optional<DatagramSocket> socket_;
   ErrorLog::Handler on_error_;
   std::size_t capacity_;
-  std::unique_ptr<char[]> buffer_;  // NOLINT(*-avoid-c-arrays): a vector would touch every page
+  Spare& spare_;
+  std::unique_ptr<ReceiveBatch> received_;
+  ForkDetector fetched_by_;
+  std::unique_ptr<DatagramOutbox> outbox_;  // It is null unless the socket gathers.
 };
 
 }  // namespace tickloop::detail

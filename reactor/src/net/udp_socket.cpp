@@ -12,22 +12,24 @@ using namespace detail;
 
 namespace {
 
-class UdpImpl final : public HandleImpl {
+class UdpImpl final : public HandleImpl, private ReadyItem {
  public:
   UdpImpl(Loop& loop, const Address& address, UdpHandlers handlers, const UdpOptions& options)
-      : port_(loop, address, options, std::move(handlers.on_error)),
+      : port_(
+            loop, address, options, [this] { on_send_failure(); }, std::move(handlers.on_error)),
         handlers_(std::move(handlers)),
         watcher_(loop, socket().fd(), Io::read, [this](Io ready) { on_event(ready); }),
         room_timer_(loop, [this] { on_event(Io::write); }) {}
 
   [[nodiscard]] const DatagramSocket& socket() const noexcept { return port_.socket(); }
   [[nodiscard]] Address destination() const noexcept {
-    return current_ != nullptr ? current_->to : Address();
+    return current_ != nullptr ? current_->arrival(socket().address()).to : Address();
   }
 
   /// A reply to the datagram that is being handled leaves from the address that it came to.
   [[nodiscard]] Address source_for(const Address& to) const noexcept {
-    return current_ != nullptr && current_->from == to ? current_->reply_from : Address();
+    const bool is_reply = socket().is_wildcard() && current_ != nullptr && current_->peer == to;
+    return is_reply ? current_->arrival(socket().address()).reply_from : Address();
   }
 
   std::error_code send(const Address& from, std::string_view bytes, const Address& to) {
@@ -41,6 +43,7 @@ class UdpImpl final : public HandleImpl {
   static constexpr Duration first_room_delay = std::chrono::milliseconds(1);
 
   void on_release() noexcept override {
+    unlink();
     watcher_ = {};
     room_timer_ = {};
     port_.close();
@@ -63,22 +66,32 @@ class UdpImpl final : public HandleImpl {
       handlers_.on_writable();
     }
     if (ready & Io::error) port_.report_queued_errors();
-    if (!(ready & Io::read)) return;
-    for (int i = 0; i < DatagramPort::batch && port_.is_open() && receive_one(); ++i) {
-    }
+    if (ready & Io::read) receive_some();
   }
 
-  /// False if there is no point in trying again now.
-  bool receive_one() {
-    const Datagram datagram = port_.receive();
-    if (!port_.is_whole(datagram)) {
-      port_.report_failure(datagram);
-    } else if (handlers_.on_datagram) {
-      current_ = &datagram;
-      const Finally done([this] { current_ = nullptr; });
-      handlers_.on_datagram(port_.bytes_of(datagram), datagram.from);
+  /// A handler has thrown, and left datagrams that had been fetched.
+  void on_ready() override { on_event(Io::read); }
+
+  void on_send_failure() {
+    const KeepAlive keep_alive(*this);
+    port_.report_failed_sends();
+  }
+
+  void receive_some() {
+    const Finally done([this] {
+      current_ = nullptr;
+      if (!port_.end_receiving()) port_.core().schedule(*this);
+    });
+    for (std::size_t left = DatagramPort::batch; left > 0 && port_.is_open(); --left) {
+      const Datagram datagram = port_.receive(left);
+      current_ = datagram.is_whole() ? &datagram : nullptr;
+      if (current_ == nullptr) {
+        port_.report_failure(datagram);
+      } else if (handlers_.on_datagram) {
+        handlers_.on_datagram(datagram.bytes, datagram.peer);
+      }
+      if (!port_.may_have_more()) return;
     }
-    return datagram.error == 0;
   }
 
   DatagramPort port_;

@@ -51,21 +51,25 @@ inline ssize_t recv(int fd, void* buffer, std::size_t size) noexcept {
   return ::recv(fd, buffer, size, MSG_DONTWAIT);
 }
 
-inline ssize_t recvfrom(int fd, void* buffer, std::size_t size, int flags, sockaddr* from,
-                        socklen_t* from_size) noexcept {
-  if (Kernel* kernel = Kernel::of(fd))
-    return kernel->recvfrom(fd, buffer, size, flags, from, from_size);
-  return ::recvfrom(fd, buffer, size, flags, from, from_size);
-}
-
 inline ssize_t recvmsg(int fd, msghdr* message, int flags) noexcept {
   if (Kernel* kernel = Kernel::of(fd)) return kernel->recvmsg(fd, message, flags);
   return ::recvmsg(fd, message, flags);
 }
 
-inline ssize_t send(int fd, const void* bytes, std::size_t size) noexcept {
+inline int recvmmsg(int fd, std::span<mmsghdr> messages, int flags) noexcept {
+  if (Kernel* kernel = Kernel::of(fd)) return kernel->recvmmsg(fd, messages, flags);
+  return ::recvmmsg(fd, messages.data(), static_cast<unsigned>(messages.size()), flags, nullptr);
+}
+
+/// In these two, `flags` is for hints, which a simulated kernel ignores.
+inline ssize_t send(int fd, const void* bytes, std::size_t size, int flags = 0) noexcept {
   if (Kernel* kernel = Kernel::of(fd)) return kernel->sendto(fd, bytes, size, nullptr, 0);
-  return ::send(fd, bytes, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+  return ::send(fd, bytes, size, flags | MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+inline ssize_t sendmsg(int fd, const msghdr* message, int flags = 0) noexcept {
+  if (Kernel* kernel = Kernel::of(fd)) return kernel->sendmsg(fd, message);
+  return ::sendmsg(fd, message, flags | MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 inline ssize_t sendto(int fd, const void* bytes, std::size_t size, const sockaddr* to,
@@ -74,9 +78,9 @@ inline ssize_t sendto(int fd, const void* bytes, std::size_t size, const sockadd
   return ::sendto(fd, bytes, size, MSG_NOSIGNAL, to, to_size);
 }
 
-inline ssize_t sendmsg(int fd, const msghdr* message) noexcept {
-  if (Kernel* kernel = Kernel::of(fd)) return kernel->sendmsg(fd, message);
-  return ::sendmsg(fd, message, MSG_NOSIGNAL | MSG_DONTWAIT);
+inline int sendmmsg(int fd, std::span<mmsghdr> messages) noexcept {
+  if (Kernel* kernel = Kernel::of(fd)) return kernel->sendmmsg(fd, messages);
+  return ::sendmmsg(fd, messages.data(), static_cast<unsigned>(messages.size()), MSG_NOSIGNAL);
 }
 
 /// A simulated kernel has no files, and refuses as Linux does for a file that it cannot send.

@@ -7,6 +7,19 @@ namespace {
 
 constinit thread_local Kernel* running_kernel = nullptr;
 
+/// Makes `call` for each message until it fails, and gives the result as Linux does.
+template <class Call>
+int for_each_message(std::span<mmsghdr> messages, Call call) noexcept {
+  int count = 0;
+  for (mmsghdr& message : messages) {
+    const ssize_t length = call(message.msg_hdr);
+    if (length < 0) return count > 0 ? count : -1;
+    message.msg_len = static_cast<unsigned>(length);
+    ++count;
+  }
+  return count;
+}
+
 }  // namespace
 
 constinit std::array<std::atomic<Kernel*>, Kernel::most_kernels> Kernel::kernels{};
@@ -55,6 +68,14 @@ ssize_t Kernel::sendto(int fd, const void* bytes, std::size_t size, const sockad
   message.msg_iov = &piece;
   message.msg_iovlen = 1;
   return sendmsg(fd, &message);
+}
+
+int Kernel::recvmmsg(int fd, std::span<mmsghdr> messages, int flags) noexcept {
+  return for_each_message(messages, [&](msghdr& each) { return recvmsg(fd, &each, flags); });
+}
+
+int Kernel::sendmmsg(int fd, std::span<mmsghdr> messages) noexcept {
+  return for_each_message(messages, [&](const msghdr& each) { return sendmsg(fd, &each); });
 }
 
 }  // namespace tickloop::detail

@@ -87,11 +87,13 @@ class Kernel {
   /// The descriptor has an edge each time that the host gets the signal. While one is open, the
   /// signal's default action is not taken.
   virtual int signalfd(int number) noexcept = 0;
-  // These two are made of `recvmsg` and `sendmsg`.
+  // These four are made of `recvmsg` and `sendmsg`.
   [[gnu::cold]] ssize_t recvfrom(int fd, void* buffer, std::size_t size, int flags, sockaddr* from,
                                  socklen_t* from_size) noexcept;
   [[gnu::cold]] ssize_t sendto(int fd, const void* bytes, std::size_t size, const sockaddr* to,
                                socklen_t to_size) noexcept;
+  [[gnu::cold]] int recvmmsg(int fd, std::span<mmsghdr> messages, int flags) noexcept;
+  [[gnu::cold]] int sendmmsg(int fd, std::span<mmsghdr> messages) noexcept;
 
   // The rest stands in for whatever else would differ from one run to the next.
 

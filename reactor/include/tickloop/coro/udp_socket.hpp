@@ -67,8 +67,9 @@ class UdpSocket {
   /// Throws `std::system_error` if the socket is inert, or is destroyed meanwhile.
   auto receive() noexcept { return detail::ReceiveDatagram(state_); }
 
-  /// Sends one datagram now, or returns why not; nothing is queued. Throws `std::invalid_argument`
-  /// if `to` is a name. To the sender of the latest datagram, it is the same as `reply`.
+  /// Sends one datagram now, unless `gather` is set, or returns why not. Throws
+  /// `std::invalid_argument` if `to` is a name. To the sender of the latest datagram, it is the
+  /// same as `reply`.
   std::error_code send_to(std::string_view bytes, const Address& to);
   /// The same to the sender of `request`, from the address that the sender asked.
   std::error_code reply(const Datagram& request, std::string_view bytes);

@@ -63,7 +63,10 @@ class Address {
   [[nodiscard]] std::vector<Address> resolve() const;
 
   /// Addresses are equal if they print alike.
-  friend bool operator==(const Address& a, const Address& b) noexcept { return (a <=> b) == 0; }
+  friend bool operator==(const Address& a, const Address& b) noexcept {
+    return a.family_ == b.family_ && a.port_ == b.port_ && a.number_ == b.number_ &&
+           a.zone_ == b.zone_ && a.text() == b.text();
+  }
   /// An order for maps.
   friend std::strong_ordering operator<=>(const Address& a, const Address& b) noexcept;
 

@@ -14,8 +14,8 @@ struct UdpHandlers {
   /// One whole datagram, perhaps empty, and its sender, which is no address if that is an unbound
   /// Unix socket. The view lasts until the handler returns.
   Callback<void(std::string_view bytes, const Address& from)> on_datagram{};
-  /// A receive failed, or a datagram was dropped for passing `max_datagram`, which gives
-  /// `std::errc::message_size`. The socket stays open.
+  /// A receive or a gathered send failed, or a datagram was dropped for passing `max_datagram`,
+  /// which gives `std::errc::message_size`. The socket stays open.
   Callback<void(const std::system_error&)> on_error{};
   /// There may be room again. It runs once after any number of sends that failed for lack of room,
   /// with `std::errc::resource_unavailable_try_again` or `no_buffer_space`.
@@ -32,6 +32,9 @@ struct UdpOptions {
   bool ipv6_only = false;
   /// Removes a Unix socket's file first, if a dead process left it behind.
   bool remove_stale = false;
+  /// Sends the datagrams of one step of the loop together, at its end, which takes less CPU. A send
+  /// that fails then goes to `on_error`, and one that finds no room waits for some. IP only.
+  bool gather = false;
 };
 
 /// It moves and does not copy. Loop thread only.
@@ -44,9 +47,9 @@ class UdpSocket {
   [[nodiscard]] UdpSocket(Loop& loop, const Address& address, UdpHandlers handlers,
                           const UdpOptions& options = {});
 
-  /// Sends one datagram now, or returns why not; nothing is queued. Throws `std::invalid_argument`
-  /// if `to` is a name, since looking it up would block: use a `Lookup` first. In `on_datagram`,
-  /// a reply to the sender leaves from the address that the sender asked.
+  /// Sends one datagram now, unless `gather` is set, or returns why not. Throws
+  /// `std::invalid_argument` if `to` is a name, since looking it up would block: use a `Lookup`
+  /// first. In `on_datagram`, a reply to the sender leaves from the address that the sender asked.
   std::error_code send_to(std::string_view bytes, const Address& to);
   /// The same, from the host of `local`, which must be one of this machine's. The port is always
   /// the socket's own. Give it a `destination` that you have kept, to reply later from a wildcard
