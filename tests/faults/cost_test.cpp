@@ -20,6 +20,14 @@ class Cost : public ServerTest, public testing::WithParamInterface<bool> {
   }
 };
 
+TEST_P(Cost, NoAcceptIsWastedOnAFewCallersAndAllComeInOneTurn) {
+  start({}, {.gather = GetParam()});
+  std::vector<Peer> peers(3);
+  for (Peer& peer : peers) peer = Peer(server.address());
+  EXPECT_EQ(count("accept4", [&] { loop.poll(); }), 3);
+  EXPECT_EQ(server.size(), 3U);
+}
+
 TEST_P(Cost, TimersTasksAndEchoesAllocateNothingInTheSteadyState) {
   start({.on_data = echo}, {.idle_timeout = 1min, .heartbeat = 10s, .gather = GetParam()});
   Peer peer = connect();

@@ -102,8 +102,16 @@ void Acceptor::admit_some() {
   // A handler may close us, or destroy the loop.
   for (int i = 0; i < batch && core_.loop() != nullptr && has_callers(); ++i) {
     if (!owner_.has_room()) return watcher_.set(Io::none);
+    if (i > 0 && i < 8 && is_known_empty()) return;
     if (!admit_one()) return;
   }
+}
+
+/// Linux makes a socket before it looks at the backlog, so an `accept` that finds nobody costs nine
+/// times what this does. In a rush it is rare, so we ask only after each of the first few callers.
+bool Acceptor::is_known_empty() const noexcept {
+  // In these two cases, `accept` has more to do once it has found the backlog empty.
+  return !finishing_ && !backlog_predates_us_ && !is_readable(listener_->fd());
 }
 
 /// If the step runs out of descriptors or memory, we report that and return false. The listener

@@ -65,6 +65,7 @@ class Acceptor final : private ReadyItem {
   int accept(Caller& caller);
   void empty_backlog() noexcept;
   void admit_some();
+  [[nodiscard]] bool is_known_empty() const noexcept;
   bool admit_one();
   template <class Step>
   bool pause_unless(Step step);
