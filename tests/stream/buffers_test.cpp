@@ -34,6 +34,22 @@ TEST(OutputQueues, GiveBackWhatWentInWhetherCopiedOrShared) {
   });
 }
 
+TEST(InputBuffers, KeepALargeReadWhereItLandedAndOutOfTheNextReadsWay) {
+  detail::BlockPool pool;
+  for (const std::size_t size : {100U, 32768U, 32769U, 65536U, 40000U}) {
+    const std::string_view read(pool.landing().data(),
+                                pattern(size).copy(pool.landing().data(), size));
+    detail::InputBuffer buffer;
+    detail::Leftover left;
+    buffer.consume(pool, read, 1U << 20U, left, [](Input& in) { in.take(1); });
+    EXPECT_EQ(buffer.view().data() == read.data() + 1, size > 32769) << size;
+    std::ranges::fill(pool.landing(), '?');
+    ASSERT_TRUE(buffer.append(pool, pattern(10, size)));
+    EXPECT_TRUE(buffer.view() == pattern(size + 9, 1)) << size;
+    buffer.clear(pool);
+  }
+}
+
 TEST(OutputQueues, NeverPutExtraBytesAheadOfQueuedOnes) {
   detail::BlockPool pool;
   detail::OutputQueue queue;

@@ -1,4 +1,6 @@
 // Gathered and shared output, and how they meet the loop's other features.
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 
 #include "support/peer.hpp"
@@ -25,6 +27,27 @@ TEST_F(Gathering, SendsWaitForTheEndOfTheirStepAndCountAsQueued) {
     EXPECT_EQ(peer.read(), 0U);
   });
   in_a_step([&] { EXPECT_TRUE(peer.read_until("one two")); });
+}
+
+TEST_F(Gathering, TheLastBytesShareAPacketWithTheFin) {
+  needs_linux("the count of a socket's segments");
+  start({}, {.gather = true});
+  Peer peer = connect();
+  const auto segments = [&] {
+    // The C library's `tcp_info` may end before the count, which is at byte 140 of the kernel's.
+    std::array<std::uint32_t, 36> info{};
+    socklen_t size = sizeof(info);
+    ::getsockopt(peer.fd(), IPPROTO_TCP, TCP_INFO, info.data(), &size);
+    return info.back();
+  };
+  const auto before = segments();
+  in_a_step([&] {
+    connection().send("bye");
+    connection().close();
+  });
+  peer.read_until([] { return false; });
+  EXPECT_EQ(peer.received, "bye");
+  EXPECT_LE(segments() - before, 1U);
 }
 
 TEST_F(Gathering, ByDefaultASendWaitsOnlyWhileItsOnDataHasMoreInput) {

@@ -11,6 +11,10 @@
 
 namespace tickloop {
 
+namespace detail {
+struct CallbackAccess;
+}  // namespace detail
+
 template <class Signature>
 class Callback;
 
@@ -68,6 +72,7 @@ class Callback<void(Args...)> {
   }
 
  private:
+  friend detail::CallbackAccess;
   using Storage = std::array<std::byte, 2 * sizeof(std::size_t)>;
 
   struct Operations {

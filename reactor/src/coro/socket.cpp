@@ -31,7 +31,8 @@ bool poll_read(const SocketRef& socket, InputParser& parser, Place& place, Erran
                Fiber& fiber) {
   socket->use_from(fiber);
   if (socket->observer != nullptr) socket->observer->on_read(*socket.operator->(), fiber);
-  const bool done = place.has_turn() && socket->try_read(parser);
+  const bool done = place.has_turn() && !(parser.needs_bytes && socket->only_awaits_input()) &&
+                    socket->try_read(parser);
   // Beside other work, as in a proxy, there is no telling when an answer begins or ends.
   socket->set_answering(done && fiber.attends_only_to(*socket.operator->(), errand));
   if (done) return true;

@@ -64,6 +64,11 @@ class SocketState final : public SocketQueues, public Duty, private StreamEvents
   void drop(bool cut_short) noexcept;
 
   bool try_read(InputParser& parser);
+  /// Whether there is no input, and nothing else for a read to do or report.
+  [[nodiscard]] bool only_awaits_input() const noexcept {
+    return stream_ != nullptr && stream_->state().is_steady() && !stream_->has_input() &&
+           !holding_back_;
+  }
   [[nodiscard]] std::string_view input() const noexcept {
     return stream_ != nullptr ? stream_->input() : last_input_.view();
   }

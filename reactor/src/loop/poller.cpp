@@ -117,6 +117,14 @@ void Poller::remove(WatchId id) noexcept {
   ++watch.generation;
 }
 
+void Poller::lend_and_call(WatchId id, Io ready) {
+  auto callback = std::move(watches_[id].callback);
+  const Finally put_back([&, before = key(id)] {
+    if (is_current(before)) watches_[id].callback = std::move(callback);
+  });
+  callback(ready);
+}
+
 void Poller::close() noexcept {
   epoll_.close();
   fetched_ = 0;

@@ -10,6 +10,18 @@
 
 namespace tickloop::detail {
 
+struct CallbackAccess {
+  /// Whether a callback, which must not be empty, is all in its own bytes.
+  static bool owns_nothing(const Callback<void(Io)>& callback) noexcept {
+    return callback.operations_->destroy == nullptr;
+  }
+  /// Calls a copy of such a callback.
+  static void call_copy(const Callback<void(Io)>& callback, Io ready) {
+    auto bytes = callback.storage_;
+    callback.operations_->call(bytes, ready);
+  }
+};
+
 /// A place in the poller's table. That is not indexed by descriptor, or each of a process's loops
 /// would pay for the descriptors of all the others.
 using WatchId = std::uint32_t;
@@ -34,6 +46,7 @@ class Poller {
   /// Adds a descriptor whose only job is to end a wait.
   void add_waker(int fd);
   /// These two throw `std::logic_error` if the number has a watch that `on_clash` does not remove.
+  /// A callback must not change its own captures, since a copy may run in its place.
   void require_unwatched(int fd);
   WatchId add(int fd, Io interest, Trigger trigger, Callback<void(Io)> callback);
   void set(WatchId id, Io interest, Trigger trigger);
@@ -75,7 +88,7 @@ class Poller {
     /// unless it is reported only once.
     [[nodiscard]] bool is_in_set() const noexcept { return interest || trigger == Trigger::once; }
 
-    Callback<void(Io)> callback;  // It is empty while it runs.
+    Callback<void(Io)> callback;  // It may be empty while it runs.
     int fd = 0;                   // In a free place, this is the next one.
     Io interest;
     Trigger trigger : 2 = Trigger::level;
@@ -87,6 +100,11 @@ class Poller {
   [[nodiscard]] std::uint64_t key(WatchId id) const noexcept {
     return std::uint64_t{watches_[id].generation} << 32U | id;
   }
+  [[nodiscard]] bool is_current(std::uint64_t key) const noexcept {
+    const auto id = static_cast<WatchId>(key);
+    return id < watches_.size() && watches_[id].generation == key >> 32U;
+  }
+  void lend_and_call(WatchId id, Io ready);
   void mark_watched(int fd);
   void control(Epoll::Change change, int fd, Io interest, Trigger trigger, std::uint64_t key);
 
@@ -107,20 +125,15 @@ class Poller {
 inline void Poller::dispatch(std::uint64_t& calls) {
   const Epoll::Event event = batch_[next_++];
   const auto id = static_cast<WatchId>(Epoll::key(event));
-  const auto current = [&] {
-    return id < watches_.size() && watches_[id].generation == Epoll::key(event) >> 32U;
-  };
-  if (!current()) return;
-  const Io ready = Epoll::readiness(event, watches_[id].interest);
+  if (!is_current(Epoll::key(event))) return;
+  const Watch& watch = watches_[id];
+  const Io ready = Epoll::readiness(event, watch.interest);
   if (!ready) return;
-
-  // The callback runs from the stack, so that it can remove its own watch or grow the table.
-  auto callback = std::move(watches_[id].callback);
-  const Finally put_back([&] {
-    if (current()) watches_[id].callback = std::move(callback);
-  });
   ++calls;
-  callback(ready);
+  // The callback runs from the stack, so that it can remove its own watch or grow the table.
+  // Copying one that owns nothing saves an event 90 instructions.
+  CallbackAccess::owns_nothing(watch.callback) ? CallbackAccess::call_copy(watch.callback, ready)
+                                               : lend_and_call(id, ready);
 }
 
 }  // namespace tickloop::detail

@@ -56,7 +56,7 @@ Received Pipes::read(bool wanted) noexcept {
     return {.ended = !lost_output, .error = lost_output ? EPIPE : 0};
   }
   const std::size_t most = std::min(input_left_.value_or(SIZE_MAX), IoBuffers::read_size);
-  const Transfer got = in_.read({buffers_.received.data(), most});
+  const Transfer got = in_.read(buffers_.pool.landing().first(most));
   // Another reader may have taken what we counted on.
   if (input_left_) input_left_ = got.would_block ? 0 : *input_left_ - got.bytes;
   return received_by(got, buffers_);

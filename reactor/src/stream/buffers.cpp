@@ -1,6 +1,6 @@
 #include "stream/buffers.hpp"
 
-#include <bit>
+#include <functional>
 #include <new>
 #include <utility>
 
@@ -15,23 +15,24 @@ void Block::Deleter::operator()(Block* block) const noexcept {
   }
 }
 
-Block::Ptr& BlockPool::free_list(std::size_t capacity) noexcept {
-  return free_lists_[static_cast<std::size_t>(std::countr_zero(capacity / smallest))];
+Block::Ptr BlockPool::make(std::size_t capacity) {
+  Block::Ptr block(new (::operator new(sizeof(Block) + capacity)) Block);
+  block->capacity = capacity;
+  block->bytes = {block->storage(), block->storage()};
+  return block;
 }
 
-Block::Ptr BlockPool::take(std::size_t size) {
-  const std::size_t capacity = std::bit_ceil(std::max(size, smallest));
-  Block::Ptr block;
-  if (capacity <= largest && free_list(capacity)) {
-    block = std::move(free_list(capacity));
-    free_list(capacity) = std::move(block->next);
-    kept_ -= sizeof(Block) + capacity;
-  } else {
-    block.reset(new (::operator new(sizeof(Block) + capacity)) Block);
-    block->capacity = capacity;
+Block::Ptr BlockPool::keep(std::string_view bytes) {
+  Block::Ptr block = take(bytes.size());
+  const std::span<const char> landed = landing();
+  if (block->capacity == largest && !std::less()(bytes.data(), landed.data()) &&
+      std::less()(bytes.data(), landed.data() + landed.size())) {
+    std::swap(block, landing_);
+    block->bytes = bytes;
+    return block;
   }
-  block->bytes = {block->storage(), block->storage()};
-  block->ends_text = false;
+  std::memcpy(block->storage(), bytes.data(), bytes.size());
+  block->bytes = {block->storage(), bytes.size()};
   return block;
 }
 
@@ -87,9 +88,13 @@ void InputBuffer::clear(BlockPool& pool) noexcept {
 /// `input` was made from our first `offered` bytes or, if we are empty, from bytes elsewhere. False
 /// if memory ran out.
 bool InputBuffer::keep_rest(BlockPool& pool, const Input& input, std::size_t offered) noexcept {
-  if (block_) {
-    block_->bytes.remove_prefix(offered - input.size());
-  } else if (!append(pool, input.view())) {
+  try {
+    if (block_) {
+      block_->bytes.remove_prefix(offered - input.size());
+    } else if (!input.empty()) {
+      block_ = pool.keep(input.view());
+    }
+  } catch (const std::bad_alloc&) {
     return false;
   }
   if (size() == 0) {

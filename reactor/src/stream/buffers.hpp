@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -65,8 +66,26 @@ class BlockPool {
   /// Larger blocks than this can be had, but are not kept.
   static constexpr std::size_t largest = std::size_t{64} << 10U;
 
+  /// Throws `std::bad_alloc`.
+  BlockPool() : landing_(make(largest)) {}
+
+  /// Every read from a socket lands here.
+  [[nodiscard]] std::span<char> landing() const noexcept { return {landing_->storage(), largest}; }
+  /// A block that holds `bytes`. If they fill most of the landing block, it is that one, and
+  /// another takes its place. Throws `std::bad_alloc`.
+  Block::Ptr keep(std::string_view bytes);
+
   /// An empty block with room for at least `size` bytes. Throws `std::bad_alloc`.
-  Block::Ptr take(std::size_t size);
+  Block::Ptr take(std::size_t size) {
+    const std::size_t capacity = std::bit_ceil(std::max(size, smallest));
+    if (capacity > largest || !free_list(capacity)) return make(capacity);
+    Block* block = free_list(capacity).release();
+    free_list(capacity).reset(block->next.release());
+    kept_ -= sizeof(Block) + capacity;
+    block->bytes = {block->storage(), block->storage()};
+    block->ends_text = false;
+    return Block::Ptr(block);
+  }
   /// Gives `block` the `size` bytes at `offset` in a file. Returns an `errno` value, or zero.
   [[nodiscard]] int load(Block::Ptr& block, int fd, std::uint64_t offset,
                          std::size_t size) noexcept;
@@ -76,24 +95,26 @@ class BlockPool {
  private:
   static constexpr std::size_t most_kept = std::size_t{4} << 20U;
 
-  Block::Ptr& free_list(std::size_t capacity) noexcept;
+  static Block::Ptr make(std::size_t capacity);
+  Block::Ptr& free_list(std::size_t capacity) noexcept {
+    return free_lists_[static_cast<std::size_t>(std::countr_zero(capacity / smallest))];
+  }
 
   std::array<Block::Ptr, 11> free_lists_;  // There is one for each capacity up to `largest`.
   std::size_t kept_ = 0;
+  Block::Ptr landing_;
 };
 
 /// The service that a loop's connections share. One set is enough, because a loop runs one handler
-/// at a time. The arrays are here and not on the stack, so that a loop can run on a thread with a
+/// at a time. The array is here and not on the stack, so that a loop can run on a thread with a
 /// small stack.
 struct IoBuffers {
-  // NOLINTNEXTLINE(*-member-init): leaving the arrays alone keeps their unused pages out of memory.
-  IoBuffers() noexcept {}
+  // NOLINTNEXTLINE(*-member-init): leaving the array alone keeps its unused pages out of memory.
+  IoBuffers() {}
 
-  static constexpr std::size_t read_size = std::size_t{64} << 10U;
+  static constexpr std::size_t read_size = BlockPool::largest;
 
   BlockPool pool;
-  /// Every read from a socket lands here.
-  alignas(64) std::array<char, read_size> received;
   /// The pieces of one `sendmsg`. The kernel takes no more than this many.
   std::array<iovec, 1024> segments;
 };

@@ -31,12 +31,13 @@ struct Written {
 /// The outcome of a read into the loop's buffer.
 inline Received received_by(Transfer got, const IoBuffers& buffers) noexcept {
   const bool heard = !got.would_block && got.error == 0;
-  return {{buffers.received.data(), got.bytes}, heard, heard && got.bytes == 0, got.error};
+  return {{buffers.pool.landing().data(), got.bytes}, heard, heard && got.bytes == 0, got.error};
 }
 
 /// Reads once, and no more than `most` bytes.
 inline Received read_plainly(StreamSocket& socket, IoBuffers& buffers, std::size_t most) noexcept {
-  const Transfer got = socket.read({buffers.received.data(), std::min(most, IoBuffers::read_size)});
+  const Transfer got =
+      socket.read(buffers.pool.landing().first(std::min(most, IoBuffers::read_size)));
   return received_by(got, buffers);
 }
 
@@ -45,12 +46,12 @@ Written write_with_files(StreamSocket& socket, IoBuffers& buffers, OutputQueue& 
 
 /// Writes the queue and then `extra`, as far as the kernel takes them. It never queues `extra`.
 inline Written write_plainly(StreamSocket& socket, IoBuffers& buffers, OutputQueue& queue,
-                             std::string_view extra) noexcept {
+                             std::string_view extra, Next next = Next::unknown) noexcept {
   const std::size_t waiting = queue.size();
   const bool one_piece = waiting == 0 || (extra.empty() && queue.front().size() == waiting);
   if (!one_piece && queue.in_files() > 0) return write_with_files(socket, buffers, queue);
-  const Transfer sent = one_piece ? socket.write(waiting == 0 ? extra : queue.front())
-                                  : socket.write(queue.describe(buffers.segments, extra));
+  const Transfer sent = one_piece ? socket.write(waiting == 0 ? extra : queue.front(), next)
+                                  : socket.write(queue.describe(buffers.segments, extra), next);
   const std::size_t of_queue = std::min(sent.bytes, waiting);
   if (of_queue > 0) queue.consume(buffers.pool, of_queue);
   return {sent.bytes, sent.bytes - of_queue, sent.bytes < waiting + extra.size(), sent.error};

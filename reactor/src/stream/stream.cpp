@@ -217,10 +217,10 @@ void Stream::set_conduit(std::unique_ptr<Conduit> conduit) noexcept {
 // Writing.
 
 /// Writes the queue and then `extra`, and returns how much of `extra` has gone.
-inline std::size_t Stream::write(std::string_view extra) noexcept {
+inline std::size_t Stream::write(std::string_view extra, Next next) noexcept {
   set_.set_reply_room(0);
   const Written written =
-      layer_ ? layer_->write(extra) : write_plainly(socket_, set_.buffers(), output_, extra);
+      layer_ ? layer_->write(extra) : write_plainly(socket_, set_.buffers(), output_, extra, next);
   state_.set_blocked(written.blocked);
   deadlines_.wrote(written.to_kernel);
   if (write_budget_.spend(set_.core().turn_number(), written.to_kernel,
@@ -260,7 +260,12 @@ void Stream::write_queued() noexcept {
 
 inline void Stream::flush() noexcept {
   // This is `write_queued`, spelled out so that its frame is not open across the system call.
-  if (state_.may_write() && has_output()) write({});
+  if (state_.may_write() && has_output()) {
+    // Sharing a packet with the FIN saves a quarter of a short connection's CPU.
+    const bool fin_follows =
+        state_.out() == Out::flushing && state_.alive() && state_.running() != Handler::on_end;
+    write({}, fin_follows ? Next::fin : Next::unknown);
+  }
   if (state_.out() == Out::flushing) finish_if_flushed();
 }
 

@@ -204,7 +204,7 @@ class Stream final : public Connection,
   // These two return an `errno` value, or zero.
   int copy_file(int fd, std::uint64_t offset, std::size_t length) noexcept;
   int queue_file(int fd, std::uint64_t offset, std::size_t length) noexcept;
-  inline std::size_t write(std::string_view extra) noexcept;
+  inline std::size_t write(std::string_view extra, Next next = Next::unknown) noexcept;
   void enqueue(std::string_view bytes, const SharedBytes* owner) noexcept;
   void note_if_full() noexcept;
   void write_queued() noexcept;
@@ -227,6 +227,9 @@ class Stream final : public Connection,
 
   void on_ready() override;
   void dispatch(Io ready, Cause cause);
+  // A system call leaves little of our code in the cache, so these two stay out of an echo's way.
+  [[gnu::noinline]] void catch_up(Io ready);
+  [[gnu::noinline]] void look_for_endings(Io ready, Cause cause);
   void on_writable() noexcept;
   [[nodiscard]] inline std::size_t read_size() const noexcept;
   [[nodiscard]] bool owes_drain() const noexcept { return state_.full() && queued() == 0; }
@@ -238,7 +241,8 @@ class Stream final : public Connection,
   void deliver_drain();
   /// Without the attribute, an echo takes 26 more instructions.
   [[gnu::always_inline]] inline void receive(const Received& received);
-  inline void deliver(std::string_view fresh);
+  /// Without this one, a reply has one more frame open across its system call.
+  [[gnu::always_inline]] inline void deliver(std::string_view fresh);
   void tidy_input(Leftover left) noexcept;
   void plan_next_offer(Leftover left) noexcept;
   void deliver_end();

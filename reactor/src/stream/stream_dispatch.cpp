@@ -14,18 +14,20 @@ void Stream::on_ready() {
 void Stream::dispatch(Io ready, Cause cause) {
   const HandleImpl::KeepAlive keep_alive(set_);
   touch();
-  if (layer_needs_input() && alive()) read_for_layer(ready);
-  if (owes_open()) deliver_open();
-  if ((ready & Io::write) && alive()) on_writable();
-  if (owes_drain() && alive()) deliver_drain();
-  if (state_.owes_input() && alive()) deliver({});
+  if (ready != Io::read || layer_ || !state_.only_reads()) [[unlikely]]
+    catch_up(ready);
   // One read an event is enough. The watch is level-triggered, so the rest comes in the next turn,
   // after the other connections have had theirs.
   if (state_.should_read(ready) && !layer_needs_input() && alive()) {
     receive(layer_ ? layer_->read(state_.phase() == Phase::open)
                    : read_plainly(socket_, set_.buffers(), read_size()));
   }
-  if (state_.is_steady() && cause == Cause::event && !(ready & (Io::error | Io::hangup))) return;
+  if (!state_.is_steady() || cause != Cause::event || (ready & (Io::error | Io::hangup)))
+      [[unlikely]]
+    look_for_endings(ready, cause);
+}
+
+void Stream::look_for_endings(Io ready, Cause cause) {
   if (state_.owes_end() && alive()) deliver_end();
   if (state_.closes_when_unused()) close_if_unused(set_.core().seen_until());
   if (state_.phase() == Phase::closing && state_.is_cut() && has_delivered())
@@ -36,6 +38,15 @@ void Stream::dispatch(Io ready, Cause cause) {
       alive())
     check_hang_up();
   if (state_.phase() == Phase::ending && set_.has_loop()) deliver_close();
+}
+
+/// Does what must come before a read. Nothing must for mere input on a plain connection.
+void Stream::catch_up(Io ready) {
+  if (layer_needs_input() && alive()) read_for_layer(ready);
+  if (owes_open()) deliver_open();
+  if ((ready & Io::write) && alive()) on_writable();
+  if (owes_drain() && alive()) deliver_drain();
+  if (state_.owes_input() && alive()) deliver({});
 }
 
 /// We read no more than `on_data` can be shown, but never zero bytes, which would look like the

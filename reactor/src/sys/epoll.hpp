@@ -94,6 +94,8 @@ class Epoll {
   static std::uint64_t key(const Event& event) noexcept { return event.data.u64; }
   /// What to report, given what the watcher wants by now.
   static Io readiness(const Event& event, Io interest) noexcept {
+    if (event.events == EPOLLIN) [[likely]]
+      return interest & Io::read;
     Io ready;
     if ((event.events & EPOLLERR) != 0) ready |= Io::error;
     if ((event.events & EPOLLHUP) != 0) ready |= Io::hangup;

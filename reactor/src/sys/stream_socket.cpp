@@ -51,15 +51,16 @@ class Cork {
 
 }  // namespace
 
-Transfer StreamSocket::write(std::span<iovec> segments) noexcept {
+Transfer StreamSocket::write(std::span<iovec> segments, Next next) noexcept {
   // The kernel does less work for `send`, as it has no header and array to copy in.
   if (segments.size() == 1) {
-    return write(std::string_view(static_cast<char*>(segments[0].iov_base), segments[0].iov_len));
+    return write(std::string_view(static_cast<char*>(segments[0].iov_base), segments[0].iov_len),
+                 next);
   }
   msghdr message{};
   message.msg_iov = segments.data();
   message.msg_iovlen = segments.size();
-  return transfer([&] { return os::sendmsg(fd(), &message); });
+  return transfer([&] { return os::sendmsg(fd(), &message, static_cast<int>(next)); });
 }
 
 std::optional<Transfer> StreamSocket::write(const FilePart& part, std::size_t size) noexcept {

@@ -27,6 +27,10 @@ struct Transfer {
   }
 };
 
+/// What follows a write. The kernel holds the last bytes back for a FIN, and sends both in one
+/// packet.
+enum class Next : std::uint16_t { unknown = 0, fin = MSG_MORE };
+
 /// What the kernel can tell us about the output that it has taken.
 struct KernelOutput {
   /// The bytes that it holds because the peer has no room for them, if it can tell.
@@ -75,10 +79,11 @@ class StreamSocket : public Socket {
   Transfer read(std::span<char> buffer) noexcept {
     return transfer([&] { return os::recv(fd(), buffer.data(), buffer.size()); });
   }
-  Transfer write(std::string_view bytes) noexcept {
-    return transfer([&] { return os::send(fd(), bytes.data(), bytes.size()); });
+  Transfer write(std::string_view bytes, Next next = Next::unknown) noexcept {
+    return transfer(
+        [&] { return os::send(fd(), bytes.data(), bytes.size(), static_cast<int>(next)); });
   }
-  Transfer write(std::span<iovec> segments) noexcept;
+  Transfer write(std::span<iovec> segments, Next next = Next::unknown) noexcept;
   /// Sends from the first `size` bytes of the part. Empty if the kernel cannot send that file by
   /// itself, so that the caller must read it.
   std::optional<Transfer> write(const FilePart& part, std::size_t size) noexcept;

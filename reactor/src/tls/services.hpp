@@ -67,7 +67,7 @@ class Drains final : public LoopListener {
     std::list<Drain> one(1);
     const auto drain = one.begin();
     drain->watcher = Watcher(*core_.loop(), socket.fd(), Io::read, [this, drain](Io) {
-      const Transfer got = drain->socket.read(buffers_->received);
+      const Transfer got = drain->socket.read(buffers_->pool.landing());
       if (got.bytes == 0 && !got.would_block) drains_.erase(drain);
     });
     drain->limit.start(*core_.loop(), std::chrono::seconds(2),

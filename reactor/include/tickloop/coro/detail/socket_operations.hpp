@@ -48,6 +48,9 @@ class InputParser {
   /// True once it has a message.
   virtual bool parse(Input& input) = 0;
 
+  /// It is known to make nothing of an empty input, so it need not be shown one.
+  bool needs_bytes = false;
+
  protected:
   ~InputParser() = default;
 };
@@ -91,7 +94,10 @@ template <class Parser>
 class [[nodiscard]] Read final : public ReadOperation<Parsed<Parser>> {
  public:
   Read(SocketQueues& socket, Parser&& parser)
-      : Read::ReadOperation(socket), parser_(std::forward<Parser>(parser)) {}
+      : Read::ReadOperation(socket), parser_(std::forward<Parser>(parser)) {
+    if constexpr (requires { parser_.tickloop_finds_message(""); })
+      this->needs_bytes = !parser_.tickloop_finds_message("");
+  }
 
   std::optional<Parsed<Parser>> poll(Fiber& fiber) {
     std::optional<Parsed<Parser>> outcome(std::in_place);
@@ -157,7 +163,9 @@ struct TakeUntil {
 class [[nodiscard]] ReadInto final : public ReadOperation<std::size_t> {
  public:
   ReadInto(SocketQueues& socket, std::span<char> buffer) noexcept
-      : ReadOperation(socket), buffer_(buffer) {}
+      : ReadOperation(socket), buffer_(buffer) {
+    needs_bytes = !buffer.empty();
+  }
 
   Outcome poll(Fiber& fiber) { return try_read(fiber) ? Outcome(count_) : std::nullopt; }
 
