@@ -59,13 +59,18 @@ int main(int argc, char** argv) try {
   // Every byte passes through the client's connection, so its idle timeout is the tunnel's.
   // Each read makes one send, so there is nothing to gather. Only a tunnel that is cut short
   // lingers, and a side that does not read what is left should hear of the cut soon.
+  // A full read of 64 KiB is just too much for one packet, and sending the few bytes that are over
+  // can double a download's CPU. `max_input` limits a read.
+  constexpr std::size_t piece = 60 << 10;
   const ConnectionOptions client_options{.idle_timeout = idle_timeout,
                                          .send_timeout = idle_timeout,
                                          .linger = 2s,
+                                         .max_input = piece,
                                          .gather = false,
                                          .idle_counts_sends = true,
                                          .tls = tls_flags.load()};
-  proxy.target_options = {.send_timeout = idle_timeout, .linger = 2s, .gather = false};
+  proxy.target_options = {
+      .send_timeout = idle_timeout, .linger = 2s, .max_input = piece, .gather = false};
   Loop loop({.wake = wake});
   const auto reload = tls_flags.reload_on_hangup(loop);
   const auto session = [&proxy](co::Socket client) { return tunnel(proxy, std::move(client)); };
