@@ -63,6 +63,8 @@ void add_publish();
 void add_kv();
 void add_short_connections();
 void add_connections();
+void add_datagrams();
+void add_heartbeats();
 void add_service();
 void add_scaling();
 void add_coroutines();

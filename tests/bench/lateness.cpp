@@ -136,6 +136,26 @@ Figures measure_storm() {
   return {{"median gap, us", percentile(gaps, 0.5)}, {"longest gap, us", percentile(gaps, 1)}};
 }
 
+/// A spin that always takes its whole 200 us.
+class FixedSpin final : public EventLoop {
+ public:
+  void wait(Duration delay, const std::function<void()>& fired) override {
+    bool done = false;
+    loop_.after(delay, [&] {
+      fired();
+      done = true;
+    });
+    loop_.run_for(delay - 200us);
+    while (!done) loop_.poll();
+  }
+  void watch(int /*fd*/, std::function<void()>& /*readable*/) override {
+    require(false, "this loop watches nothing");
+  }
+
+ private:
+  tickloop::Loop loop_{{.wake = tickloop::Wake::timerfd}};
+};
+
 MakeLoop our_loop(const tickloop::LoopOptions& options) {
   return [options] { return std::make_unique<OurLoop>(options); };
 }
@@ -157,6 +177,8 @@ void add_lateness() {
     add("lateness/idle/" + item.first, 41, [item] { return measure_lateness(item.second, 0); });
     add("lateness/flood/" + item.first, 5, [item] { return measure_lateness(item.second, 1000); });
   }
+  add("lateness/idle/fixed spin", 41,
+      [] { return measure_lateness(make<EventLoop, FixedSpin>, 0); });
   const auto among = [](const std::string& name, const MakeLoop& make_loop, Duration slack) {
     add("lateness/among 100000/" + name, 9,
         [make_loop, slack] { return measure_among_others(make_loop, slack); });

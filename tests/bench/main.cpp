@@ -113,6 +113,8 @@ int main(int argc, char** argv) {
   bench::add_kv();
   bench::add_short_connections();
   bench::add_connections();
+  bench::add_datagrams();
+  bench::add_heartbeats();
   bench::add_service();
   bench::add_scaling();
   bench::add_coroutines();

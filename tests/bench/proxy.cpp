@@ -124,18 +124,18 @@ class ProxyUnderLoad {
   std::deque<Tunnel> tunnels_;
 };
 
-/// Each proxy's name, and the argument that starts it. nginx's default buffer is 16 KiB, and we
-/// read 64 KiB at a time.
+/// Each proxy's name, and the argument that starts it. nginx's default buffer is 16 KiB, and
+/// tcp_proxy reads 60 KiB at a time.
 std::map<std::string, std::string> proxies() {
   if (!has_nginx() || std::getenv("TICKLOOP_NGINX_STREAM") == nullptr) {
     return {{"tcp_proxy", ""}};
   }
-  return {{"tcp_proxy", ""}, {"nginx", "16k"}, {"nginx, 64k", "64k"}};
+  return {{"tcp_proxy", ""}, {"nginx", "16k"}, {"nginx, 60k", "60k"}, {"nginx, 64k", "64k"}};
 }
 
-void add_proxy_load(const std::string& name, std::size_t tunnels,
+void add_proxy_load(const std::string& name, std::size_t tunnels, int runs,
                     double (ProxyUnderLoad::*load)() const) {
-  add("proxy/" + name, 9, [=] {
+  add("proxy/" + name, runs, [=] {
     std::deque<ProxyUnderLoad> running;
     Rounds rounds;
     for (const auto& [proxy_name, buffer] : proxies()) {
@@ -151,9 +151,10 @@ void add_proxy_load(const std::string& name, std::size_t tunnels,
 }  // namespace
 
 void add_proxy() {
-  add_proxy_load("request/1 at once", 1, &ProxyUnderLoad::requests);
-  add_proxy_load("request/64 at once", 64, &ProxyUnderLoad::requests);
-  add_proxy_load("download/ms a GB", 1, &ProxyUnderLoad::download);
+  add_proxy_load("request/1 at once", 1, 9, &ProxyUnderLoad::requests);
+  add_proxy_load("request/64 at once", 64, 9, &ProxyUnderLoad::requests);
+  // A connection's window settles by chance, and that moves a download's figure by a fifth.
+  add_proxy_load("download/ms a GB", 1, 31, &ProxyUnderLoad::download);
   add("proxy/stalled/MB", 3, [] {
     Figures figures;
     for (const auto& [name, buffer] : proxies()) figures[name] = ProxyUnderLoad(buffer).stall();

@@ -3,6 +3,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -16,7 +17,8 @@ namespace bench {
 class Socket {
  public:
   /// A `receive_buffer` of zero leaves its size to the kernel.
-  explicit Socket(std::uint16_t port, int receive_buffer = 0) {
+  explicit Socket(std::uint16_t port, int receive_buffer = 0, int type = SOCK_STREAM)
+      : fd_(::socket(AF_INET, type | SOCK_CLOEXEC, 0)) {
     if (receive_buffer > 0) {
       ::setsockopt(fd_, SOL_SOCKET, SO_RCVBUF, &receive_buffer, sizeof(receive_buffer));
     }
@@ -46,9 +48,14 @@ class Socket {
   std::size_t drain() const {
     return static_cast<std::size_t>(std::max<ssize_t>(receive(1U << 30U, MSG_DONTWAIT), 0));
   }
+  /// Discards one datagram, and returns its size, or zero if none has come within a second.
+  std::size_t await_datagram() const {
+    pollfd readable{fd_, POLLIN, 0};
+    return ::poll(&readable, 1, 1000) == 1 ? static_cast<std::size_t>(receive(0, 0)) : 0;
+  }
 
  private:
-  int fd_ = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  int fd_;
 };
 
 /// Listens on a free port. The sockets that it accepts are non-blocking, with TCP_NODELAY.

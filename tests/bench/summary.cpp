@@ -42,6 +42,8 @@ class Targets {
     speed();
     lateness();
     echo();
+    datagrams();
+    heartbeats();
     publishing();
     kv_server();
     short_connections();
@@ -78,7 +80,7 @@ class Targets {
   }
 
   void speed() const {
-    faster("1000000", "libev", {1.5, 4, 2.5, 6});
+    faster("1000000", "libev", {1.5, 4, 4, 5});
     for (const char* peer : {"libuv", "libevent", "Asio"}) faster("1000000", peer, {4, 4, 4, 4});
     for (const char* size : {"1000", "10000", "100000", "10000000", "shared"}) {
       faster(size, "libev", {1, 1, 1, 1});
@@ -109,8 +111,11 @@ class Targets {
     for (const char* peer : {"epoll", "libev", "libuv", "Asio"})
       over("echo/64 at once", "gather", peer, 1);
     over("echo/1 at once", "gather", "epoll", 1.05);
-    over("echo/64 at once", "plain", "epoll", 1.05);
+    over("echo/64 at once", "plain", "epoll", 1.03);
     over("echo/1 at once", "plain", "epoll", 1.08);
+    for (const char* name : {"echo/1 at once", "echo/64 at once"}) {
+      for (const char* peer : {"libuv", "Asio"}) over(name, "plain", peer, 1);
+    }
     over("echo/pipelined/16 a packet", "gather", "epoll", 1.1);
     over("echo/pipelined/16 a packet", "plain", "epoll", 1.15);
     over("echo/pipelined/16 a packet", "gather", "libevent", 0.7);
@@ -119,6 +124,20 @@ class Targets {
       over("connections/stream/64 KiB", mode, "epoll", 1.05);
       row("allocations in steady echo: " + mode,
           figure(results_, "echo/allocations/in 64000 echoes", mode), "<=", 0);
+    }
+  }
+
+  void datagrams() const {
+    for (const std::string burst : {"32 from one", "32 senders"}) {
+      over("datagrams/time/received, " + burst, "plain", "libuv", 1);
+      over("datagrams/time/echoed, " + burst, "gather", "libuv", 0.8);
+    }
+  }
+
+  void heartbeats() const {
+    for (const std::string name : {"CPU, ", "bytes, "}) {
+      for (const char* peer : {"libuv", "Asio"})
+        over("heartbeats/15000 clients", name + "tickloop", name + peer, 1);
     }
   }
 
@@ -145,6 +164,8 @@ class Targets {
         row(fmt::format("{}: gather over {}", label, peer), figures.at("gather") / figures.at(peer),
             "<=", 1);
       }
+      if (label.starts_with("short time"))
+        row(label + ": plain over libuv", figures.at("plain") / figures.at("libuv"), "<=", 1.05);
     }
   }
 
@@ -158,6 +179,11 @@ class Targets {
         ratio("lateness/idle", "timeout", "timerfd", median), ">=", 5);
     row("lateness: Asio over a spin of 200 us", ratio("lateness/idle", "Asio", "spin", median),
         ">=", 20);
+    row("a spin of 200 us: CPU over a fixed one's",
+        ratio("lateness/idle", "spin", "fixed spin", "CPU, %"), "<=", 0.4);
+    row("a spin of 200 us: median, us", figure(results_, "lateness/idle/spin", median), "<=", 1.5);
+    row("a spin of 200 us: 90th percentile, us", figure(results_, "lateness/idle/spin", "90th, us"),
+        "<=", 10);
     const std::string among = "lateness/among 100000";
     row("among 100,000: Asio's lateness over that with slack and a spin",
         ratio(among, "Asio", "slack, spin", median), ">=", 100);
@@ -247,6 +273,7 @@ class Targets {
          {"proxy/request/1 at once", "proxy/request/64 at once", "proxy/download/ms a GB"}) {
       over(name, "tcp_proxy", "nginx", 1);
     }
+    over("proxy/download/ms a GB", "tcp_proxy", "nginx, 64k", 1);
     row("tcp_proxy: MB for a tunnel whose far end does not read",
         figure(results_, "proxy/stalled/MB", "tcp_proxy"), "<=", 1);
   }

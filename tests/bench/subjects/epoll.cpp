@@ -1,4 +1,5 @@
 // Bare epoll: the least that a server can do, with no timeout, no queue and no parsing.
+#include <netinet/in.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -44,7 +45,51 @@ void fill_socket(int fd, std::span<char> buffer) {
   }
 }
 
+/// One `recvmmsg` for a burst, and one `sendmmsg` for its replies.
+class BareDatagramServer final : public DatagramServer {
+ public:
+  explicit BareDatagramServer(Replies replies) : replies_(replies) {
+    auto* address = reinterpret_cast<sockaddr*>(&local_);
+    socklen_t size = sizeof(local_);
+    require(::bind(fd_, address, size) == 0, "cannot bind");
+    ::getsockname(fd_, address, &size);
+    epoll_event event{.events = EPOLLIN, .data = {}};
+    ::epoll_ctl(set_, EPOLL_CTL_ADD, fd_, &event);
+    for (std::size_t i = 0; i < burst_size; ++i) {
+      pieces_[i] = {bytes_[i].data(), request_size};
+      headers_[i].msg_hdr = {&senders_[i], sizeof(sockaddr_in), &pieces_[i], 1, nullptr, 0, 0};
+    }
+  }
+  ~BareDatagramServer() override {
+    ::close(fd_);
+    ::close(set_);
+  }
+
+  [[nodiscard]] std::uint16_t port() const override { return ntohs(local_.sin_port); }
+  void poll() override {
+    if (epoll_event event{}; ::epoll_wait(set_, &event, 1, 0) != 1) return;
+    const auto count = static_cast<unsigned>(
+        std::max(::recvmmsg(fd_, headers_.data(), burst_size, 0, nullptr), 0));
+    received += count;
+    if (replies_ == Replies::each) ::sendmmsg(fd_, headers_.data(), count, 0);
+  }
+
+ private:
+  Replies replies_;
+  int set_ = ::epoll_create1(EPOLL_CLOEXEC);
+  int fd_ = ::socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  sockaddr_in local_{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  std::array<mmsghdr, burst_size> headers_{};
+  std::array<iovec, burst_size> pieces_{};
+  std::array<sockaddr_in, burst_size> senders_{};
+  std::array<std::array<char, request_size>, burst_size> bytes_{};
+};
+
 }  // namespace
+
+std::unique_ptr<DatagramServer> epoll_datagram_server(Replies replies) {
+  return std::make_unique<BareDatagramServer>(replies);
+}
 
 std::unique_ptr<SocketServer> epoll_echo() {
   return std::make_unique<BareEpoll<EPOLLIN, echo_once>>();

@@ -157,7 +157,50 @@ class UvShortServer final : public ShortServer {
   UvHandle loop_;
 };
 
+class UvDatagramServer final : public DatagramServer {
+ public:
+  explicit UvDatagramServer(Replies replies) : replies_(replies) {
+    socket_.data = this;
+    uv_ip4_addr("127.0.0.1", 0, &local_);
+    auto* address = reinterpret_cast<sockaddr*>(&local_);
+    int size = sizeof(local_);
+    require(uv_udp_init_ex(&loop_, &socket_, AF_INET | UV_UDP_RECVMMSG) == 0 &&
+                uv_udp_bind(&socket_, address, 0) == 0 &&
+                uv_udp_recv_start(&socket_, lend_batch, on_datagram) == 0 &&
+                uv_udp_using_recvmmsg(&socket_) == 1,
+            "libuv cannot receive with recvmmsg");
+    uv_udp_getsockname(&socket_, address, &size);
+  }
+
+  [[nodiscard]] std::uint16_t port() const override { return ntohs(local_.sin_port); }
+  void poll() override { uv_run(&loop_, UV_RUN_NOWAIT); }
+
+ private:
+  /// libuv fetches one datagram for each 64 KiB of this, and at most 20.
+  static void lend_batch(uv_handle_t* /*socket*/, std::size_t /*suggested*/, uv_buf_t* buffer) {
+    static std::array<char, 20 * piece_size> bytes;
+    *buffer = {bytes.data(), bytes.size()};
+  }
+  static void on_datagram(uv_udp_t* socket, ssize_t count, const uv_buf_t* buffer,
+                          const sockaddr* from, unsigned /*flags*/) {
+    if (count < 0 || from == nullptr) return;
+    auto& server = *static_cast<UvDatagramServer*>(socket->data);
+    ++server.received;
+    const uv_buf_t reply{buffer->base, static_cast<std::size_t>(count)};
+    if (server.replies_ == Replies::each) uv_udp_try_send(socket, &reply, 1, from);
+  }
+
+  Replies replies_;
+  sockaddr_in local_{};
+  uv_udp_t socket_{};
+  UvHandle loop_;
+};
+
 }  // namespace
+
+std::unique_ptr<DatagramServer> libuv_datagram_server(Replies replies) {
+  return std::make_unique<UvDatagramServer>(replies);
+}
 
 std::unique_ptr<ShortServer> libuv_short_server(Closer closer) {
   return std::make_unique<UvShortServer>(closer);

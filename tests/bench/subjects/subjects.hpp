@@ -83,9 +83,26 @@ class ShortServer {
   [[nodiscard]] virtual std::size_t size() const = 0;
 };
 
+/// Whether a datagram server sends each datagram back.
+enum class Replies { none, each };
+
+/// Receives datagrams on loopback.
+class DatagramServer {
+ public:
+  virtual ~DatagramServer() = default;
+
+  [[nodiscard]] virtual std::uint16_t port() const = 0;
+  /// One turn, without waiting.
+  virtual void poll() = 0;
+
+  std::size_t received = 0;
+};
+
 /// The size of one request to an echo server, and of one piece of a bulk stream.
 constexpr std::size_t request_size = 64;
 constexpr std::size_t piece_size = 65536;
+/// The datagrams in a burst.
+constexpr std::size_t burst_size = 32;
 
 struct Library {
   std::unique_ptr<Timers> (*timers)(std::size_t count);
@@ -108,6 +125,8 @@ std::unique_ptr<SocketServer> libevent_responder();
 std::unique_ptr<Publisher> libevent_publisher();
 std::unique_ptr<ShortServer> libuv_short_server(Closer closer);
 std::unique_ptr<ShortServer> asio_short_server(Closer closer);
+std::unique_ptr<DatagramServer> epoll_datagram_server(Replies replies);
+std::unique_ptr<DatagramServer> libuv_datagram_server(Replies replies);
 
 // These are ours.
 /// With `unset` a server has no option set at all. With `on` it also keeps an idle timeout.
@@ -118,6 +137,7 @@ std::unique_ptr<SocketServer> our_responder(Gather gather);
 std::unique_ptr<SocketServer> our_source(Gather gather);
 std::unique_ptr<Publisher> our_publisher(Gather gather, Sending sending);
 std::unique_ptr<ShortServer> our_short_server(Gather gather, Closer closer);
+std::unique_ptr<DatagramServer> our_datagram_server(Gather gather, Replies replies);
 
 struct TimerSubject {
   std::string name;

@@ -19,9 +19,9 @@ class OurTimers final : public Timers {
     for (const Op& op : ops) timers_[op.timer].stop();
   }
   bool step() override {
-    const TimePoint now = loop_.now();
     loop_.poll();
-    return loop_.next_deadline().value_or(TimePoint::max()) <= now;
+    const std::optional<TimePoint> next = loop_.next_deadline();
+    return next && *next <= loop_.now();
   }
 
  private:

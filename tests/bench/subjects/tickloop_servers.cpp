@@ -73,6 +73,25 @@ class OurShortServer final : public ShortServer {
   tickloop::Server server_;
 };
 
+class OurDatagramServer final : public DatagramServer {
+ public:
+  OurDatagramServer(Gather gather, Replies replies)
+      : socket_(loop_, "127.0.0.1:0",
+                {.on_datagram =
+                     [this, replies](std::string_view bytes, const tickloop::Address& from) {
+                       ++received;
+                       if (replies == Replies::each) socket_.send_to(bytes, from);
+                     }},
+                {.gather = gather == Gather::on}) {}
+
+  [[nodiscard]] std::uint16_t port() const override { return socket_.address().port(); }
+  void poll() override { loop_.poll(); }
+
+ private:
+  tickloop::Loop loop_;
+  tickloop::UdpSocket socket_;
+};
+
 std::unique_ptr<SocketServer> our_server(Gather gather, tickloop::Handlers handlers) {
   return std::make_unique<OurServer<SocketServer>>(gather, std::move(handlers));
 }
@@ -107,6 +126,10 @@ std::unique_ptr<Publisher> our_publisher(Gather gather, Sending sending) {
 
 std::unique_ptr<ShortServer> our_short_server(Gather gather, Closer closer) {
   return std::make_unique<OurShortServer>(gather, closer);
+}
+
+std::unique_ptr<DatagramServer> our_datagram_server(Gather gather, Replies replies) {
+  return std::make_unique<OurDatagramServer>(gather, replies);
 }
 
 }  // namespace bench
