@@ -155,5 +155,20 @@ TEST(Guest, AForkedChildThatDestroysItsCopyLeavesTheParentAlone) {
   EXPECT_TRUE(std::filesystem::exists(world->path));
 }
 
+TEST(LoopDestruction, ATimerThatACaptureStartsMeanwhileStaysOutOfTheWheel) {
+  std::optional<Loop> loop(std::in_place);
+  Timer other(*loop, [] {});
+  auto timer = std::make_unique<Timer>(*loop, [] {});
+  other.start(1h);
+  timer->start(1h);
+  loop->post([capture = on_destruction([&] {
+                timer.reset();
+                other.start_at(TimePoint::max());  // This would file the timer that has been freed.
+                EXPECT_FALSE(other.active());
+              })] {});
+  loop.reset();
+  EXPECT_EQ(timer, nullptr);
+}
+
 }  // namespace
 }  // namespace test

@@ -207,7 +207,9 @@ TEST(Wheel, TransferKeepsTheOrderWhereverTheTimerIs) {
 TEST(Wheel, NeverReadsATimerThatHasBeenStopped) {
   TimerWheel<> wheel;
   TimerNode kept;
-  for (const std::size_t count : {10U, 256U, 257U, 1000U}) {
+  std::vector<TimerNode> others(2000);
+  for (TimerNode& node : others) wheel.start(node, TimePoint(std::chrono::hours(24)));
+  for (const std::size_t count : {10U, 256U, 257U, 5000U}) {
     const TimePoint deadline{std::chrono::seconds(count)};
     std::vector<TimerNode> nodes(count);
     for (TimerNode& node : nodes) wheel.start(node, deadline);
@@ -215,10 +217,20 @@ TEST(Wheel, NeverReadsATimerThatHasBeenStopped) {
     ASSERT_EQ(pop_due(wheel, deadline - std::chrono::seconds(1)), nullptr);
     for (TimerNode& node : nodes) wheel.stop(node);
     nodes = std::vector<TimerNode>();
-    EXPECT_EQ(wheel.size(), 1U);
+    EXPECT_EQ(wheel.size(), others.size() + 1);
     EXPECT_EQ(pop_due(wheel, deadline), &kept);
-    EXPECT_EQ(wheel.next_wake(), std::nullopt);
+    EXPECT_EQ(pop_due(wheel, deadline), nullptr);
   }
+}
+
+TEST(Wheel, AmongFewTimersOneThatIsStoppedCostsNoWakeUp) {
+  TimerWheel<> wheel;
+  std::vector<TimerNode> nodes(10);
+  for (TimerNode& node : nodes) wheel.start(node, TimePoint(std::chrono::hours(1)));
+  wheel.start(nodes[0], TimePoint(std::chrono::seconds(1)));
+  ASSERT_EQ(pop_due(wheel, TimePoint()), nullptr);
+  wheel.stop(nodes[0]);
+  EXPECT_EQ(wheel.next_wake(), TimePoint(std::chrono::hours(1)));
 }
 
 }  // namespace

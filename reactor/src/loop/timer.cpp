@@ -72,7 +72,7 @@ void Timer::start(AnyDuration delay) {
 }
 
 void Timer::start_on(CoreBase* likely, TimePoint deadline) {
-  if (is_core_of(core_, likely)) [[likely]] {
+  if (is_core_of(core_, likely) && likely->owner != nullptr) [[likely]] {
     Core& core = static_cast<Core&>(*likely);
     if (core.timers().is_plain_start(state_, deadline, core.clock().cached())) [[likely]] {
       core.assert_loop_thread();

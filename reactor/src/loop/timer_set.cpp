@@ -126,7 +126,6 @@ bool TimerSet::run_due(TimePoint until) {
 
 void TimerSet::close() noexcept {
   closed_ = true;
-  takes_plain_starts_ = false;
   run_.timer = nullptr;
   for (Owned& timer : owned_) timer.callback = nullptr;
 }

@@ -123,7 +123,6 @@ class TimerSet {
   /// Has `observer` told the deadline of each timer that is about to start. It may be empty.
   void before_each_start(Callback<void(TimePoint)> observer) noexcept {
     observer_ = std::move(observer);
-    takes_plain_starts_ = !observer_ && !closed_;
   }
   /// These two allow for the timer's slack.
   void start(TimerState& timer, TimePoint deadline);
@@ -131,7 +130,7 @@ class TimerSet {
   /// Whether starting this timer once is a matter for the wheel alone, as the next does it.
   [[nodiscard]] bool is_plain_start(const TimerState& timer, TimePoint deadline,
                                     TimePoint now) const noexcept {
-    return takes_plain_starts_ && deadline > now && TimerTag(timer).plain();
+    return !observer_ && deadline > now && TimerTag(timer).plain();
   }
   void start_plainly(TimerState& timer, TimePoint deadline) { wheel_.start(timer, deadline); }
   bool stop(TimerState& timer) noexcept { return wheel_.stop(timer); }
@@ -189,7 +188,6 @@ class TimerSet {
   TimePoint owed_until_ = TimePoint::min();
   TimePoint starved_until_ = TimePoint::min();
   bool closed_ = false;
-  bool takes_plain_starts_ = true;
   TimerWheel<> wheel_;
   std::deque<Owned> owned_;       // A deque never moves its elements.
   std::uint32_t first_free_ = 0;  // It is the size of `owned_` if none is free.

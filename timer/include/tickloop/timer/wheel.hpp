@@ -12,8 +12,8 @@
 //  4. Timers leave the slots for sorted runs. Those started at or before the cursor's tick, or past
 //     the top level's reach, go in a heap instead. So do all timers while there are only a few.
 //  5. The last few timers started are fresh: not yet filed. The cursor waits until they are.
-//  6. The last few timers stopped still have their cells in their slots. Those point to nothing
-//     that may be read, so the cursor waits until they are erased too.
+//  6. Among many timers, the last few stopped still have their cells in their slots. Those point to
+//     nothing that may be read, so the cursor waits until they are erased too.
 #pragma once
 
 #include <algorithm>
@@ -60,7 +60,8 @@ class TimerWheel {
 
   bool stop(Node& node) noexcept {
     Entry& entry = detail::Access::entry(node);
-    if (entry.place != Place::slot || stopped_count_ == stopped_.size()) return stop_slowly(entry);
+    if (entry.place != Place::slot || size_ <= many || stopped_count_ == stopped_.size())
+      return stop_slowly(entry);
     // Erasing the cell here would store to an address that waits for the timer's cache miss, which
     // keeps the next call's miss from starting.
     stopped_[stopped_count_++] = {entry.cell, entry.slot};
@@ -140,6 +141,8 @@ class TimerWheel {
   static constexpr std::size_t batch_size = detail::Runs::max_batch;
 
   static constexpr std::size_t few = 4;
+  // Fewer timers than this are in the cache, and a cell that lingered could cost them a wake-up.
+  static constexpr std::size_t many = 1024;
 
   struct Slot {
     TimePoint bound = TimePoint::max();
@@ -176,7 +179,7 @@ class TimerWheel {
     if (entry.place == Place::nowhere) return false;
     if (entry.place == Place::slot) {
       erase_stopped();
-      stopped_[stopped_count_++] = {entry.cell, entry.slot};
+      erase_cell(entry.cell, entry.slot);
     } else if (entry.place == Place::fresh) {
       fresh_[entry.cell] = fresh_[--fresh_count_];
       fresh_[entry.cell]->cell = entry.cell;
@@ -191,10 +194,13 @@ class TimerWheel {
   }
 
   [[gnu::noinline]] void erase_stopped() noexcept {
-    for (const Stopped& each : std::span(stopped_).first(std::exchange(stopped_count_, 0))) {
-      cells_.erase(slots_[each.slot].bag, each.cell);
-      forget_if_empty(each.slot);
-    }
+    for (const Stopped& each : std::span(stopped_).first(std::exchange(stopped_count_, 0)))
+      erase_cell(each.cell, each.slot);
+  }
+
+  void erase_cell(std::uint32_t cell, std::size_t slot) noexcept {
+    cells_.erase(slots_[slot].bag, cell);
+    forget_if_empty(slot);
   }
 
   void add_fresh(Entry& entry, TimePoint deadline) noexcept {
