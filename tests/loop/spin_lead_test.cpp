@@ -23,6 +23,13 @@ TEST(SpinLeads, BeginAtTheMostAndFollowTheWakeUpsBothWays) {
   EXPECT_EQ(lead.for_wait(2ms), 20us);
 }
 
+TEST(SpinLeads, ComeDownUntilTheLoopSleepsAgain) {
+  detail::SpinLead lead(5ms);
+  wake(lead, 24, 1s);
+  for (int i = 0; i < 23; ++i) lead.add_sleepless(4ms);
+  EXPECT_EQ(lead.for_wait(4ms), 2ms);
+}
+
 TEST(SpinLeads, IgnoreOneVeryLateWakeUp) {
   detail::SpinLead lead(200us);
   wake(lead, 100, 30us);

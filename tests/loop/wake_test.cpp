@@ -123,6 +123,12 @@ TEST_P(Waking, SpinIsNeverEarlyAndStillSleeps) {
   EXPECT_LE(spinning.stats().turns, 60U);
 }
 
+TEST_P(Waking, ASpinThatIsLongerThanEveryWaitLearnsToSleep) {
+  Loop spinning({.wake = GetParam(), .spin = 1s});
+  run_in_a_row(spinning, 20, 10ms);
+  EXPECT_GT(spinning.stats().wakeups, 0U);
+}
+
 TEST_P(Waking, SpinServesTasksAndIo) {
   Loop spinning({.wake = GetParam(), .spin = std::chrono::hours::max()});
   spinning.after(patience, [&] { FAIL(); });

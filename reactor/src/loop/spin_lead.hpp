@@ -35,6 +35,10 @@ class SpinLead {
     }
   }
 
+  /// The lead has taken up the whole of a wait. Only a sleep can show that it is too long, so this
+  /// brings it down until there is one.
+  void add_sleepless(Duration wait) noexcept { add(wait / 2); }
+
  private:
   static constexpr std::size_t least_samples = 4;
 

@@ -71,7 +71,10 @@ TimePoint Waiter::begin_of_spin(TimePoint wake) noexcept {
   if (std::exchange(spin_to_, wake) == wake) return spin_from_;
   // A timeout is whole milliseconds, so to be awake in time it may have to spin for one more.
   const Duration rounding = alarm_ ? Duration::zero() : std::chrono::milliseconds(1);
-  return spin_from_ = later_by(wake - lead_.for_wait(wake - clock_.cached()), -rounding);
+  const Duration wait = wake - clock_.cached() - rounding;
+  const Duration lead = lead_.for_wait(wait);
+  if (wait > Duration::zero() && lead >= wait) lead_.add_sleepless(wait);
+  return spin_from_ = later_by(wake - lead, -rounding);
 }
 
 /// Returns the time at which it asked the kernel to wake us.
