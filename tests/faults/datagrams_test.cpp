@@ -1,5 +1,6 @@
 // What batches of datagrams cost, and what becomes of them when the kernel has no room.
 #include <climits>
+#include <tickloop/coro.hpp>
 
 #include "faults/inject.hpp"
 #include "support/common.hpp"
@@ -42,14 +43,14 @@ TEST_F(DatagramFaults, ThoseThatFindNoRoomWaitAndThenGoInOrder) {
   {
     const Fault full("sendmmsg", EAGAIN, 1, Fault::Lasts::for_good);
     loop.post([this] { pump(100); });
-    loop.advance(1s);
+    for (int i = 0; i < 5; ++i) loop.poll();
     EXPECT_EQ(sent, 64);
     EXPECT_EQ(socket.send_to("overtaking", sink.address()),
               std::errc::resource_unavailable_try_again);
     EXPECT_EQ(received, 0);
   }
   on_writable = [this] { pump(100); };
-  loop.advance(1s);
+  loop.advance(0s);
   EXPECT_EQ(received, 100);
 }
 
@@ -57,17 +58,26 @@ TEST_F(DatagramFaults, ThoseThatWaitGoUnaskedAndOnlyFromTheParentOfAFork) {
   {
     const Fault full("sendmmsg", EAGAIN, 1, Fault::Lasts::for_good);
     loop.post([this] { pump(3); });
-    loop.advance(1s);
+    for (int i = 0; i < 5; ++i) loop.poll();
   }
   EXPECT_TRUE(passes_in_child([&] {
     sink = {};
     loop.advance(1s);
     socket = {};
   }));
-  loop.poll();
-  EXPECT_EQ(received, 0);
-  loop.advance(1s);
+  loop.advance(0s);
   EXPECT_EQ(received, 3);
+}
+
+TEST_F(DatagramFaults, ACoroutinesSocketWaitsForRoomToo) {
+  co::UdpSocket other(loop, "0", {.gather = true});
+  {
+    const Fault full("sendmmsg", EAGAIN, 1, Fault::Lasts::for_good);
+    loop.post([&] { EXPECT_FALSE(other.send_to("0", sink.address())); });
+    for (int i = 0; i < 5; ++i) loop.poll();
+  }
+  loop.advance(0s);
+  EXPECT_EQ(received, 1);
 }
 
 }  // namespace

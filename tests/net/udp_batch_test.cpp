@@ -48,6 +48,19 @@ TEST_F(ReceivedBatches, WhatAnExceptionLeavesIsHandledNextWhateverOtherSocketsRe
   EXPECT_EQ(log, "abcdxyz");
 }
 
+TEST_F(ReceivedBatches, AHandlerThatKeepsThrowingStarvesNoTimer) {
+  int received = 0;
+  UdpSocket socket;
+  socket = UdpSocket(loop, "0", {.on_datagram = [&](std::string_view bytes, const Address& from) {
+                       socket.send_to(bytes, from);
+                       if (++received % 10 == 0) throw std::runtime_error("handler");
+                     }});
+  for (int i = 0; i < 64; ++i) socket.send_to("x", socket.address());
+  loop.after(0s, [&] { log = std::to_string(received); });
+  while (log.empty()) message_of<std::runtime_error>([&] { loop.poll(); });
+  EXPECT_EQ(log, "32");
+}
+
 TEST_F(ReceivedBatches, ASocketThatIsDestroyedAfterAnExceptionLeavesNothingForTheNext) {
   UdpSocket socket(loop, "0", {.on_datagram = [](auto&&...) { throw std::runtime_error(""); }});
   for (const char* text : {"a", "b"}) socket.send_to(text, socket.address());
@@ -246,6 +259,15 @@ TEST_F(GatheredDatagrams, StayWholeIfTheSocketTakesNoTrainsOrSplitsForItself) {
     return;
   send_with(IPPROTO_UDP, UDP_SEGMENT, 2);
   EXPECT_EQ(sink.look(), (Texts{"ab", "cd", "ef", "gh"}));
+}
+
+TEST_F(GatheredDatagrams, AreNotGatheredIfTheProgramWantsEveryError) {
+  needs_linux("ICMP errors");
+  const int on = 1;
+  ASSERT_EQ(::setsockopt(socket.fd(), IPPROTO_IP, IP_RECVERR, &on, sizeof(on)), 0);
+  in_a_step([&] {
+    EXPECT_EQ(socket.send_to("x", sink.address.with_port(0)), std::errc::invalid_argument);
+  });
 }
 
 co::Async<> answer_twice(co::UdpSocket& socket) {

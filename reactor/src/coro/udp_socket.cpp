@@ -13,14 +13,18 @@ using namespace tickloop::detail;
 class UdpState final : public std::enable_shared_from_this<UdpState>, private ReadyItem {
  public:
   UdpState(Loop& loop, const Address& address, const UdpOptions& options)
-      : port_(loop, address, options, [this] { on_send_failure(); }),
-        watcher_(loop, port_.socket().fd(), Io::none, [this](Io ready) { on_event(ready); }) {}
+      : port_(loop, address, options, [this] { on_outbox_due(); }),
+        watcher_(loop, port_.socket().fd(), Io::none, [this](Io ready) { on_event(ready); }) {
+    if (options.gather)
+      room_watcher_ = Watcher(loop, port_.socket().fd(), Io::none, [this](Io) { on_outbox_due(); });
+  }
 
   [[nodiscard]] DatagramPort& port() noexcept { return port_; }
 
   void close() noexcept {
     unlink();
     watcher_ = {};
+    room_watcher_ = {};
     port_.close();
     receivers.release_all();
   }
@@ -79,13 +83,15 @@ class UdpState final : public std::enable_shared_from_this<UdpState>, private Re
     port_.report_failure(failed_);
   }
 
-  void on_send_failure() {
+  void on_outbox_due() {
     const auto keep_alive = shared_from_this();
+    room_watcher_.set(port_.send_gathered() ? Io::none : Io::write);
     port_.report_failed_sends();
   }
 
   DatagramPort port_;
   Watcher watcher_;
+  Watcher room_watcher_;
   tickloop::detail::Datagram failed_;  // It is yet to be reported while we are in the ready queue.
   Address latest_sender_;
   Address latest_source_;

@@ -12,8 +12,11 @@ bool DatagramOutbox::can_take(std::size_t size, const Address& to) noexcept {
   // Copying a longer one would cost more than the system call that it might save.
   constexpr std::size_t longest = std::size_t{8} << 10U;
   forget_if_inherited();
-  const bool gathers = core_.loop() != nullptr && core_->running() && size <= longest &&
-                       to.family() != Address::Family::local;
+  // With that option, a send can fail for an earlier datagram's sake or for a device's full queue.
+  // Only the program knows what to do then, so it must get each error from its own call.
+  if (!queues_errors_) queues_errors_ = socket_.queues_errors();
+  const bool gathers = !*queues_errors_ && core_.loop() != nullptr && core_->running() &&
+                       size <= longest && to.family() != Address::Family::local;
   if (!gathers || !(batch_.has_room_for(size) || drain())) return false;
   // While many failures wait, a send returns its own error, so that none goes untold.
   return failures_.size() <= SendBatch::most;
@@ -30,6 +33,13 @@ bool DatagramOutbox::drain() noexcept {
   return batch_.empty();
 }
 
+bool DatagramOutbox::drain_or_wait() noexcept {
+  flush();
+  awaits_room_ = !batch_.empty();
+  plan();
+  return !awaits_room_;
+}
+
 void DatagramOutbox::flush() noexcept {
   forget_if_inherited();
   for (int error = 0; (error = batch_.send(socket_)) != 0 && error != EAGAIN;)
@@ -37,17 +47,16 @@ void DatagramOutbox::flush() noexcept {
 }
 
 std::optional<DatagramOutbox::Failure> DatagramOutbox::take_failure() noexcept {
-  drain();  // This also has the owner called again, in case its handler throws.
+  plan();  // This has the owner called again, in case its handler throws.
   if (failures_.empty()) return std::nullopt;
   Failure first = std::move(failures_.front());
   failures_.erase(failures_.begin());
   return first;
 }
 
-/// The socket's one watch is its owner's, so we look for room by a timer.
 void DatagramOutbox::plan() noexcept try {
-  if (batch_.empty() && failures_.empty()) return static_cast<void>(due_.stop());
-  if (!due_.active()) due_.start(std::chrono::milliseconds(failures_.empty() ? 1 : 0));
+  if (failures_.empty() && (batch_.empty() || awaits_room_)) return static_cast<void>(due_.stop());
+  if (!due_.active()) due_.start(Duration::zero());
 } catch (const std::bad_alloc&) {
   // The next send tries again.
 }

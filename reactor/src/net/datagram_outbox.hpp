@@ -19,7 +19,7 @@ class DatagramOutbox final : private StepListener, private LoopListener {
   };
 
   /// The socket must be an IP one, and outlive this. `on_due` runs from the loop when it is time to
-  /// call `take_failure`.
+  /// call `drain_or_wait` and `take_failure`.
   DatagramOutbox(Loop& loop, const DatagramSocket& socket, Task on_due);
   ~DatagramOutbox() { flush(); }
 
@@ -29,6 +29,8 @@ class DatagramOutbox final : private StepListener, private LoopListener {
   [[nodiscard]] int add(const Address& from, std::string_view bytes, const Address& to);
   /// Sends what the kernel has room for. True if nothing is left.
   bool drain() noexcept;
+  /// The same. If it gives false, the owner must call it again when the socket is writable.
+  bool drain_or_wait() noexcept;
   /// The oldest datagram that has failed, if one has.
   std::optional<Failure> take_failure() noexcept;
 
@@ -45,6 +47,8 @@ class DatagramOutbox final : private StepListener, private LoopListener {
   Timer due_;
   std::vector<Failure> failures_;  // It never grows, since a flush must not allocate.
   ForkDetector fork_;
+  std::optional<bool> queues_errors_;  // The socket is asked once, at the first send.
+  bool awaits_room_ = false;
   SendBatch batch_;
 };
 

@@ -15,7 +15,7 @@ std::error_code code_of(int error) noexcept {
 }  // namespace
 
 DatagramPort::DatagramPort(Loop& loop, const Address& address, const UdpOptions& options,
-                           Task on_send_failure, ErrorLog::Handler on_error)
+                           Task on_outbox_due, ErrorLog::Handler on_error)
     : core_(Core::of(loop)),
       socket_(std::in_place, core_->kernel(), address,
               BindOptions{options.reuse_port, options.ipv6_only, options.remove_stale}),
@@ -24,9 +24,11 @@ DatagramPort::DatagramPort(Loop& loop, const Address& address, const UdpOptions&
       spare_(core_->scratch<Spare>()) {
   // A Unix receiver that has no room would hold up the datagrams for all the others.
   if (options.gather && socket_->is_ip())
-    outbox_ = std::make_unique<DatagramOutbox>(loop, *socket_, std::move(on_send_failure));
+    outbox_ = std::make_unique<DatagramOutbox>(loop, *socket_, std::move(on_outbox_due));
+  if (spare_.longest >= capacity_) return;
   borrow();  // So a receive does not have to allocate.
   give_back();
+  spare_.longest = capacity_;
 }
 
 void DatagramPort::close() noexcept {
@@ -48,7 +50,6 @@ void DatagramPort::borrow() {
 /// Of two batches, the loop keeps the one that suits every socket.
 void DatagramPort::give_back() noexcept {
   if (!received_) return;
-  received_->clear();
   if (!spare_.batch || !spare_.batch->has_room_for(capacity_)) std::swap(spare_.batch, received_);
   received_.reset();
 }
@@ -61,7 +62,7 @@ int DatagramPort::fetch(std::size_t most) {
 }
 
 bool DatagramPort::end_receiving() noexcept {
-  if (is_open() && received_ && !received_->empty()) return false;
+  if (is_open() && fetched() > 0) return false;
   give_back();
   return true;
 }
@@ -103,7 +104,7 @@ std::error_code DatagramPort::send_now(const Address& from, std::string_view byt
 
 void DatagramPort::report_failed_sends() {
   // A handler that sends again may fail again, so the rest waits for the next turn.
-  for (std::size_t i = 0; i < batch && is_open(); ++i) {
+  for (std::size_t i = 0; i < batch && is_open() && outbox_; ++i) {
     const auto failed = outbox_->take_failure();
     if (!failed) return;
     report(failed->error, "sendto", [&] { return to_string(failed->to); });

@@ -19,8 +19,9 @@ class DatagramPort {
   /// A flood must leave time for the other descriptors.
   static constexpr std::size_t batch = ReceiveBatch::most;
 
-  /// `on_send_failure` must call `report_failed_sends`. Without `on_error`, errors go to the loop.
-  DatagramPort(Loop& loop, const Address& address, const UdpOptions& options, Task on_send_failure,
+  /// `on_outbox_due` must call `send_gathered` and `report_failed_sends`. Without `on_error`,
+  /// errors go to the loop.
+  DatagramPort(Loop& loop, const Address& address, const UdpOptions& options, Task on_outbox_due,
                ErrorLog::Handler on_error = {});
   DatagramPort(const DatagramPort&) = delete;
   DatagramPort& operator=(const DatagramPort&) = delete;
@@ -36,15 +37,17 @@ class DatagramPort {
   /// nothing to take now. Its bytes last until the next call of this or of `end_receiving`.
   Datagram receive(std::size_t most) noexcept try {
     // What had been fetched at a fork is the parent's, or both processes would handle it.
-    const bool has_one = received_ && !received_->empty() && !fetched_by_.forked();
+    const bool has_one = fetched() > 0 && !fetched_by_.forked();
     if (const int error = has_one ? 0 : fetch(most); error != 0) return {.error = error};
     return received_->take();
   } catch (const std::bad_alloc&) {
     return {.error = ENOMEM};
   }
+  /// How many have been fetched and not taken.
+  [[nodiscard]] std::size_t fetched() const noexcept { return received_ ? received_->size() : 0; }
   /// Whether it is worth calling `receive` again without waiting for an event.
   [[nodiscard]] bool may_have_more() const noexcept {
-    return received_ && (!received_->empty() || received_->was_full());
+    return fetched() > 0 || (received_ && received_->was_full());
   }
   /// False if datagrams have been fetched and not taken. No event will announce those.
   bool end_receiving() noexcept;
@@ -59,6 +62,8 @@ class DatagramPort {
   /// The same, but it is never gathered.
   [[nodiscard]] std::error_code send_now(const Address& from, std::string_view bytes,
                                          const Address& to);
+  /// False if some have found no room. Call it again once the socket is writable.
+  [[nodiscard]] bool send_gathered() noexcept { return !outbox_ || outbox_->drain_or_wait(); }
   void report_failed_sends();
   /// What a send on an inert handle gives.
   static std::error_code send_without_socket(const Address& to) noexcept {
@@ -70,7 +75,8 @@ class DatagramPort {
 
  private:
   struct Spare {
-    std::unique_ptr<ReceiveBatch> batch;
+    std::unique_ptr<ReceiveBatch> batch;  // It is null while it is borrowed.
+    std::optional<std::size_t> longest;   // The most that any socket has needed room for.
   };
 
   [[nodiscard]] int fetch(std::size_t most);

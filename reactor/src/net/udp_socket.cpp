@@ -16,7 +16,7 @@ class UdpImpl final : public HandleImpl, private ReadyItem {
  public:
   UdpImpl(Loop& loop, const Address& address, UdpHandlers handlers, const UdpOptions& options)
       : port_(
-            loop, address, options, [this] { on_send_failure(); }, std::move(handlers.on_error)),
+            loop, address, options, [this] { on_outbox_due(); }, std::move(handlers.on_error)),
         handlers_(std::move(handlers)),
         watcher_(loop, socket().fd(), Io::read, [this](Io ready) { on_event(ready); }),
         room_timer_(loop, [this] { on_event(Io::write); }) {}
@@ -50,6 +50,7 @@ class UdpImpl final : public HandleImpl, private ReadyItem {
   }
 
   void wait_for_room(int error) {
+    owes_writable_ = true;
     if (error == EAGAIN && socket().is_ip()) return watcher_.set(Io::read | Io::write);
     // What is full is a Unix receiver's queue or a device's, while our socket polls as writable. So
     // all we can do is try again after a while.
@@ -58,31 +59,38 @@ class UdpImpl final : public HandleImpl, private ReadyItem {
     room_delay_ = std::min<Duration>(2 * room_delay_, std::chrono::milliseconds(50));
   }
 
+  void on_room() {
+    if (!port_.send_gathered()) return watcher_.set(Io::read | Io::write);
+    watcher_.set(Io::read);
+    room_timer_.stop();
+    if (std::exchange(owes_writable_, false)) handlers_.on_writable();
+  }
+
   void on_event(Io ready) {
     const KeepAlive keep_alive(*this);
-    if (ready & Io::write) {
-      watcher_.set(Io::read);
-      room_timer_.stop();
-      handlers_.on_writable();
-    }
+    if (ready & Io::write) on_room();
     if (ready & Io::error) port_.report_queued_errors();
-    if (ready & Io::read) receive_some();
+    if (ready & Io::read) receive_some(DatagramPort::batch);
   }
 
   /// A handler has thrown, and left datagrams that had been fetched.
-  void on_ready() override { on_event(Io::read); }
-
-  void on_send_failure() {
+  void on_ready() override {
     const KeepAlive keep_alive(*this);
+    receive_some(port_.fetched());
+  }
+
+  void on_outbox_due() {
+    const KeepAlive keep_alive(*this);
+    on_room();
     port_.report_failed_sends();
   }
 
-  void receive_some() {
+  void receive_some(std::size_t most) {
     const Finally done([this] {
       current_ = nullptr;
       if (!port_.end_receiving()) port_.core().schedule(*this);
     });
-    for (std::size_t left = DatagramPort::batch; left > 0 && port_.is_open(); --left) {
+    for (std::size_t left = most; left > 0 && port_.is_open(); --left) {
       const Datagram datagram = port_.receive(left);
       current_ = datagram.is_whole() ? &datagram : nullptr;
       if (current_ == nullptr) {
@@ -100,6 +108,7 @@ class UdpImpl final : public HandleImpl, private ReadyItem {
   SoleWatcher watcher_;
   Timer room_timer_;
   Duration room_delay_ = first_room_delay;
+  bool owes_writable_ = false;
 };
 
 UdpImpl& udp(const ImplPtr& impl) { return static_cast<UdpImpl&>(*impl); }

@@ -4,6 +4,17 @@
 #include <netinet/udp.h>
 
 namespace tickloop::detail {
+namespace {
+
+/// The value of a socket option that only Linux has, or -1.
+int option_of(int fd, int level, int name) noexcept {
+  int value = 0;
+  socklen_t size = sizeof(value);
+  return Kernel::of(fd) == nullptr && os::getsockopt(fd, level, name, &value, &size) == 0 ? value
+                                                                                          : -1;
+}
+
+}  // namespace
 
 DatagramSocket::DatagramSocket(Kernel* kernel, const Address& wanted, const BindOptions& options)
     : BoundSocket(kernel, wanted, SOCK_DGRAM, options),
@@ -37,11 +48,13 @@ int DatagramSocket::send(const Address& from, std::string_view bytes, const Addr
   return 0;
 }
 
+bool DatagramSocket::queues_errors() const noexcept {
+  return option_of(fd(), IPPROTO_IP, IP_RECVERR) > 0 ||
+         option_of(fd(), IPPROTO_IPV6, IPV6_RECVERR) > 0;
+}
+
 bool DatagramSocket::takes_trains() const noexcept {
-  int segment = 0;
-  socklen_t size = sizeof(segment);
-  return Kernel::of(fd()) == nullptr &&
-         os::getsockopt(fd(), IPPROTO_UDP, UDP_SEGMENT, &segment, &size) == 0 && segment == 0;
+  return option_of(fd(), IPPROTO_UDP, UDP_SEGMENT) == 0;
 }
 
 ReceiveBatch::ReceiveBatch(std::size_t longest)
@@ -74,7 +87,7 @@ int SendBatch::add(const Address& from, std::string_view bytes, const Address& t
   const auto header = envelopes_[count_].to_send(from, {place, bytes.size()}, to);
   if (!header) return EAFNOSUPPORT;
   used_ += bytes.copy(place, bytes.size());
-  follows_[count_] = to == last_to_ && from == last_from_;
+  follows_[count_] = count_ > 0 && to == last_to_ && from == last_from_;
   last_to_ = to;
   last_from_ = from;
   headers_[count_++] = *header;
@@ -89,22 +102,21 @@ std::size_t SendBatch::end_of_train(std::size_t first) const noexcept {
   return end;
 }
 
+/// The header for the datagrams from `first` up to `end`.
+msghdr SendBatch::header_for(std::size_t first, std::size_t end) noexcept {
+  if (end == first + 1) return headers_[first];
+  const std::size_t total = (end - 1 - first) * size_of(first) + size_of(end - 1);
+  return envelopes_[first].to_send_train(headers_[first], total);
+}
+
 int SendBatch::send(const DatagramSocket& socket) noexcept {
-  std::optional<bool> uses_trains;
+  bool uses_trains = follows_.any() && socket.takes_trains();
   while (next_ < count_) {
     std::array<std::size_t, most> ends;  // NOLINT(*-member-init): filled as far as it is used
     std::size_t entries = 0;
     for (std::size_t first = next_; first < count_; first = ends[entries++]) {
-      std::size_t end = uses_trains == false ? first + 1 : end_of_train(first);
-      if (end > first + 1 && !uses_trains) uses_trains = socket.takes_trains();
-      if (end > first + 1 && *uses_trains) {
-        const std::size_t total = (end - 1 - first) * size_of(first) + size_of(end - 1);
-        call_[entries].msg_hdr = envelopes_[first].to_send_train(headers_[first], total);
-      } else {
-        call_[entries].msg_hdr = headers_[first];
-        end = first + 1;
-      }
-      ends[entries] = end;
+      ends[entries] = uses_trains ? end_of_train(first) : first + 1;
+      call_[entries].msg_hdr = header_for(first, ends[entries]);
     }
     // The call hides the error of any entry but the first, so the next call meets it again.
     const int sent = os::sendmmsg(socket.fd(), std::span(call_).first(entries));

@@ -22,6 +22,8 @@ class DatagramSocket : public BoundSocket {
   [[nodiscard]] std::optional<Datagram> take_queued_error() const;
   /// `from` may be no address. Returns an `errno` value, or zero.
   [[nodiscard]] int send(const Address& from, std::string_view bytes, const Address& to) const;
+  /// Whether the program has asked for every error, with IP_RECVERR or IPV6_RECVERR.
+  [[nodiscard]] bool queues_errors() const noexcept;
   /// Whether the kernel can split a train, and the program has not asked it for a split of its own.
   [[nodiscard]] bool takes_trains() const noexcept;
 
@@ -45,7 +47,7 @@ class ReceiveBatch {
   /// or zero.
   [[nodiscard]] int fetch(const DatagramSocket& socket, std::size_t length,
                           std::size_t count) noexcept;
-  [[nodiscard]] bool empty() const noexcept { return next_ == fetched_; }
+  [[nodiscard]] std::size_t size() const noexcept { return fetched_ - next_; }
   /// Whether the last fetch got all that it asked for, so that the socket may have more.
   [[nodiscard]] bool was_full() const noexcept { return was_full_; }
   /// The next datagram. Its bytes last until the next fetch. If this throws, it is dropped.
@@ -53,7 +55,6 @@ class ReceiveBatch {
     const std::size_t index = next_++;
     return envelopes_[index].received(headers_[index]);
   }
-  void clear() noexcept { next_ = fetched_; }
 
  private:
   /// The extra cache line keeps the starts of the datagrams out of each other's cache sets.
@@ -92,13 +93,17 @@ class SendBatch {
   [[nodiscard]] int send(const DatagramSocket& socket) noexcept;
   /// Gives up the first, and returns where it was to go.
   Address skip() noexcept;
-  void clear() noexcept { next_ = count_ = used_ = 0; }
+  void clear() noexcept {
+    next_ = count_ = used_ = 0;
+    follows_.reset();
+  }
 
  private:
   [[nodiscard]] std::size_t size_of(std::size_t index) const noexcept {
     return headers_[index].msg_iov->iov_len;
   }
   [[nodiscard]] std::size_t end_of_train(std::size_t first) const noexcept;
+  [[nodiscard]] msghdr header_for(std::size_t first, std::size_t end) noexcept;
 
   std::size_t next_ = 0;
   std::size_t count_ = 0;
