@@ -12,7 +12,7 @@
 namespace bench {
 namespace {
 
-constexpr std::size_t crowd = 15'000;
+constexpr std::size_t crowd_size = 15'000;
 
 double settled_bytes(const Child& server) {
   std::this_thread::sleep_for(200ms);  // This lets it catch up.
@@ -24,7 +24,7 @@ Figures measure_memory(Child server) {
   const std::uint16_t port = server.port();
   const double empty = settled_bytes(server);
   std::deque<Socket> clients;
-  while (clients.size() < crowd) clients.emplace_back(port);
+  while (clients.size() < crowd_size) clients.emplace_back(port);
   Figures figures{{"bytes idle", (settled_bytes(server) - empty) / crowd}};
 
   // A line in two parts, so that the server has to keep the first.
@@ -36,7 +36,7 @@ Figures measure_memory(Child server) {
     client.receive(2 * half.size() + 1, MSG_WAITALL);
   }
   const double after_data = settled_bytes(server);
-  figures["bytes after data"] = (after_data - empty) / crowd;
+  figures["bytes after data"] = (after_data - empty) / crowd_size;
 
   pollfd writable{clients[0].fd(), POLLOUT, 0};
   for (std::size_t lines = 0; lines < 100'000 && ::poll(&writable, 1, 500) == 1; ++lines) {
@@ -58,7 +58,7 @@ Figures measure_heartbeats() {
   Child server(example_path("heartbeat_server"), "--listen 0 --interval 1s --timeout 3s");
   Child client(example_path("heartbeat_client"),
                fmt::format("--connect {} --connections {} --silent 50 --duration 60s --timeout 3s",
-                           server.port(), crowd));
+                           server.port(), crowd_size));
   const double opened = std::stod(client.line("opened "));
   const std::string dropped = client.line("dropped: ");
   const std::string open = client.line("silence of those still open:");

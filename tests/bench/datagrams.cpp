@@ -21,11 +21,12 @@ struct DatagramEntrant {
   std::unique_ptr<DatagramServer> (*create)(Replies replies);
 };
 
-constexpr std::array<DatagramEntrant, 4> datagram_entrants{
+constexpr std::array<DatagramEntrant, 5> datagram_entrants{
     {{"gather", [](Replies replies) { return our_datagram_server(Gather::on, replies); }},
      {"plain", [](Replies replies) { return our_datagram_server(Gather::unset, replies); }},
      {"epoll", epoll_datagram_server},
-     {"libuv", libuv_datagram_server}}};
+     {"libuv", libuv_datagram_server},
+     {"libuv, queued", libuv_queueing_datagram_server}}};
 
 /// A server, and the clients that send to it.
 class Bursts {

@@ -130,7 +130,8 @@ class Targets {
   void datagrams() const {
     for (const std::string burst : {"32 from one", "32 senders"}) {
       over("datagrams/time/received, " + burst, "plain", "libuv", 1);
-      over("datagrams/time/echoed, " + burst, "gather", "libuv", 0.8);
+      for (const char* peer : {"libuv", "libuv, queued"})
+        over("datagrams/time/echoed, " + burst, "gather", peer, 0.8);
     }
   }
 

@@ -1,8 +1,10 @@
 // libuv: cached time, whole milliseconds, and uv_try_write into a fixed buffer.
 #include <uv.h>
 
+#include <algorithm>
 #include <array>
 #include <deque>
+#include <utility>
 
 #include "subjects/subjects.hpp"
 
@@ -159,7 +161,7 @@ class UvShortServer final : public ShortServer {
 
 class UvDatagramServer final : public DatagramServer {
  public:
-  explicit UvDatagramServer(Replies replies) : replies_(replies) {
+  UvDatagramServer(Replies replies, bool queues) : replies_(replies), queues_(queues) {
     socket_.data = this;
     uv_ip4_addr("127.0.0.1", 0, &local_);
     auto* address = reinterpret_cast<sockaddr*>(&local_);
@@ -173,9 +175,18 @@ class UvDatagramServer final : public DatagramServer {
   }
 
   [[nodiscard]] std::uint16_t port() const override { return ntohs(local_.sin_port); }
-  void poll() override { uv_run(&loop_, UV_RUN_NOWAIT); }
+  void poll() override {
+    do {
+      uv_run(&loop_, UV_RUN_NOWAIT);
+    } while (uv_udp_get_send_queue_count(&socket_) > 0);
+  }
 
  private:
+  struct Reply {
+    uv_udp_send_t request;
+    std::array<char, request_size> bytes;
+  };
+
   /// libuv fetches one datagram for each 64 KiB of this, and at most 20.
   static void lend_batch(uv_handle_t* /*socket*/, std::size_t /*suggested*/, uv_buf_t* buffer) {
     static std::array<char, 20 * piece_size> bytes;
@@ -186,11 +197,17 @@ class UvDatagramServer final : public DatagramServer {
     if (count < 0 || from == nullptr) return;
     auto& server = *static_cast<UvDatagramServer*>(socket->data);
     ++server.received;
-    const uv_buf_t reply{buffer->base, static_cast<std::size_t>(count)};
-    if (server.replies_ == Replies::each) uv_udp_try_send(socket, &reply, 1, from);
+    if (server.replies_ == Replies::none) return;
+    uv_buf_t reply{buffer->base, static_cast<std::size_t>(count)};
+    if (!server.queues_) return static_cast<void>(uv_udp_try_send(socket, &reply, 1, from));
+    Reply& kept = server.queue_[server.received % burst_size];
+    std::copy_n(std::exchange(reply.base, kept.bytes.data()), request_size, kept.bytes.data());
+    uv_udp_send(&kept.request, socket, &reply, 1, from, nullptr);
   }
 
   Replies replies_;
+  bool queues_;
+  std::array<Reply, burst_size> queue_{};
   sockaddr_in local_{};
   uv_udp_t socket_{};
   UvHandle loop_;
@@ -199,7 +216,11 @@ class UvDatagramServer final : public DatagramServer {
 }  // namespace
 
 std::unique_ptr<DatagramServer> libuv_datagram_server(Replies replies) {
-  return std::make_unique<UvDatagramServer>(replies);
+  return std::make_unique<UvDatagramServer>(replies, false);
+}
+
+std::unique_ptr<DatagramServer> libuv_queueing_datagram_server(Replies replies) {
+  return std::make_unique<UvDatagramServer>(replies, true);
 }
 
 std::unique_ptr<ShortServer> libuv_short_server(Closer closer) {

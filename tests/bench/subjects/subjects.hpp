@@ -127,6 +127,8 @@ std::unique_ptr<ShortServer> libuv_short_server(Closer closer);
 std::unique_ptr<ShortServer> asio_short_server(Closer closer);
 std::unique_ptr<DatagramServer> epoll_datagram_server(Replies replies);
 std::unique_ptr<DatagramServer> libuv_datagram_server(Replies replies);
+/// This one replies with `uv_udp_send`, which queues and uses sendmmsg, and not `uv_udp_try_send`.
+std::unique_ptr<DatagramServer> libuv_queueing_datagram_server(Replies replies);
 
 // These are ours.
 /// With `unset` a server has no option set at all. With `on` it also keeps an idle timeout.
