@@ -25,7 +25,7 @@ Figures measure_memory(Child server) {
   const double empty = settled_bytes(server);
   std::deque<Socket> clients;
   while (clients.size() < crowd_size) clients.emplace_back(port);
-  Figures figures{{"bytes idle", (settled_bytes(server) - empty) / crowd}};
+  Figures figures{{"bytes idle", (settled_bytes(server) - empty) / crowd_size}};
 
   // A line in two parts, so that the server has to keep the first.
   const std::string half(2000, 'x');
