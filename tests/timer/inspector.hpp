@@ -22,9 +22,9 @@ struct Inspector {
         timers += check_slot(wheel, level, i);
       }
     }
-    for (std::uint32_t i = 0; i < wheel.fresh_count_; ++i, ++timers) {
+    for (std::size_t i = 0; i < wheel.fresh_count_; ++i, ++timers) {
       const Entry& entry = *wheel.fresh_[i];
-      require(entry.cell == i && entry.place == Place::fresh, "a fresh timer knows its index");
+      require(entry.place == Place::fresh, "a fresh timer knows that it is");
     }
     require(timers - wheel.stopped_count_ == wheel.size(), "every timer is somewhere, once");
   }

@@ -72,14 +72,15 @@ void Timer::start(AnyDuration delay) {
 }
 
 void Timer::start_on(CoreBase* likely, TimePoint deadline) {
-  if (is_core_of(core_, likely) && likely->owner != nullptr) [[likely]] {
-    Core& core = static_cast<Core&>(*likely);
-    if (core.timers().is_plain_start(state_, deadline, core.clock().cached())) [[likely]] {
-      core.assert_loop_thread();
-      return core.timers().start_plainly(state_, deadline);
-    }
-  }
-  start_once(core_, state_, deadline);
+  if (!is_core_of(core_, likely)) [[unlikely]]
+    return start_once(core_, state_, deadline);
+  if (likely->owner == nullptr) [[unlikely]]
+    return;
+  Core& core = static_cast<Core&>(*likely);
+  core.assert_loop_thread();
+  if (!core.timers().is_plain_start(state_, deadline, core.clock().cached())) [[unlikely]]
+    return start_once(core_, state_, deadline);
+  core.timers().start_plainly(state_, deadline);
 }
 
 void Timer::start_every(AnyDuration period, Missed missed) {
@@ -96,12 +97,13 @@ void Timer::start_every_at(AnyTime first, AnyDuration period, Missed missed) {
 }
 
 bool Timer::stop_on(CoreBase* likely) noexcept {
-  if (is_core_of(core_, likely) && likely->owner != nullptr) [[likely]] {
-    Core& core = static_cast<Core&>(*likely);
-    core.assert_loop_thread();
-    return core.timers().stop(state_);
-  }
-  return stop_slowly(core_, state_);
+  if (!is_core_of(core_, likely)) [[unlikely]]
+    return stop_slowly(core_, state_);
+  if (likely->owner == nullptr) [[unlikely]]
+    return false;
+  Core& core = static_cast<Core&>(*likely);
+  core.assert_loop_thread();
+  return core.timers().stop(state_);
 }
 
 void Timer::set_slack(AnyDuration slack) {

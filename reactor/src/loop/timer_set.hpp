@@ -130,7 +130,9 @@ class TimerSet {
   /// Whether starting this timer once is a matter for the wheel alone, as the next does it.
   [[nodiscard]] bool is_plain_start(const TimerState& timer, TimePoint deadline,
                                     TimePoint now) const noexcept {
-    return !observer_ && deadline > now && TimerTag(timer).plain();
+    if (observer_) [[unlikely]]
+      return false;
+    return deadline > now && TimerTag(timer).plain();
   }
   void start_plainly(TimerState& timer, TimePoint deadline) { wheel_.start(timer, deadline); }
   bool stop(TimerState& timer) noexcept { return wheel_.stop(timer); }

@@ -31,14 +31,18 @@ inline Key make_key(TimePoint deadline, std::uint64_t sequence) noexcept {
 
 enum class Place : std::uint8_t { nowhere, slot, fresh, run, heap, tree };
 
-/// What the queues read and write.
-struct Entry {
+/// Where a timer is in its queue.
+struct Position {
   std::uint32_t cell = 0;  // This is its cell in a slot or run, or its index in a heap.
   std::uint16_t slot = 0;
   Place place = Place::nowhere;
   std::uint8_t tag = 0;  // This byte would be padding. The queues leave it to the node's owner.
-  Key key{};  // It is last since `stop` does not read it, and so less often needs a second cache
-              // line.
+};
+
+/// What the queues read and write. A stop does not read the key, so that comes last, where it may
+/// be in another cache line.
+struct Entry : Position {
+  Key key{};
 };
 
 struct Access;

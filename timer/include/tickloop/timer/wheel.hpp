@@ -47,12 +47,11 @@ class TimerWheel {
   void start(Node& node, TimePoint deadline) {
     Entry& entry = detail::Access::entry(node);
     if (fits_a_slot(deadline)) [[likely]] {
+      if (entry.place == Place::nowhere && fresh_count_ < fresh_.size()) [[likely]]
+        return add_fresh(entry, deadline);
       if (entry.place == Place::slot && deadline >= entry.key.deadline()) {
         entry.key = detail::make_key(deadline, starts_++);
         return;
-      }
-      if (entry.place == Place::nowhere && fresh_count_ < fresh_.size()) {
-        return add_fresh(entry, deadline);
       }
     }
     start_slowly(node, deadline);
@@ -60,13 +59,12 @@ class TimerWheel {
 
   bool stop(Node& node) noexcept {
     Entry& entry = detail::Access::entry(node);
-    if (entry.place != Place::slot || size_ <= many || stopped_count_ == stopped_.size())
+    if (entry.place != Place::slot || stopped_count_ >= stopped_limit_) [[unlikely]]
       return stop_slowly(entry);
     // Erasing the cell here would store to an address that waits for the timer's cache miss, which
     // keeps the next call's miss from starting.
-    stopped_[stopped_count_++] = {entry.cell, entry.slot};
+    stopped_[stopped_count_++] = static_cast<const Position&>(entry);
     entry.place = Place::nowhere;
-    --size_;
     return true;
   }
 
@@ -92,13 +90,13 @@ class TimerWheel {
   /// Earlier than the first deadline if a timer was stopped or pushed back, or if a crowded slot
   /// needs thinning out first. A lone timer wakes the caller once, whatever its level.
   [[nodiscard]] std::optional<TimePoint> next_wake() const noexcept {
-    if (size_ == 0) return std::nullopt;
-    if (all_in_heap()) return heap_.first_deadline();
+    if (size() == 0) return std::nullopt;
+    if (fresh_count_ == 0 && all_in_heap()) return heap_.first_deadline();
     TimePoint wake = std::min(heap_.first_deadline(), runs_.first_deadline());
     for (const Entry* entry : std::span(fresh_).first(fresh_count_))
       wake = std::min(wake, entry->key.deadline());
     // When no slot is in use, not searching the levels saves a tenth of a lone timer's cost.
-    if (size_ == heap_.size() + fresh_count_ && runs_.cells() == 0) return wake;
+    if (all_in_heap()) return wake;
     if (!settled_) return std::min(wake, Geometry::start_of(cursor_));
     for (std::size_t level = 0; level < levels; ++level) {
       if (const Slot* slot = first_occupied(level)) wake = std::min(wake, wake_for(level, *slot));
@@ -106,7 +104,7 @@ class TimerWheel {
     return wake;
   }
 
-  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  [[nodiscard]] std::size_t size() const noexcept { return filed_ + fresh_count_ - stopped_count_; }
 
   /// How many times `start` has been called. Pass it to `started_since` later. Never throws.
   [[nodiscard]] std::uint64_t starts() const noexcept { return starts_; }
@@ -125,7 +123,7 @@ class TimerWheel {
     if (entry.place == Place::heap) {
       heap_.update(entry);
     } else if (entry.place == Place::fresh) {
-      fresh_[entry.cell] = &entry;
+      place_in_fresh(detail::Access::entry(from)) = &entry;
     } else if (entry.place != Place::nowhere) {
       cells_[entry.cell] = &entry;
     }
@@ -136,6 +134,7 @@ class TimerWheel {
   using Entry = detail::Entry;
   using Geometry = detail::Geometry<Shape>;
   using Place = detail::Place;
+  using Position = detail::Position;
   using Tick = detail::Tick;
   static constexpr std::size_t levels = Geometry::levels;
   static constexpr std::size_t batch_size = detail::Runs::max_batch;
@@ -149,19 +148,15 @@ class TimerWheel {
     detail::Bag bag;
   };
 
-  struct Stopped {
-    std::uint32_t cell;
-    std::uint16_t slot;
-  };
-
   /// Whether the deadline is after the cursor's tick, and within the top level's reach.
   [[nodiscard]] bool fits_a_slot(TimePoint deadline) const noexcept {
     return static_cast<std::uint64_t>(deadline.time_since_epoch().count()) - window_begin_ <
            window_size_;
   }
 
-  // Among many timers the cost of a call is a cache miss, and the fewer instructions it takes, the
-  // more of those overlap. Hence the slow paths out of line, and filing in batches.
+  // Among many timers the cost of a call is a cache miss, and the fewer instructions and stores it
+  // takes, the more of those overlap. Hence the slow paths out of line, and the two lists. With a
+  // million timers, the list of stopped ones halves the time of a stop.
 
   [[gnu::noinline]] void start_slowly(Node& node, TimePoint deadline) {
     Entry& entry = detail::Access::entry(node);
@@ -172,57 +167,68 @@ class TimerWheel {
     if (fits) return add_fresh(entry, deadline);
     entry.key = detail::make_key(deadline, starts_++);
     heap_.push(entry);
-    ++size_;
+    ++filed_;
   }
 
   [[gnu::noinline]] bool stop_slowly(Entry& entry) noexcept {
     if (entry.place == Place::nowhere) return false;
     if (entry.place == Place::slot) {
-      erase_stopped();
-      erase_cell(entry.cell, entry.slot);
+      if (stopped_count_ > 0) erase_stopped();
+      erase_cell(entry);
+      stopped_limit_ = filed_ > many ? stopped_.size() : 0;
     } else if (entry.place == Place::fresh) {
-      fresh_[entry.cell] = fresh_[--fresh_count_];
-      fresh_[entry.cell]->cell = entry.cell;
+      place_in_fresh(entry) = fresh_[fresh_count_ - 1];
+      --fresh_count_;
+      entry.place = Place::nowhere;
+      return true;
     } else if (entry.place == Place::run) {
       cells_[entry.cell] = nullptr;
     } else {
       heap_.erase(entry);
     }
     entry.place = Place::nowhere;
-    --size_;
+    --filed_;
     return true;
   }
 
   [[gnu::noinline]] void erase_stopped() noexcept {
-    for (const Stopped& each : std::span(stopped_).first(std::exchange(stopped_count_, 0)))
-      erase_cell(each.cell, each.slot);
+    filed_ -= stopped_count_;
+    stopped_limit_ = 0;
+    for (const Position& each : std::span(stopped_).first(std::exchange(stopped_count_, 0)))
+      erase_cell(each);
   }
 
-  void erase_cell(std::uint32_t cell, std::size_t slot) noexcept {
-    cells_.erase(slots_[slot].bag, cell);
-    forget_if_empty(slot);
+  void erase_cell(const Position& position) noexcept {
+    cells_.erase(slots_[position.slot].bag, position.cell);
+    forget_if_empty(position.slot);
   }
 
   void add_fresh(Entry& entry, TimePoint deadline) noexcept {
-    const std::uint32_t index = fresh_count_++;
-    fresh_[index] = &entry;
+    fresh_[fresh_count_++] = &entry;
     entry.key = detail::make_key(deadline, starts_++);
-    entry.cell = index;
     entry.place = Place::fresh;
-    ++size_;
+  }
+
+  /// A search, from the newest, costs less than having every start store its index.
+  Entry*& place_in_fresh(const Entry& entry) noexcept {
+    std::size_t index = fresh_count_ - 1;
+    while (fresh_[index] != &entry) --index;
+    return fresh_[index];
   }
 
   [[nodiscard]] bool all_in_heap() const noexcept {
-    return size_ == heap_.size() && runs_.cells() == 0;
+    return filed_ == heap_.size() && runs_.cells() == 0;
   }
 
   [[gnu::noinline]] void file_fresh() {
     // For so few timers a heap is faster than moving each through a slot and a run.
-    for (; size_ <= few && fresh_count_ > 0; --fresh_count_) heap_.push(*fresh_[fresh_count_ - 1]);
+    for (; size() <= few && fresh_count_ > 0; --fresh_count_, ++filed_)
+      heap_.push(*fresh_[fresh_count_ - 1]);
     while (fresh_count_ > 0) {
       runs_.make_room();  // These timers will need a run, and by then there may be no memory.
       const auto count = static_cast<std::uint32_t>(cells_.make_room(fresh_count_));
       fresh_count_ -= count;
+      filed_ += count;
       for (Entry* entry : std::span(fresh_).subspan(fresh_count_, count)) {
         file(*entry, entry->key.deadline(), slot_for(Geometry::tick_of(entry->key.deadline())));
       }
@@ -354,12 +360,12 @@ class TimerWheel {
 
   /// The second test stops the null cells of timers that were sorted, then stopped, from piling up.
   [[nodiscard]] bool worth_sorting_early(const Slot& slot) const noexcept {
-    return crowded(slot) && runs_.cells() < size_;
+    return crowded(slot) && runs_.cells() < filed_;
   }
 
   /// Moves one batch ahead of time, lowest level first. False if no slot needs it.
   bool thin_out(Budget& budget) {
-    if (size_ <= batch_size) return false;
+    if (filed_ <= batch_size) return false;
     if (const Slot* slot = first_occupied(0); slot != nullptr && worth_sorting_early(*slot)) {
       const Tick tick = Geometry::tick_of(slot->bound);
       move_batch(Geometry::index_of(0, tick), tick, budget);
@@ -389,12 +395,13 @@ class TimerWheel {
   std::uint64_t window_begin_ = 0;    // These two give `fits_a_slot` in nanoseconds.
   std::uint64_t window_size_ = 0;
   std::uint64_t starts_ = 0;
-  std::size_t size_ = 0;
+  std::size_t filed_ = 0;  // This leaves out the fresh timers, and counts the stopped ones' cells.
   bool settled_ = true;
-  std::uint32_t fresh_count_ = 0;
-  std::uint32_t stopped_count_ = 0;
-  std::array<Entry*, 64> fresh_{};
-  std::array<Stopped, 256> stopped_{};
+  std::size_t fresh_count_ = 0;
+  std::size_t stopped_count_ = 0;
+  std::size_t stopped_limit_ = 0;  // It is zero until a stop finds that there are many timers.
+  std::array<Entry*, 128> fresh_{};
+  std::array<Position, 256> stopped_{};
   detail::Cells cells_;
   detail::Runs runs_;
   detail::IndexedHeap heap_;
