@@ -24,9 +24,10 @@ struct TimerState : OneShotTimer {
   TimePoint due;
 };
 
+/// No timer has this core. Unlike null, it does not match an inert timer.
+inline constinit CoreBase no_core;
 /// The core of the timer that this thread last used; timer.cpp says why. It is read in the caller's
 /// code, where the compiler picks the fastest way that suits a program or a plugin.
-inline constinit CoreBase no_core;
 inline constinit thread_local CoreBase* likely_core = &no_core;
 
 }  // namespace detail

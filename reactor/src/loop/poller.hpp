@@ -131,7 +131,7 @@ inline void Poller::dispatch(std::uint64_t& calls) {
   if (!ready) return;
   ++calls;
   // The callback runs from the stack, so that it can remove its own watch or grow the table.
-  // Copying one that owns nothing saves an event 90 instructions.
+  // Copying one that owns nothing, with the short way in `readiness`, saves 120 instructions.
   CallbackAccess::owns_nothing(watch.callback) ? CallbackAccess::call_copy(watch.callback, ready)
                                                : lend_and_call(id, ready);
 }

@@ -74,7 +74,8 @@ class ReceiveBatch {
 /// Copies of the datagrams that one `sendmmsg` is to send.
 ///
 /// Neighbours with the same addresses and size go as a *train*, which passes through most of the
-/// kernel as one packet and is split at the end (UDP_SEGMENT).
+/// kernel as one packet and is split at the end (UDP_SEGMENT). Over loopback, 32 small datagrams
+/// then take a quarter of the CPU.
 class SendBatch {
  public:
   static constexpr std::size_t most = 64;

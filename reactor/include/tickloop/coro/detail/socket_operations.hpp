@@ -48,7 +48,8 @@ class InputParser {
   /// True once it has a message.
   virtual bool parse(Input& input) = 0;
 
-  /// It is known to make nothing of an empty input, so it need not be shown one.
+  /// It is known to make nothing of an empty input, so it need not be shown one. That saves a read
+  /// that must wait 85 instructions.
   bool needs_bytes = false;
 
  protected:
