@@ -12,7 +12,7 @@ bool DatagramOutbox::can_take(std::size_t size, const Address& to) noexcept {
   // Copying a longer one would cost more than the system call that it might save.
   constexpr std::size_t longest = std::size_t{8} << 10U;
   forget_if_inherited();
-  // With that option, a send can fail for an earlier datagram's sake or for a device's full queue.
+  // With IP_RECVERR, a send can fail for an earlier datagram's sake or for a device's full queue.
   // Only the program knows what to do then, so it must get each error from its own call.
   if (!queues_errors_) queues_errors_ = socket_.queues_errors();
   const bool gathers = !*queues_errors_ && core_.loop() != nullptr && core_->running() &&

@@ -156,7 +156,7 @@ class TimerWheel {
 
   // Among many timers the cost of a call is a cache miss, and the fewer instructions and stores it
   // takes, the more of those overlap. Hence the slow paths out of line, and the two lists. With a
-  // million timers, the list of stopped ones halves the time of a stop.
+  // million timers, all this halves the time of a stop.
 
   [[gnu::noinline]] void start_slowly(Node& node, TimePoint deadline) {
     Entry& entry = detail::Access::entry(node);
