@@ -45,6 +45,24 @@ TEST_F(Reading, LinesAreTheSameHoweverTheyAreSplit) {
   EXPECT_EQ(reason(), CloseReason::peer_closed);
 }
 
+TEST_F(Reading, AHandlerThatTakesOneMessageACallGetsThemAll) {
+  int calls = 0;
+  start({.on_data = [&](Connection& peer, Input& in) {
+    ++calls;
+    if (const auto line = in.take_line()) peer.send(fmt::format("<{}>", *line));
+  }});
+  Peer peer = connect();
+  say(peer, "a\nb\nc\nha");
+  const int calls_so_far = calls;
+  loop.advance(1s);
+  EXPECT_EQ(calls, calls_so_far);  // Half a message is not offered over and over.
+  peer.write("lf\nd\ne\n");
+  peer.half_close();
+  read_to_end(peer);
+  EXPECT_EQ(peer.received, "<a><b><c><half><d><e>");
+  EXPECT_EQ(reason(), CloseReason::peer_closed);
+}
+
 TEST_F(Reading, ALinePastTheLimitClosesEvenIfItCameWhole) {
   start_with_lines({.max_input = 8});
   Peer peer = connect();

@@ -134,11 +134,14 @@ void Stream::tidy_input(Leftover left) noexcept {
 }
 
 void Stream::plan_next_offer(Leftover left) noexcept {
-  // A handler that took nothing would only do the same again if it were offered the rest at once.
+  // A handler that took something may take one message a call. One that took nothing would only do
+  // the same again if it were offered the rest at once.
   const bool threw_or_resumed = state_.reoffer() == Reoffer::now;
-  if (!input_.empty() && left.took_some && (threw_or_resumed || left.some_unseen)) {
+  const bool awaits_drain = state_.full() && !state_.broken();
+  if (!input_.empty() && left.took_some &&
+      (!awaits_drain || threw_or_resumed || left.some_unseen)) {
     state_.set_reoffer(Reoffer::now);
-  } else if (!input_.empty() && state_.full() && !state_.broken()) {
+  } else if (!input_.empty() && awaits_drain) {
     state_.set_reoffer(Reoffer::after_drain);
   } else {
     state_.set_reoffer(Reoffer::never);
