@@ -257,6 +257,40 @@ TEST_F(Children, AGroupOfItsOwnIsSignalledAndEndsTogether) {
   }
 }
 
+TEST_F(Children, AKillReachesAllThatItHasStarted) {
+  if (::access("/proc/thread-self/children", R_OK) != 0) GTEST_SKIP() << "/proc lists no children";
+  for (const int way : {0, 1, 2}) {
+    start(sh("cat | (sleep 20 & echo $!; wait); true"), {.input = Stdio::pipe});
+    const int descendant = printed_pid();
+    ASSERT_TRUE(is_running(descendant));
+    if (way == 0) child.signal(SIGKILL);
+    if (way == 1) child.input()->abort();
+    if (way == 2) child = {};
+    const TimePoint began = real_time();
+    EXPECT_TRUE(run_until(loop, [&] { return !is_running(descendant); }));
+    EXPECT_LT(real_time() - began, 10s);
+  }
+}
+
+TEST_F(Children, NoStageOfAPipelineTakesACutInputForAWholeOne) {
+  if (::access("/proc/thread-self/children", R_OK) != 0) GTEST_SKIP() << "/proc lists no children";
+  start(sh("cat | (echo 1; cat >/dev/null; echo whole); true"), {.input = Stdio::pipe});
+  printed_pid();
+  output.clear();
+  child.input()->abort();
+  EXPECT_EQ(finish().signal, SIGKILL);
+  EXPECT_EQ(output, "");
+}
+
+TEST_F(Children, AKillSparesADaemon) {
+  start(sh("setsid sh -c 'echo $$; exec sleep 20 >/dev/null 2>&1' & wait"));
+  const int daemon = printed_pid();
+  child.signal(SIGKILL);
+  EXPECT_EQ(finish().signal, SIGKILL);
+  EXPECT_TRUE(is_running(daemon));
+  ::kill(daemon, SIGKILL);
+}
+
 TEST_F(Children, AForkedProcessNeitherHarmsOneNorHoldsItsInputOpen) {
   start({"cat"}, {.input = Stdio::pipe});
   child.input()->send("ours");

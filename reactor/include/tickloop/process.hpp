@@ -76,16 +76,19 @@ struct ProcessHandlers {
   Callback<void(ExitStatus)> on_exit{};
 };
 
-/// Destroying it or its loop kills the child, which is then reaped in the background. So does
-/// cutting its input short, as `abort` does, since the child would take that for the end. It moves
-/// and does not copy. Loop thread only.
+/// Destroying it or its loop, or calling `exit` in a callback, kills a running child and its
+/// descendants, daemons aside. So does cutting its input short, as `abort` does, since they would
+/// take that for the end. The child is reaped in the background. It begins with no signal blocked
+/// or ignored, and with none of the library's descriptors, and it costs us one descriptor, and one
+/// for each pipe. In a forked process its streams end, and no handler runs. It moves and does not
+/// copy. Loop thread only.
 class Process {
  public:
   /// An inert handle, as one is after a move or once its loop is gone.
   Process() noexcept = default;
   /// Starts `command[0]`, which is looked for on our PATH unless it has a slash, with the rest as
-  /// its arguments. Throws `std::system_error`, which names the program and the cause;
-  /// `std::logic_error` on a simulated host; and `std::bad_alloc`.
+  /// its arguments. Throws `std::system_error`, which names the program and the cause, also while
+  /// SIGCHLD is ignored; `std::logic_error` on a simulated host; and `std::bad_alloc`.
   [[nodiscard]] Process(Loop& loop, const std::vector<std::string>& command,
                         ProcessHandlers handlers = {}, const ProcessOptions& options = {});
 
@@ -94,8 +97,8 @@ class Process {
   [[nodiscard]] Connection* output() const noexcept;
   [[nodiscard]] Connection* errors() const noexcept;
 
-  /// Sends a signal, which never reaches a later process with the same id. False if it was not
-  /// sent.
+  /// Sends a signal, which never reaches a later process with the same id. SIGKILL also reaches the
+  /// child's descendants. False if it was not sent.
   bool signal(int number) noexcept;
   /// The child's id, or zero if the handle is inert.
   [[nodiscard]] int pid() const noexcept;

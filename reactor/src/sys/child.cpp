@@ -1,11 +1,14 @@
 #include "sys/child.hpp"
 
+#include <dirent.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <filesystem>
 #include <vector>
 
 #include "sys/pipe_end.hpp"
@@ -117,6 +120,42 @@ pid_t spawn(const Launch& launch) {
   return pid;
 }
 
+/// Adds the children of `parent` that are in `session`, or nothing if /proc does not list them.
+void add_children(std::vector<pid_t>& found, pid_t parent, pid_t session) {
+  const std::string threads = "/proc/" + std::to_string(parent) + "/task";
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(::opendir(threads.c_str()), ::closedir);
+  while (const dirent* thread = folder ? ::readdir(folder.get()) : nullptr) {
+    const std::string path = threads + '/' + thread->d_name + "/children";
+    std::FILE* list = std::fopen(path.c_str(), "re");
+    if (list == nullptr) continue;
+    const Finally close([&] { static_cast<void>(std::fclose(list)); });
+    // NOLINTNEXTLINE(cert-err34-c): the kernel writes only numbers that fit.
+    for (pid_t child = 0; std::fscanf(list, "%d", &child) == 1;) {
+      if (::getsid(child) == session) found.push_back(child);
+    }
+  }
+}
+
+/// Kills a process and its descendants, except for daemons, which have a session of their own. All
+/// are stopped first. So none can start another, free a pid by reaping, or take the death of the
+/// one before it in a pipeline for the end of its input.
+void kill_family(pid_t head) noexcept {
+  std::vector<pid_t> family;
+  try {
+    // The /proc of another namespace would give other processes these numbers.
+    if (std::filesystem::read_symlink("/proc/self") != std::to_string(::getpid())) return;
+    const pid_t session = ::getsid(head);
+    family.push_back(head);
+    for (std::size_t i = 0; i < family.size(); ++i) {
+      if (::kill(family[i], SIGSTOP) == 0) add_children(family, family[i], session);
+    }
+  } catch (const std::exception&) {
+    // Without /proc or without memory, we kill those that we have found.
+  }
+  // The children go first, while their stopped parents still keep their pids from being reused.
+  std::for_each(family.rbegin(), family.rend(), [](pid_t pid) { ::kill(pid, SIGKILL); });
+}
+
 void wait_for(pid_t pid) noexcept {
   while (::waitpid(pid, nullptr, 0) < 0 && errno == EINTR) continue;
 }
@@ -149,7 +188,9 @@ Child::~Child() {
 }
 
 bool Child::signal(int number) const noexcept {
-  return is_ours() && ::kill(own_group_ ? -pid_ : pid_, number) == 0;
+  if (!is_ours()) return false;
+  if (number == SIGKILL && !own_group_) kill_family(pid_);
+  return ::kill(own_group_ ? -pid_ : pid_, number) == 0;
 }
 
 std::optional<Child::End> Child::end() noexcept {
