@@ -91,6 +91,21 @@ TEST_F(LocalGroups, AnExceptionIsNotLostToAnOwnerThatIsAboutToReturn) {
   EXPECT_THROW(loop.advance(1s), std::range_error);
 }
 
+TEST_F(LocalGroups, AChildThatWouldJoinItselfIsToldSo) {
+  start([&]() -> Async<> {
+    co::Group group = co_await co::open_group();
+    group.spawn([&]() -> Async<> {
+      EXPECT_THROW(co_await group.join(), std::logic_error);
+      EXPECT_THROW(co_await co::timeout(1min, group.join()), std::logic_error);
+      log += "child ";
+    });
+    co_await group.join();
+    log += "owner";
+  });
+  loop.advance(1s);
+  EXPECT_EQ(log, "child owner");
+}
+
 TEST_F(LocalGroups, AnotherJobsJoinEndsWithTheGroup) {
   co::Group* shared = nullptr;
   start([&]() -> Async<> {

@@ -316,6 +316,19 @@ TEST_F(Sessions, AConnectTriesSeveralAddressesAndAShutdownCanBeAwaited) {
   });
 }
 
+TEST_F(Sessions, OneThatWouldWaitForItsOwnServersShutdownIsToldSo) {
+  Server other = co::serve(loop, "0", [](co::Socket) -> Async<> { co_return; });
+  Peer peer = serve([&](co::Socket socket) -> Async<> {
+    EXPECT_THROW(co_await co::shutdown(server, 1s), std::logic_error);
+    EXPECT_THROW(co_await co::timeout(1min, co::shutdown(server, 1s)), std::logic_error);
+    co_await co::shutdown(other, 1s);
+    co_await socket.write("done");
+  });
+  read_to_end(peer);
+  EXPECT_EQ(peer.received, "done");
+  EXPECT_NE(server.listener_fd(), -1);
+}
+
 TEST_F(Sessions, AnswerEachRequestOrNeverBeginItWhenTheGraceEnds) {
   for (const bool peer_finishes : {false, true}) {
     std::size_t begun = 0;

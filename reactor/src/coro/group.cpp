@@ -71,11 +71,15 @@ void GroupChild::on_unwound() noexcept {
   delete this;
 }
 
-Join::Outcome Join::poll(Fiber& fiber) noexcept {
+Join::Outcome Join::poll(Fiber& fiber) {
   const bool ready = group_ == nullptr || !group_->has_children();
   paused_ = ready && fiber.must_pause();
   if (ready && !paused_) return std::monostate();
-  if (std::exchange(fiber_, &fiber) == nullptr) fiber.note_join();
+  if (fiber_ != nullptr) return std::nullopt;
+  if (!ready && fiber.is_below(*group_))
+    throw std::logic_error("Group::join: a child of the group would wait for itself");
+  fiber_ = &fiber;
+  fiber.note_join();
   return std::nullopt;
 }
 

@@ -24,6 +24,10 @@ class SessionJob final : public JobState, private Session {
     state_->use_from(*this);
   }
 
+  [[nodiscard]] bool serves(const tickloop::detail::HandleImpl* server) const noexcept {
+    return set_ != nullptr && set_ == server;
+  }
+
  private:
   void make_frame(Frame*& owner) override { maker_->make_frame(std::move(socket_), owner); }
   void destroy_arguments() noexcept override { socket_ = {}; }
@@ -67,6 +71,14 @@ class SessionJob final : public JobState, private Session {
 };
 
 }  // namespace
+
+RefuseOwnSession::Outcome RefuseOwnSession::poll(Fiber& fiber) const {
+  const auto* session = dynamic_cast<const SessionJob*>(&fiber.job());
+  if (session == nullptr || !session->serves(server_.impl_.get())) return std::monostate();
+  throw std::logic_error(
+      "co::shutdown: a session of this server would wait for itself; call "
+      "server.shutdown(grace, done) there");
+}
 
 Handlers session_handlers(std::shared_ptr<SessionMaker> maker, ErrorHandler on_error) {
   auto start_session = [maker = std::move(maker)](Connection& connection) {

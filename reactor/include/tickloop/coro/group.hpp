@@ -67,7 +67,7 @@ class [[nodiscard]] Join final : public Operation<void>, public ListLink<Join> {
   }
   Join(Join&& other) noexcept : Join(other.group_) { other.unlink(); }
 
-  Outcome poll(Fiber& fiber) noexcept;
+  Outcome poll(Fiber& fiber);
   void stop() noexcept { unlink(); }
   [[nodiscard]] bool is_paused() const noexcept { return paused_; }
 
@@ -108,7 +108,8 @@ class Group {
     detail::make_spawned<detail::GroupChild>(std::forward<F>(f), std::forward<Args>(args)...)
         ->launch(state_);
   }
-  /// Waits until no child is left, so a child must not call it. Cancelling it leaves them running.
+  /// Waits until no child is left. Cancelling it leaves them running. In a child, which would wait
+  /// for itself, it throws `std::logic_error`.
   auto join() noexcept { return detail::Join(&state_); }
 
  private:

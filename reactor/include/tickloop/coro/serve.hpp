@@ -39,6 +39,16 @@ Handlers handlers_for(F session, ErrorHandler on_error) {
                           std::move(on_error));
 }
 
+/// Throws `std::logic_error` in one of the server's own sessions.
+class [[nodiscard]] RefuseOwnSession final : public Operation<void> {
+ public:
+  explicit RefuseOwnSession(const Server& server) noexcept : server_(server) {}
+  Outcome poll(Fiber& fiber) const;
+
+ private:
+  const Server& server_;
+};
+
 /// `options`, with the defaults that suit a coroutine.
 ConnectionOptions for_coroutines(ConnectionOptions options) noexcept;
 
@@ -74,9 +84,10 @@ template <class F>
 }
 
 /// Calls `Server::shutdown`, and waits until that is done or the server is destroyed. Cancelling it
-/// leaves the shutdown to go on. One of the server's own sessions would be waiting for itself, and
-/// so is cancelled at the end of the grace.
+/// leaves the shutdown to go on. In one of the server's own sessions, which would wait for itself,
+/// it throws `std::logic_error`.
 inline Async<> shutdown(Server& server, AnyDuration grace) {
+  co_await detail::RefuseOwnSession(server);
   Pending<> done(co_await this_loop());
   server.shutdown(grace, [completer = done.completer()] { completer.set(); });
   try {

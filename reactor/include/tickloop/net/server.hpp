@@ -12,6 +12,10 @@
 
 namespace tickloop {
 
+namespace co::detail {
+class RefuseOwnSession;
+}  // namespace co::detail
+
 /// How a server listens. Fill in what you need with designated initialisers.
 struct ServerOptions {
   /// The connections that the kernel may hold until they are accepted.
@@ -91,6 +95,8 @@ class Server {
   void shutdown(AnyDuration grace, Task done = {});
 
  private:
+  friend co::detail::RefuseOwnSession;
+
   detail::ImplPtr impl_;
 };
 

@@ -155,6 +155,13 @@ class Fiber : private tickloop::detail::ReadyItem, public ListLink<Fiber> {
   [[nodiscard]] inline bool is_starting_child() const noexcept;
   /// Tells the marks on this fiber, and on those that await it, that it has begun to join a group.
   void note_join() const noexcept;
+  [[nodiscard]] const JobState& job() const noexcept { return *job_; }
+  /// Whether `other` is its parent, or the parent of that, and so on.
+  [[nodiscard]] bool is_below(const Fiber& other) const noexcept {
+    const Fiber* above = parent_;
+    while (above != nullptr && above != &other) above = above->parent_;
+    return above != nullptr;
+  }
   /// Makes this a duty of the fiber's job.
   inline void take_on(Duty& duty) noexcept;
   /// Whether that is the job's first duty, and it has no errand but perhaps this one.
