@@ -51,7 +51,7 @@ void use_values() {
   const AnyDuration duration = 1.5s;
   are<Duration, Duration, bool>(duration, duration.get(), duration < AnyDuration());
   are<TimePoint, TimePoint>(AnyTime(TimePoint() + 1.5s).get(), later_by(TimePoint(), 1h));
-  are<Duration>(AnyWallTime(std::chrono::system_clock::now() + 1.5s).since_epoch());
+  are<std::chrono::sys_time<Duration>>(AnyWallTime(std::chrono::system_clock::now() + 1.5s).get());
   Io io = (Io::none | Io::read | Io::write) & ~(Io::error | Io::hangup);
   io |= Io();
   io &= Io::read;

@@ -90,10 +90,10 @@ class AnyWallTime {
       : value_(detail::to_nanoseconds(time.time_since_epoch())) {}
 
   /// The value.
-  [[nodiscard]] constexpr Duration since_epoch() const noexcept { return value_; }
+  [[nodiscard]] constexpr std::chrono::sys_time<Duration> get() const noexcept { return value_; }
 
  private:
-  Duration value_;
+  std::chrono::sys_time<Duration> value_;
 };
 
 /// `time + delay`, saturated where the plain sum would overflow. Any thread. Never throws.

@@ -19,7 +19,7 @@ void Loop::stall(AnyDuration duration) {
 
 void Loop::set_wall_clock(AnyWallTime time) {
   ManualTime& manual = ManualTime::of(*this, "set_wall_clock");
-  manual.clock_.set_wall(TimePoint(time.since_epoch()));
+  manual.clock_.set_wall(TimePoint(time.get().time_since_epoch()));
   for (ManualTime::Follower& follower : manual.followers_) follower.on_wall_clock_set();
 }
 

@@ -233,7 +233,7 @@ WallTimer::WallTimer(Loop& loop, Task callback)
 
 void WallTimer::start_at(AnyWallTime deadline) {
   if (ClockTimer* timer = live(impl_))
-    timer->queue.start(*timer, TimePoint(deadline.since_epoch()));
+    timer->queue.start(*timer, TimePoint(deadline.get().time_since_epoch()));
 }
 
 void WallTimer::start_every(AnyDuration period, AnyDuration offset) {

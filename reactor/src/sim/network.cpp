@@ -93,13 +93,14 @@ void Host::stall(AnyDuration duration) const {
 }
 
 void Host::set_wall_clock(AnyWallTime time) const {
-  if (time.since_epoch() < Duration::zero())
+  const Duration since_epoch = time.get().time_since_epoch();
+  if (since_epoch < Duration::zero())
     throw std::invalid_argument("a wall clock cannot be set to a time before 1970");
   if (!can_act(*machine_)) return;
   detail::HostKernel& kernel = machine_->kernel();
   kernel.world().note(fmt::format("{} has its wall clock set to {} s", name(),
-                                  time.since_epoch() / std::chrono::seconds(1)));
-  kernel.set_wall_clock(TimePoint(time.since_epoch()));
+                                  since_epoch / std::chrono::seconds(1)));
+  kernel.set_wall_clock(TimePoint(since_epoch));
 }
 
 Network::Network(std::uint64_t seed, const Link& link)

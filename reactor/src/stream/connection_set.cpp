@@ -16,7 +16,7 @@ ConnectionSet::ConnectionSet(Loop& loop, Handlers handlers, const ConnectionOpti
   not_negative(options.linger, "linger");
   not_negative(options.keepalive, "keepalive");
   not_negative(options.timer_slack, "timer_slack");
-  if (options.tls != nullptr) layers_ = factory_of(*std::exchange(options_.tls, nullptr));
+  if (options.tls != nullptr) layers_ = LayerFactory::of(*std::exchange(options_.tls, nullptr));
   options_.pause_when_full = options.pause_when_full.value_or(pauses_by_default);
   for (std::size_t* limit : {&options_.max_input, &options_.max_output}) {
     if (*limit == 0 || *limit > no_limit) *limit = no_limit;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string_view>
 #include <system_error>
+#include <tickloop/net/connection_options.hpp>
 
 #include "loop/core.hpp"
 #include "stream/buffers.hpp"
@@ -141,6 +142,10 @@ class Conduit : public Layer {
 class LayerFactory {
  public:
   virtual ~LayerFactory() = default;
+
+  static const std::shared_ptr<LayerFactory>& of(const Encryption& source) noexcept {
+    return source.factory_;
+  }
 
   [[nodiscard]] virtual bool is_for_servers() const noexcept = 0;
   /// `peer_name` is who a client means to reach, and may be empty.

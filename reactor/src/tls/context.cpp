@@ -54,7 +54,7 @@ class SharedContext final : public LayerFactory,
       : role_(role), profiles_(first_profiles(role, settings)) {}
 
   static SharedContext& of(const Context& context) noexcept {
-    return static_cast<SharedContext&>(*factory_of(context));
+    return static_cast<SharedContext&>(*tickloop::detail::LayerFactory::of(context));
   }
 
   [[nodiscard]] bool is_for_servers() const noexcept override { return role_ == Role::server; }
@@ -117,7 +117,7 @@ void Context::reload(const Settings& settings) {
 }
 
 void Context::add_name(std::string_view name, const Settings& settings) {
-  if (!factory_of(*this)->is_for_servers())
+  if (!tickloop::detail::LayerFactory::of(*this)->is_for_servers())
     throw std::logic_error("add_name is for a server's context");
   const std::string key = detail::canonical_name(name);
   if (key.empty()) throw std::invalid_argument("add_name: the name is empty");

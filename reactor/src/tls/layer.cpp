@@ -222,7 +222,7 @@ void start(Connection& connection, const Context& context, std::string_view name
     throw std::logic_error("tls::start: TLS needs a socket, and not a pipe");
   if (stream.layer() != nullptr)
     throw std::logic_error("tls::start: the connection has TLS already");
-  stream.add_layer(*factory_of(context), name);
+  stream.add_layer(*tickloop::detail::LayerFactory::of(context), name);
 }
 
 }  // namespace tickloop::tls

@@ -24,11 +24,7 @@ class Encryption {
   ~Encryption() = default;
 
  private:
-  // This is no member, so that it does not become a public name of `tls::Context`.
-  friend const std::shared_ptr<detail::LayerFactory>& factory_of(
-      const Encryption& source) noexcept {
-    return source.factory_;
-  }
+  friend detail::LayerFactory;
 
   std::shared_ptr<detail::LayerFactory> factory_;
 };
