@@ -69,7 +69,7 @@ struct Lateness {
 struct Stats {
   std::uint64_t turns = 0;         ///< Turns of the loop.
   std::uint64_t wakeups = 0;       ///< Waits that were allowed to sleep.
-  std::uint64_t events = 0;        ///< Callbacks of watchers and signals.
+  std::uint64_t events = 0;        ///< Ready descriptors handled, connections included.
   std::uint64_t timers_run = 0;    ///< Callbacks of timers.
   std::uint64_t tasks_run = 0;     ///< Posted tasks.
   std::uint64_t timerfd_arms = 0;  ///< Calls of `timerfd_settime`.
