@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(tickloop VERSION 0.2.0 LANGUAGES CXX
+project(tickloop VERSION 0.3.0 LANGUAGES CXX
         DESCRIPTION "An epoll event loop with a built-in timer wheel")
 
 option(TICKLOOP_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
