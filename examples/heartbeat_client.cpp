@@ -63,6 +63,7 @@ int main(int argc, char** argv) try {
   fmt::print("opened {} connections, answered {} pings\n", tally.opened, tally.pings);
   if (tally.failed > 0) fmt::print("failed {} attempts: {}\n", tally.failed, tally.last_error);
   fmt::print("dropped: {} live, {} silent\n", tally.live_dropped, tally.silences.size());
+  if (tally.live_cut > 0) fmt::print("cut: {} of the live did not end cleanly\n", tally.live_cut);
   print_spread("round trip", tally.round_trips);
   std::vector<Duration> undropped;
   for (std::size_t i = 0; i < clients.size(); ++i) {

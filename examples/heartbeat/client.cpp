@@ -33,11 +33,12 @@ Handlers client_handlers(Loop& loop, ClientTally& tally, bool silent) {
               },
           .on_data = silent ? Callback<void(Connection&, Input&)>() : read_lines,
           .on_close =
-              [&loop, &tally, silent](Connection& server, CloseReason, std::error_code) {
+              [&loop, &tally, silent](Connection& server, CloseReason why, std::error_code) {
                 if (silent) {
                   tally.silences.push_back(loop.read_clock() - *server.state<Stopwatch>().since);
                 } else {
                   ++tally.live_dropped;
+                  if (!is_clean(why)) ++tally.live_cut;
                 }
               },
           .on_error =

@@ -20,6 +20,7 @@ struct ClientTally {
   std::size_t failed = 0;
   std::size_t pings = 0;
   std::size_t live_dropped = 0;
+  std::size_t live_cut = 0;  ///< Those of `live_dropped` that did not end cleanly.
   std::string last_error = "no connection was made in time";
   // These two grow until their owner clears them.
   std::vector<tickloop::Duration> round_trips;
