@@ -1,4 +1,7 @@
 // One program that uses everything, run again and again: each time, the next call fails.
+// Each run must end in a clear error or a recovery, with nothing leaked. No failure is injected
+// into `close`, `poll`, `eventfd_read`, `if_nametoindex`, `fstat`, `kill`, `waitid`, the reading of
+// /proc, or the calls on a socket's file.
 #include <fcntl.h>
 
 #include <tickloop/coro/process.hpp>

@@ -52,6 +52,7 @@ struct LoopOptions {
   /// timers or tasks delay I/O. The rest is kept for the next turn. Zero is off.
   AnyDuration time_slice{};
   /// For tests: time starts at zero, and moves only in `advance`, `run_for`, `co::run` and `stall`.
+  /// It stands still for a look-up, a pool's work or a child, for up to half a second of real time.
   bool manual_clock = false;
 };
 
@@ -183,7 +184,8 @@ class Loop {
   /// The wall clock, always fresh. It is `system_clock::now()` unless the clock is manual.
   [[nodiscard]] std::chrono::system_clock::time_point wall_now() const noexcept;
 
-  /// Runs `task` once, `delay` after a fresh reading of the clock. The loop owns the timer.
+  /// Runs `task` once, `delay` after a fresh reading of the clock. The loop owns the timer, and
+  /// keeps its memory for reuse until no such timer is left. glibc may keep it until `malloc_trim`.
   TimerId after(AnyDuration delay, Task task);
   /// Runs `task` once at `deadline`, or on the next turn if that has passed.
   TimerId at(AnyTime deadline, Task task);

@@ -10,6 +10,13 @@
 //   });
 //
 // A network, its hosts and all that runs on them belong to the thread that made the network.
+//
+// A host has 65,536 descriptors and 28,232 outgoing ports. A socket's buffers hold 256 KiB to send
+// and 128 KiB to receive. The socket options of keepalive, buffer sizes, address reuse and a linger
+// of zero take effect; TCP_NODELAY, SO_PRIORITY and the type of service are only stored; and others
+// throw. Only the hosts' names and `localhost` resolve. An address in 127.0.0.0/8 that no host has
+// is silent, and any other is unreachable. In a host's `Stats`, `idle` and `wakeups` stay at zero.
+// Running out of memory within a simulated kernel ends the process.
 #pragma once
 
 #include <cstdint>

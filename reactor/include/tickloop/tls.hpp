@@ -46,6 +46,9 @@ class Pem {
 };
 
 /// Fill in what you need with designated initialisers. Files and texts are PEM, of at most 4 MiB.
+/// They may have any line ends, byte order marks, indentation, JSON's escapes, and text around the
+/// blocks. A block that is commented out is left out, and a damaged one throws. A key may be
+/// PKCS#1, SEC1 or PKCS#8, and one for RSA needs 2,048 bits.
 struct Settings {
   /// The file with our certificate, followed by any intermediates. A server needs one.
   std::string certificate{};
@@ -64,7 +67,8 @@ struct Settings {
   AnyDuration handshake_timeout = std::chrono::seconds(10);
   /// The file with revocation lists, as PEM or DER. A peer is refused if they revoke it or an
   /// intermediate, if its issuer has no list, or if a list for its chain is out of date. A server
-  /// needs a `ca` too.
+  /// needs a `ca` too. An authority above those in `ca` is checked only if the peer sends it. Delta
+  /// lists are refused, and lists inside the `ca` file are not read.
   std::string crl{};
   /// Each of these gives the text itself, in place of the file of the same name.
   Pem certificate_pem{};
@@ -102,7 +106,14 @@ class Context : public Encryption {
   void add_name(std::string_view name, const Settings& settings);
   /// The `SSL_CTX`, for settings that are not offered here. Change it before any connection uses
   /// it. What you set holds under every name and after `reload`. It does not contain what the
-  /// settings' files do, which is given to each connection.
+  /// settings' files do, which is given to each connection, so a callback uses
+  /// `SSL_get_certificate`.
+  ///
+  /// Certificates that you add to its store are trusted along with `ca`, and a store of your own,
+  /// from `SSL_CTX_set_cert_store`, takes the place of `ca`. A name with a different `ca` trusts
+  /// only that, under your store's flags and lists. A list that you add ends no resumable session
+  /// until the next `reload`, and `SSL_CTX_set_timeout` changes their two hours. A server's
+  /// callbacks for the ClientHello and for tickets are the library's.
   [[nodiscard]] ssl_ctx_st* native_handle() const noexcept;
 
  private:

@@ -32,7 +32,8 @@ class Acquire;
 
 }  // namespace detail
 
-/// A flag that coroutines can wait for. It neither moves nor copies.
+/// A flag that coroutines can wait for. If it is destroyed, they wait until they are cancelled. It
+/// neither moves nor copies.
 class Event {
  public:
   /// An event that is not set. Throws `std::bad_alloc`.
@@ -55,7 +56,8 @@ class Event {
   detail::CounterPtr state_ = std::make_shared<detail::Counter>();
 };
 
-/// Limits how many coroutines do something at once. It neither moves nor copies.
+/// Limits how many coroutines do something at once. If it is destroyed, its waiters wait until they
+/// are cancelled. It neither moves nor copies.
 class Semaphore {
  public:
   /// Its destructor gives it back. It moves and does not copy, and may outlive the semaphore.

@@ -64,7 +64,8 @@ struct ConnectionOptions {
   bool idle_counts_sends = false;
   /// Ends a TCP connection with an error once the peer's machine has answered nothing for about
   /// this long, neither probes nor output. A peer that is only silent, or has no room, stays. Zero
-  /// is off.
+  /// is off. It takes up to four minutes for a peer that has long had no room, which the kernel
+  /// seldom probes. Before Linux 6.7 it takes a quarter of an hour if only our direction is cut.
   AnyDuration keepalive = std::chrono::minutes(2);
   /// Lets timeouts and heartbeats come up to this much late, so that many share one wake-up.
   AnyDuration timer_slack{};

@@ -40,7 +40,7 @@ class Server {
  public:
   /// An inert server, as one is after a move: it has no address and no connections.
   Server() noexcept = default;
-  /// Listens on `address`. A name is looked up here, blocking, and its first address is used.
+  /// Listens on `address`. A name is looked up here, blocking, and only its first address is used.
   /// Throws `std::system_error`, and `std::invalid_argument` for a bad address or option.
   [[nodiscard]] Server(Loop& loop, const Address& address, Handlers handlers,
                        const ConnectionOptions& connection_options = {},

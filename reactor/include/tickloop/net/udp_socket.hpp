@@ -33,11 +33,15 @@ struct UdpOptions {
   /// Removes a Unix socket's file first, if a dead process left it behind.
   bool remove_stale = false;
   /// Sends the datagrams of one step of the loop together, at its end, which takes less CPU. A send
-  /// that fails then goes to `on_error`, and one that finds no room waits for some. IP only.
+  /// that fails then goes to `on_error`, and one that finds no room waits for some, or is dropped
+  /// with the socket. A batch holds 64 datagrams or 65,000 bytes, and goes out as one burst, with
+  /// the socket options that hold then. Nothing is gathered on a Unix socket, with IP_RECVERR,
+  /// while the loop is not running, or if it has more than 8 KiB.
   bool gather = false;
 };
 
-/// It moves and does not copy. Loop thread only.
+/// It takes up to 32 datagrams from the kernel at a time. If a handler throws, the rest are handled
+/// when the loop next runs. It moves and does not copy. Loop thread only.
 class UdpSocket {
  public:
   /// An inert socket, as one is after a move: `send_to` fails.
