@@ -24,6 +24,11 @@ foreach(page README.md docs/guide.md docs/loop.md docs/recipes.md docs/coroutine
       file(CONFIGURE OUTPUT manual/${CMAKE_MATCH_1} CONTENT "@code@" @ONLY)
       continue()
     endif()
+    if(page STREQUAL README.md AND code MATCHES "\nTEST\\(")  # It takes the place of the last `main`.
+      string(REGEX REPLACE "\nint main\\(.*" "\n" before_main "${previous}")
+      string(PREPEND code "${before_main}")
+    endif()
+    set(previous "${code}")
     if(code MATCHES "<tickloop/tls.hpp>" AND NOT TARGET tickloop_tls)
       continue()
     endif()
