@@ -259,13 +259,15 @@ TEST_F(Children, AGroupOfItsOwnIsSignalledAndEndsTogether) {
 
 TEST_F(Children, AKillReachesAllThatItHasStarted) {
   if (::access("/proc/thread-self/children", R_OK) != 0) GTEST_SKIP() << "/proc lists no children";
-  for (const int way : {0, 1, 2}) {
-    start(sh("cat | (sleep 20 & echo $!; wait); true"), {.input = Stdio::pipe});
+  for (const int way : {0, 1, 2, 3}) {
+    // `timeout` makes a process group of its own.
+    start(sh("cat | timeout 20 sh -c 'sleep 20 & echo $!; wait'; true"),
+          {.input = Stdio::pipe, .own_group = way == 3});
     const int descendant = printed_pid();
     ASSERT_TRUE(is_running(descendant));
     if (way == 0) child.signal(SIGKILL);
     if (way == 1) child.input()->abort();
-    if (way == 2) child = {};
+    if (way >= 2) child = {};
     const TimePoint began = real_time();
     EXPECT_TRUE(run_until(loop, [&] { return !is_running(descendant); }));
     EXPECT_LT(real_time() - began, 10s);

@@ -76,12 +76,15 @@ struct ProcessHandlers {
   Callback<void(ExitStatus)> on_exit{};
 };
 
-/// Destroying it or its loop, or calling `exit` in a callback, kills a running child and its
-/// descendants, daemons aside. So does cutting its input short, as `abort` does, since they would
-/// take that for the end. The child is reaped in the background. It begins with no signal blocked
-/// or ignored, and with none of the library's descriptors, and it costs us one descriptor, and one
-/// for each pipe. In a forked process its streams end, and no handler runs. It moves and does not
-/// copy. Loop thread only.
+/// Destroying it or its loop, or calling `exit` in a callback, kills a running child. So does
+/// cutting its input short, as `abort` does, since it would take that for the end. Its descendants
+/// die with it, daemons aside. Those whose parent has exited, or that we cannot find for lack of
+/// /proc or of a free descriptor, are reached only with `own_group`.
+///
+/// The child is reaped in the background. It begins with no signal blocked or ignored, and with
+/// none of the library's descriptors, and it costs us one descriptor, and one for each pipe. In a
+/// forked process its streams end, and no handler runs. It moves and does not copy. Loop thread
+/// only.
 class Process {
  public:
   /// An inert handle, as one is after a move or once its loop is gone.

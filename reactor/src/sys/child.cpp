@@ -1,14 +1,18 @@
 #include "sys/child.hpp"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <cstdio>
+#include <array>
+#include <chrono>
+#include <cstring>
 #include <filesystem>
+#include <sstream>
 #include <vector>
 
 #include "sys/pipe_end.hpp"
@@ -120,17 +124,35 @@ pid_t spawn(const Launch& launch) {
   return pid;
 }
 
-/// Adds the children of `parent` that are in `session`, or nothing if /proc does not list them.
-void add_children(std::vector<pid_t>& found, pid_t parent, pid_t session) {
-  const std::string threads = "/proc/" + std::to_string(parent) + "/task";
+/// The whole of a small file, or nothing if it cannot be read.
+std::string contents_of(const std::string& path) {
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string text;
+  std::array<char, 1024> piece{};
+  for (ssize_t size = 0; file && (size = ::read(file.get(), piece.data(), piece.size())) > 0;)
+    text.append(piece.data(), static_cast<std::size_t>(size));
+  return text;
+}
+
+/// Whether the thread with this folder in /proc has yet to stop. Its state follows its name.
+bool is_active(const std::string& thread) {
+  const std::string status = contents_of(thread + "/stat");
+  const std::size_t name_end = status.rfind(") ");
+  return name_end != std::string::npos && std::strchr("RSD", status[name_end + 2]) != nullptr;
+}
+
+/// Adds the children of `parent` that are in `session`, or nothing if /proc does not list them. It
+/// has been sent SIGSTOP, but may be in the middle of a fork, so we wait for it until `deadline`.
+void add_children(std::vector<pid_t>& found, pid_t parent, pid_t session,
+                  std::chrono::steady_clock::time_point deadline) {
+  const std::string threads = "/proc/" + std::to_string(parent) + "/task/";
   const std::unique_ptr<DIR, int (*)(DIR*)> folder(::opendir(threads.c_str()), ::closedir);
-  while (const dirent* thread = folder ? ::readdir(folder.get()) : nullptr) {
-    const std::string path = threads + '/' + thread->d_name + "/children";
-    std::FILE* list = std::fopen(path.c_str(), "re");
-    if (list == nullptr) continue;
-    const Finally close([&] { static_cast<void>(std::fclose(list)); });
-    // NOLINTNEXTLINE(cert-err34-c): the kernel writes only numbers that fit.
-    for (pid_t child = 0; std::fscanf(list, "%d", &child) == 1;) {
+  while (const dirent* entry = folder ? ::readdir(folder.get()) : nullptr) {
+    const std::string thread = threads + entry->d_name;
+    if (entry->d_name[0] == '.') continue;
+    while (is_active(thread) && std::chrono::steady_clock::now() < deadline) ::usleep(20);
+    std::istringstream list(contents_of(thread + "/children"));
+    for (pid_t child = 0; list >> child;) {
       if (::getsid(child) == session) found.push_back(child);
     }
   }
@@ -145,12 +167,13 @@ void kill_family(pid_t head) noexcept {
     // The /proc of another namespace would give other processes these numbers.
     if (std::filesystem::read_symlink("/proc/self") != std::to_string(::getpid())) return;
     const pid_t session = ::getsid(head);
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
     family.push_back(head);
     for (std::size_t i = 0; i < family.size(); ++i) {
-      if (::kill(family[i], SIGSTOP) == 0) add_children(family, family[i], session);
+      if (::kill(family[i], SIGSTOP) == 0) add_children(family, family[i], session, deadline);
     }
   } catch (const std::exception&) {
-    // Without /proc or without memory, we kill those that we have found.
+    // Without /proc or memory, we kill those that we have found.
   }
   // The children go first, while their stopped parents still keep their pids from being reused.
   std::for_each(family.rbegin(), family.rend(), [](pid_t pid) { ::kill(pid, SIGKILL); });
@@ -189,7 +212,7 @@ Child::~Child() {
 
 bool Child::signal(int number) const noexcept {
   if (!is_ours()) return false;
-  if (number == SIGKILL && !own_group_) kill_family(pid_);
+  if (number == SIGKILL) kill_family(pid_);
   return ::kill(own_group_ ? -pid_ : pid_, number) == 0;
 }
 

@@ -42,8 +42,9 @@ class Child {
   [[nodiscard]] int fd() const noexcept { return pidfd_.get(); }
   [[nodiscard]] bool is_ours() const noexcept { return !reaped_ && !fork_.forked(); }
 
-  /// Signals the child, or its group if it has its own. Otherwise SIGKILL, which leaves it no way
-  /// to end its descendants, goes to them too. False if there was nobody to get it.
+  /// Signals the child, or its group if it has its own. SIGKILL, which leaves it no way
+  /// to end its descendants, goes to those that /proc lists too. False if there was nobody to get
+  /// it.
   bool signal(int number) const noexcept;
   /// Empty while it runs. This does not reap it.
   [[nodiscard]] std::optional<End> end() noexcept;
