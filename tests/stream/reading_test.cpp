@@ -63,6 +63,32 @@ TEST_F(Reading, AHandlerThatTakesOneMessageACallGetsThemAll) {
   EXPECT_EQ(reason(), CloseReason::peer_closed);
 }
 
+TEST_F(Reading, APeerIsNotIdleWhileItsMessagesAreTakenOneACall) {
+  int taken = 0;
+  const auto slowly = [&](Connection&, Input& in) {
+    if (in.take(1)) ++taken;
+    loop.stall(10ms);
+  };
+  start({.on_data = slowly}, {.idle_timeout = 1s});
+  Peer peer = connect();
+  say(peer, std::string(300, 'x'));
+  EXPECT_TRUE(run_until(loop, [&] { return taken == 300 || server.size() == 0; }));
+  EXPECT_EQ(taken, 300);
+  loop.advance(900ms);
+  EXPECT_EQ(server.size(), 1U);
+}
+
+TEST_F(Reading, AFullConnectionThatStillReadsIsOfferedTheRest) {
+  const auto one_line = [&](Connection& peer, Input& in) {
+    if (const auto line = in.take_line()) log += *line;
+    while (!peer.full()) peer.send(std::string(65536, 'x'));
+  };
+  start({.on_data = one_line}, {.pause_when_full = false});
+  Peer peer = connect();
+  say(peer, "a\nb\nc\nd\ne\nf\n");
+  EXPECT_TRUE(run_until(loop, [&] { return log == "abcdef"; }));
+}
+
 TEST_F(Reading, ALinePastTheLimitClosesEvenIfItCameWhole) {
   start_with_lines({.max_input = 8});
   Peer peer = connect();

@@ -238,6 +238,7 @@ class Stream final : public Connection,
   void note_end_of_input() noexcept;
   void deliver_open();
   void deliver_drain();
+  void deliver_leftover();
   /// Without the attribute, an echo takes 26 more instructions.
   [[gnu::always_inline]] inline void receive(const Received& received);
   /// This one keeps a frame from being open across a reply's system call, which costs 15 ns.

@@ -46,7 +46,7 @@ void Stream::catch_up(Io ready) {
   if (owes_open()) deliver_open();
   if ((ready & Io::write) && alive()) on_writable();
   if (owes_drain() && alive()) deliver_drain();
-  if (state_.owes_input() && alive()) deliver({});
+  if (state_.owes_input() && alive()) deliver_leftover();
 }
 
 /// We read no more than `on_data` can be shown, but never zero bytes, which would look like the
@@ -86,6 +86,15 @@ void Stream::deliver_open() {
 void Stream::deliver_drain() {
   state_.drain();
   if (state_.phase() == Phase::open) events_->on_drain(*this);
+}
+
+/// The peer is not idle while we are still working through what it has sent.
+void Stream::deliver_leftover() {
+  const std::size_t before = input_.size();
+  const Finally done([&] {
+    if (input_.size() < before) deadlines_.restart();
+  });
+  deliver({});
 }
 
 inline void Stream::note_received(const Received& received) noexcept {
@@ -137,11 +146,10 @@ void Stream::plan_next_offer(Leftover left) noexcept {
   // A handler that took something may take one message a call. One that took nothing would only do
   // the same again if it were offered the rest at once.
   const bool threw_or_resumed = state_.reoffer() == Reoffer::now;
-  const bool awaits_drain = state_.full() && !state_.broken();
   if (!input_.empty() && left.took_some &&
-      (!awaits_drain || threw_or_resumed || left.some_unseen)) {
+      (!state_.held_back() || threw_or_resumed || left.some_unseen)) {
     state_.set_reoffer(Reoffer::now);
-  } else if (!input_.empty() && awaits_drain) {
+  } else if (!input_.empty() && state_.full() && !state_.broken()) {
     state_.set_reoffer(Reoffer::after_drain);
   } else {
     state_.set_reoffer(Reoffer::never);

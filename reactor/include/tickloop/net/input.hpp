@@ -14,8 +14,8 @@ class InputBuffer;
 }  // namespace detail
 
 /// Take what makes a whole message and leave the rest. That comes again for as long as you take
-/// some, and otherwise with the next bytes, on `resume`, or after `on_drain`. Views last until the
-/// handler returns. For that handler's thread. Never throws.
+/// some, unless `pause_when_full` holds it back, and otherwise with the next bytes, on `resume`, or
+/// after `on_drain`. Views last until the handler returns. For that handler's thread. Never throws.
 class Input {
  public:
   /// Input over `bytes`, which must outlive it. This lets a parser be tested without a socket.
