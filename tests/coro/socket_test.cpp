@@ -316,6 +316,18 @@ TEST_F(Sessions, AConnectTriesSeveralAddressesAndAShutdownCanBeAwaited) {
   });
 }
 
+TEST_F(Sessions, AHoldCanBeAskedForAfterTheConnectionHasEnded) {
+  Peer peer = serve([&](co::Socket socket) -> Async<> {
+    log += socket.hold() ? "held " : "empty ";
+    co_await co::sleep(1s);
+    log += socket.hold() ? "held" : "empty";
+  });
+  peer.reset();
+  settle();
+  loop.advance(1s);
+  EXPECT_EQ(log, "held empty");
+}
+
 TEST_F(Sessions, OneThatWouldWaitForItsOwnServersShutdownIsToldSo) {
   Server other = co::serve(loop, "0", [](co::Socket) -> Async<> { co_return; });
   Peer peer = serve([&](co::Socket socket) -> Async<> {

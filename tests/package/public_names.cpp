@@ -260,6 +260,7 @@ void use_clocks(Loop& loop) {
 }
 
 co::Async<> use_socket(co::Socket peer) {
+  are<Hold>(peer.hold());
   using Text = std::optional<std::string>;
   are<Text, Text, Text>(co_await peer.read_some(), co_await peer.read(1),
                         co_await peer.read_line());

@@ -223,6 +223,20 @@ TEST_F(TlsLayers, AResetOrAnEndThatLosesOurOutputIsNeverCalledTruncation) {
   }
 }
 
+TEST_F(TlsLayers, ASessionCanAskAboutAPeerThatLeftStraightAfterTheHandshake) {
+  const auto session = [this](co::Socket socket) -> co::Async<> {
+    log += socket.connection() != nullptr && tls::info(*socket.connection()) ? "known" : "unknown";
+    co_return;
+  };
+  server = co::serve(loop, "0", session, {.tls = &identity});
+  ByHand client(Peer(server.address()), TLS_client_method());
+  client.shake_hands(loop);
+  client.send();
+  client.peer.half_close();
+  EXPECT_TRUE(run_until(loop, [&] { return !log.empty(); }));
+  EXPECT_EQ(log, "known");
+}
+
 TEST_F(TlsLayers, AnUpgradeInsideAParserNeverLeavesPlaintextForTheNextRead) {
   server = co::serve(loop, "0", [this](co::Socket socket) -> co::Async<> {
     const auto upgrade = [&](Input& in) -> std::optional<bool> {

@@ -59,7 +59,7 @@ class Connector final : public SocketOwner {
     Connect& waiting = hand_over(fiber);
     try {
       const SocketRef state = SocketState::attach(connection);
-      waiting.socket_.emplace(state->make_socket());
+      waiting.socket_.emplace(state->send_socket());
       state->use_from(fiber);
     } catch (const std::bad_alloc&) {
       connection.abort();
@@ -83,8 +83,9 @@ class Connector final : public SocketOwner {
 Connect::Outcome Connect::poll(Fiber& fiber) {
   if (addresses_.empty()) throw std::invalid_argument("connect_any: there is no address");
   if (error_) throw OwnSocketError({CloseReason::error, *error_});
-  if (!socket_ && connector_ == nullptr) connector_ = new Connector(*this, fiber);
-  return std::move(socket_);
+  if (socket_) return SocketState::receive(*socket_);
+  if (connector_ == nullptr) connector_ = new Connector(*this, fiber);
+  return std::nullopt;
 }
 
 void Connect::stop() noexcept { delete std::exchange(connector_, nullptr); }

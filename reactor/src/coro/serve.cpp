@@ -29,7 +29,9 @@ class SessionJob final : public JobState, private Session {
   }
 
  private:
-  void make_frame(Frame*& owner) override { maker_->make_frame(std::move(socket_), owner); }
+  void make_frame(Frame*& owner) override {
+    maker_->make_frame(SocketState::receive(socket_), owner);
+  }
   void destroy_arguments() noexcept override { socket_ = {}; }
 
   void on_ended(const std::exception_ptr& failure) override {
@@ -84,7 +86,7 @@ Handlers session_handlers(std::shared_ptr<SessionMaker> maker, ErrorHandler on_e
   auto start_session = [maker = std::move(maker)](Connection& connection) {
     try {
       SocketRef state = SocketState::attach(connection);
-      Socket socket = state->make_socket();
+      Socket socket = state->send_socket();
       (new SessionJob(maker, std::move(socket), std::move(state)))->start(*connection.loop());
     } catch (const std::bad_alloc&) {
       connection.abort();

@@ -100,6 +100,7 @@ void SocketState::set_answering(bool answering) noexcept {
 }
 
 void SocketState::drop(bool cut_short) noexcept {
+  in_transit_ = false;
   closed_unwatched_ = !cut_short && stream_->state().phase() == StreamState::Phase::open;
   stream_->close_on_destruction(cut_short);
   unlink();

@@ -41,6 +41,16 @@ class SocketState final : public SocketQueues, public Duty, private StreamEvents
 
   /// The program's handle to this state.
   Socket make_socket() noexcept { return Socket(SocketRef(*this)); }
+  /// The same, for a coroutine that has yet to run. The connection lasts until `receive`, however
+  /// soon the peer leaves, so that the coroutine can ask who that was.
+  Socket send_socket() noexcept {
+    in_transit_ = true;
+    return make_socket();
+  }
+  static Socket receive(Socket& socket) noexcept {
+    socket.state_->in_transit_ = false;
+    return std::move(socket);
+  }
 
   /// Null once it has ended.
   [[nodiscard]] Stream* stream() const noexcept { return stream_; }
@@ -108,6 +118,7 @@ class SocketState final : public SocketQueues, public Duty, private StreamEvents
   void on_heartbeat(Stream& stream) override;
   void on_close(Stream& stream, CloseReason reason, std::error_code error) override;
   void on_interrupted(Stream& stream) noexcept override;
+  [[nodiscard]] bool delays_close() const noexcept override { return in_transit_; }
   [[nodiscard]] bool uses_drains() const noexcept override { return !writers.empty(); }
   [[nodiscard]] bool uses_heartbeats() const noexcept override { return uses_heartbeats_; }
 
@@ -138,6 +149,7 @@ class SocketState final : public SocketQueues, public Duty, private StreamEvents
   bool input_was_cut_ = false;  // We closed before all of it had been read.
   bool answering_ = true;       // The job has not waited for the peer since it began, or last read.
   bool closed_unwatched_ = false;  // The close has nobody to tell how it ends.
+  bool in_transit_ = false;
   bool holding_back_ = false;
   bool reads_ahead_ = false;
   bool uses_heartbeats_ = false;

@@ -53,6 +53,8 @@ class StreamEvents {
   /// The connection has begun to close, has failed, or has been dropped by its owner. Unlike the
   /// rest, this can come inside a method, so it may run none of the program's code.
   virtual void on_interrupted(Stream& /*stream*/) noexcept {}
+  /// Whether `on_close` must wait for work that is in the ready queue.
+  [[nodiscard]] virtual bool delays_close() const noexcept { return false; }
   /// Whether anything listens to `on_drain`, or to `on_heartbeat`.
   [[nodiscard]] virtual bool uses_drains() const noexcept = 0;
   [[nodiscard]] virtual bool uses_heartbeats() const noexcept = 0;

@@ -37,7 +37,8 @@ void Stream::look_for_endings(Io ready, Cause cause) {
   if ((ready & (Io::error | Io::hangup)) && !state_.wants_input() && !layer_needs_input() &&
       alive())
     check_hang_up();
-  if (state_.phase() == Phase::ending && set_.has_loop()) deliver_close();
+  if (state_.phase() == Phase::ending && set_.has_loop() && !events_->delays_close())
+    deliver_close();
 }
 
 /// Does what must come before a read. Nothing must for mere input on a plain connection.

@@ -117,8 +117,13 @@ class Socket {
 
   /// The other end, or no address if the socket is inert.
   [[nodiscard]] const Address& peer() const noexcept;
-  /// The connection underneath, or null once it has ended.
+  /// The connection underneath, or null once it has ended. It is never null when a session begins
+  /// or `connect` returns.
   [[nodiscard]] Connection* connection() const noexcept;
+  /// `Connection::hold`, or an empty `Hold` if the connection has ended.
+  [[nodiscard]] Hold hold() const {
+    return connection() != nullptr ? connection()->hold() : Hold();
+  }
 
  private:
   friend detail::SocketState;

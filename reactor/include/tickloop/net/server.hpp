@@ -79,7 +79,8 @@ class Server {
   /// Makes one connection of two descriptors of any kind, such as `STDIN_FILENO` and
   /// `STDOUT_FILENO`. Either may be -1. It takes them over, except that the standard three stay
   /// open, and it makes no shared file non-blocking. `send_timeout` and `linger` do not hurry the
-  /// output's reader. Throws as the last call does.
+  /// output's reader, and destroying it blocks until standard output or error has taken the queue.
+  /// Throws as the last call does.
   Connection& adopt(int input, int output);
 
   /// Closes the listener for good, and leaves the connections to finish their work. Callers that
