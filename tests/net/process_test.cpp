@@ -274,6 +274,17 @@ TEST_F(Children, AKillReachesAllThatItHasStarted) {
   }
 }
 
+TEST_F(Children, AnOrphanInAnotherGroupEndsWithASessionOfItsOwn) {
+  // `timeout` makes a process group of its own.
+  start(sh("(timeout 20 sh -c 'echo $$; exec sleep 20' &); sleep 20"), {.own_group = true});
+  const int orphan = printed_pid();
+  ASSERT_TRUE(is_running(orphan));
+  const TimePoint began = real_time();
+  child = {};
+  EXPECT_TRUE(run_until(loop, [&] { return !is_running(orphan); }));
+  EXPECT_LT(real_time() - began, 10s);
+}
+
 TEST_F(Children, NoStageOfAPipelineTakesACutInputForAWholeOne) {
   if (::access("/proc/thread-self/children", R_OK) != 0) GTEST_SKIP() << "/proc lists no children";
   start(sh("cat | (echo 1; cat >/dev/null; echo whole); true"), {.input = Stdio::pipe});

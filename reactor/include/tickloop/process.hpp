@@ -36,7 +36,7 @@ struct ProcessOptions {
   /// Sends the errors wherever the output goes, as `2>&1` does, in place of `errors`.
   bool merge_errors = false;
   /// Gives the child a session and a process group of its own. Signals then go to the whole group,
-  /// and whatever is left of that is killed when the child's exit is reported.
+  /// and whatever is left of the session is killed when the child's exit is reported.
   bool own_group = false;
   /// Where it starts, and so where a program with a relative path is found. Empty is ours.
   std::string_view directory{};

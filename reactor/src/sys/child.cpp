@@ -141,21 +141,29 @@ bool is_active(const std::string& thread) {
   return name_end != std::string::npos && std::strchr("RSD", status[name_end + 2]) != nullptr;
 }
 
-/// Adds the children of `parent` that are in `session`, or nothing if /proc does not list them. It
-/// has been sent SIGSTOP, but may be in the middle of a fork, so we wait for it until `deadline`.
-void add_children(std::vector<pid_t>& found, pid_t parent, pid_t session,
-                  std::chrono::steady_clock::time_point deadline) {
-  const std::string threads = "/proc/" + std::to_string(parent) + "/task/";
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(::opendir(threads.c_str()), ::closedir);
+/// The numbers that name the entries of a folder in /proc.
+std::vector<pid_t> ids_in(const std::string& path) {
+  std::vector<pid_t> ids;
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(::opendir(path.c_str()), ::closedir);
   while (const dirent* entry = folder ? ::readdir(folder.get()) : nullptr) {
-    const std::string thread = threads + entry->d_name;
-    if (entry->d_name[0] == '.') continue;
+    const auto id = static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10));
+    if (id > 0) ids.push_back(id);
+  }
+  return ids;
+}
+
+/// The children of `parent`, or none if /proc does not list them. It has been sent SIGSTOP, but may
+/// be in the middle of a fork, so we wait for it until `deadline`.
+std::vector<pid_t> children_of(pid_t parent, std::chrono::steady_clock::time_point deadline) {
+  std::vector<pid_t> children;
+  const std::string threads = "/proc/" + std::to_string(parent) + "/task/";
+  for (const pid_t id : ids_in(threads)) {
+    const std::string thread = threads + std::to_string(id);
     while (is_active(thread) && std::chrono::steady_clock::now() < deadline) ::usleep(20);
     std::istringstream list(contents_of(thread + "/children"));
-    for (pid_t child = 0; list >> child;) {
-      if (::getsid(child) == session) found.push_back(child);
-    }
+    for (pid_t child = 0; list >> child;) children.push_back(child);
   }
+  return children;
 }
 
 /// Kills a process and its descendants, except for daemons, which have a session of their own. All
@@ -168,9 +176,19 @@ void kill_family(pid_t head) noexcept {
     if (std::filesystem::read_symlink("/proc/self") != std::to_string(::getpid())) return;
     const pid_t session = ::getsid(head);
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
+    const auto add = [&](const std::vector<pid_t>& candidates) {
+      for (const pid_t pid : candidates) {
+        if (::getsid(pid) == session &&
+            std::find(family.begin(), family.end(), pid) == family.end())
+          family.push_back(pid);
+      }
+    };
     family.push_back(head);
+    // If it leads a session, that identifies even the orphans.
+    if (session == head) add(ids_in("/proc"));
+    // NOLINTNEXTLINE(modernize-loop-convert): the family grows meanwhile.
     for (std::size_t i = 0; i < family.size(); ++i) {
-      if (::kill(family[i], SIGSTOP) == 0) add_children(family, family[i], session, deadline);
+      if (::kill(family[i], SIGSTOP) == 0) add(children_of(family[i], deadline));
     }
   } catch (const std::exception&) {
     // Without /proc or memory, we kill those that we have found.
