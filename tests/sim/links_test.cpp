@@ -1,4 +1,5 @@
 // What the simulated network does to packets: delays, loss, cuts, names and addresses.
+#include <fmt/ranges.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
