@@ -20,7 +20,7 @@ class LastLook : public Coroutines {
   void keep_busy() {
     for (int i = 0; i < 30; ++i) {
       jobs.push_back(co::spawn(loop, []() -> Async<> {
-        for (int count = 0;; ++count) co_await co::this_loop();
+        for ([[maybe_unused]] int count = 0;; ++count) co_await co::this_loop();
       }));
     }
   }
@@ -203,7 +203,7 @@ TEST(LastLookInRealTime, EndsOnALoopThatIsNeverIdle) {
   pair.poke();
   const Watcher always_ready(loop, pair.near, Io::read, [&](Io) { loop.post([] {}); });
   const auto spin = []() -> Async<> {
-    for (int turns = 0;; ++turns) co_await co::yield();
+    for ([[maybe_unused]] int turns = 0;; ++turns) co_await co::yield();
   };
   const TimePoint began = real_time();
   EXPECT_THROW(co::run(loop, [&]() -> Async<> { co_await co::timeout(5ms, spin()); }),
